@@ -108,8 +108,6 @@ class Model:
     until: str = ""
     # How far a stored probability or reward may be from the stated one, relative to its size.
     rounding: float = 4 * ROUNDOFF
-    # How much further a stored reward may be, where its terms cancelled.
-    reward_noise: float = 0.0
     # What its file leaves open, and a solve needs: a "discount", an "objective", or a "reward"
     # out of `reward_names`.
     unstated: frozenset[str] = frozenset()
@@ -157,6 +155,11 @@ class Model:
         if self.horizon is not None:
             return Criterion.FINITE
         return Criterion.DISCOUNTED if self.discount < 1 else Criterion.TOTAL
+
+    @property
+    def reward_noise(self) -> float:
+        """The most that any reward may be off because its terms cancelled."""
+        return float(self.rows.reward_error.max(initial=0.0))
 
     @property
     def sign(self) -> float:
@@ -312,7 +315,7 @@ class Model:
 
         return replace(
             model,
-            reward_noise=stacked.reward_noise,
+            rows=model.rows.with_rewards(model.rows.reward, stacked.reward_error),
             unmerged=partial(Outcomes, *model.rows[1:4], sign * stacked.entry_reward),
         )
 

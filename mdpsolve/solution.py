@@ -43,7 +43,7 @@ class PairValues(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Solution:
-    """Values in the user's units, each within `error_bound` of the truth, and a policy.
+    """Values in the user's units, each within its entry of `error_bounds`, and a policy.
 
     Under average reward the bound covers `gains`, and `values` is the policy's bias. Under a
     horizon, `values` and `policy` are those of the first step.
@@ -55,7 +55,7 @@ class Solution:
     values: Floats
     # The chosen pair (a row of `model.rows`) in each state; -1 if terminal.
     pairs: Integers
-    error_bound: float
+    error_bounds: Floats
     iterations: int
     seconds: float
     pair_values: Callable[[], PairValues]
@@ -68,6 +68,11 @@ class Solution:
 
     def __repr__(self) -> str:
         return f"<Solution by {self.method}: {self.status}, error bound {self.error_bound:.2g}>"
+
+    @cached_property
+    def error_bound(self) -> float:
+        """The largest of the states' bounds."""
+        return float(self.error_bounds.max())
 
     @cached_property
     def policy(self) -> Integers:

@@ -181,13 +181,19 @@ def _read(
     sums = {key: checksum(each) for key, each in arrays.items()}
     sums["indptr"] = checksum(indptr[1:] if first else indptr)
     state, stop = arrays["state"], first + len(terminal)
-    if np.any((state < first) | (state >= stop)) or np.any(arrays["action"] >= actions):
+    if np.any((np.diff(state) == 0) & (arrays["action"][1:] < arrays["action"][:-1])):
+        raise disorder
+    if (
+        np.any(state[1:] < state[:-1])
+        or np.any((state < first) | (state >= stop))
+        or np.any(arrays["action"] >= actions)
+    ):
         raise disorder
     with blaming(stored["state"].path):
         check_pointers(indptr - low, len(state), high - low, "the transitions' row pointers")
         data = as_floats(arrays["data"])
         matrix = Matrix(indptr - low, arrays["indices"], data, (len(state), states))
-        reward, noise = as_floats(arrays.get("rewards", np.zeros(len(state)))), 0.0
+        reward, noise = as_floats(arrays.get("rewards", np.zeros(len(state)))), np.zeros(1)
         if "outcome_rewards" in arrays:
             paid = arrays["outcome_rewards"] + np.repeat(reward, np.diff(matrix.indptr))
             reward, noise = mean_rewards(matrix, paid)
@@ -195,4 +201,4 @@ def _read(
     rows = rows._replace(first_pair=rows.first_pair[first : stop + 1].copy())
     if not np.array_equal(rows.terminal(), terminal):
         raise disorder
-    return Part(rows, pair_action, rounding, noise), sums
+    return Part(rows.with_rewards(rows.reward, noise), pair_action, rounding), sums

@@ -53,6 +53,7 @@ class _Share(NamedTuple):
     """A range of states' part of the answer. Only the pairs that a report needs are in it."""
 
     values: Floats
+    error_bounds: Floats
     pair_counts: Integers
     choice: Integers
     action: Integers
@@ -188,9 +189,9 @@ def _solve_share(
     part = _agreed_part(crew, supply, builder)
     if isinstance(part, InputError):
         return part
-    rounding, reward_noise = crew.greatest(part.rounding, part.reward_noise)
+    (rounding,) = crew.greatest(part.rounding)
     model = Model(
-        **part._replace(rounding=rounding, reward_noise=reward_noise)._asdict(),
+        **part._replace(rounding=rounding)._asdict(),
         states=NumberedNames(crew.count),
         actions=NumberedNames(task.actions),
         terminal_value=crew.deal(supply.model.terminal_value if supply else None),
@@ -215,7 +216,7 @@ def _solve_share(
         )
     used = np.zeros(task.actions, np.bool_)
     used[model.pair_action] = True
-    names = ("method", "status", "error_bound", "iterations", "seconds", "notes")
+    names = ("method", "status", "iterations", "seconds", "notes")
     return _Outcome(
         _share_of(solution, crew.count, task),
         used,
@@ -245,6 +246,7 @@ def _share_of(solution: Solution, count: int, task: _Task) -> _Share:
     before = pointers(kept)
     return _Share(
         solution.values[:count],
+        solution.error_bounds[:count],
         np.diff(before[first_pair]),
         np.where(pairs < 0, np.uint32(0), before[pairs] - before[first_pair[:-1]]),
         solution.model.pair_action[kept],
@@ -265,6 +267,7 @@ def _joined(supply: Supply, outcomes: list[_Outcome]) -> Solution:
     return Solution(
         model=model,
         values=whole.values,
+        error_bounds=whole.error_bounds,
         pairs=model.rows.chosen_pairs(whole.choice.astype(np.uint32, copy=False)),
         pair_values=partial(PairValues, whole.q, whole.tied),
         stage_choices=whole.stage_choices if len(whole.stage_choices) else None,

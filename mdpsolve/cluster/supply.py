@@ -60,8 +60,9 @@ class Supply:
             rows.successor[low:high],
             rows.probability[low:high],
             rows.reward[begin:end],
+            rows.reward_error[begin:end],
         )
-        part = Part(share, model.pair_action[begin:end], model.rounding, model.reward_noise)
+        part = Part(share, model.pair_action[begin:end], model.rounding)
         return partial(_sent, part)
 
     def fault(self, reports: list[Any]) -> InputError | None:

@@ -122,7 +122,7 @@ def _group_pairs(
 @kernel
 def _inspect(first: int, stop: int, rows: Rows) -> tuple[int, bool, int]:
     """The first unsound pair or -1; whether any has zeros or needs rescaling; the widest row."""
-    first_pair, first_entry, successor, probability, reward = rows
+    first_pair, first_entry, successor, probability, reward, _ = rows
     untidy, widest = False, 0
     for pair in range(first, stop):
         total, least, highest = 0.0, 1.0, 0
@@ -157,8 +157,8 @@ def _row_fault(rows: Rows, pair: int, action: int) -> InputError:
     )
 
 
-def mean_rewards(matrix: Matrix, paid: Floats) -> tuple[Floats, float]:
-    """Each row's mean of what its entries pay, and the reward noise that cancelling terms leave."""
+def mean_rewards(matrix: Matrix, paid: Floats) -> tuple[Floats, Floats]:
+    """Each row's mean of what its entries pay, and the error that cancelling terms leave."""
     pair, count = owners(matrix.indptr), len(matrix.indptr) - 1
     with np.errstate(all="ignore"):  # unsound rows are refused by `normalised`
         terms = paid * matrix.data / np.bincount(pair, matrix.data)[pair]

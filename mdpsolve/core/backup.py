@@ -119,7 +119,7 @@ def back_up(
 def _back_up(
     way: int, first: int, stop: int, rows: Rows, shortcuts: Shortcuts, job: Job
 ) -> tuple[float, float, float, float, int]:
-    first_pair, first_entry, successor, probability, reward = rows
+    first_pair, first_entry, successor, probability, reward, _ = rows
     shared_row, shared_mean, lead, drift, safe, chosen, _ = shortcuts
     scattered = len(chosen.successor) == len(successor)
     values, discount, as_change, margin, result, choice = job
@@ -292,7 +292,7 @@ def _update(
     state: int, rows: Rows, values: Floats, discount: float, gain: float, stay: bool
 ) -> float:
     """Back up one state in place. With `stay`, a pair that surely stays put is taken for ever."""
-    first_pair, first_entry, successor, probability, reward = rows
+    first_pair, first_entry, successor, probability, reward, _ = rows
     value, best, one = values[state], -np.inf, unsigned(1)
     toll = (1.0 - discount) * value + gain
     pair, end = unsigned(first_pair[state]), unsigned(first_pair[state + one])
@@ -324,7 +324,7 @@ def weigh_pairs(
 
     `rounding` is the relative error of the rows' own numbers.
     """
-    first_pair, first_entry, successor, probability, reward = rows
+    first_pair, first_entry, successor, probability, reward, _ = rows
     discount_error = 2 * ROUNDOFF * discount if discount < 1 else 0.0
     for state in range(first, stop):
         value = values[state]

@@ -155,7 +155,7 @@ def _count_pairs(pair_state: Indices, pairs: Mask, counts: Indices) -> None:
 
 @kernel
 def _list_sources(rows: Rows, first: Indices, pairs: Indices) -> None:
-    first_pair, first_entry, successor, _, _ = rows
+    first_pair, first_entry, successor, _, _, _ = rows
     for entry in range(len(successor)):
         first[unsigned(successor[entry] + 2)] += 1
     for state in range(2, len(first)):
@@ -169,7 +169,7 @@ def _list_sources(rows: Rows, first: Indices, pairs: Indices) -> None:
 
 @kernel
 def _find_crossing(rows: Rows, group: Indices, crosses: Mask) -> None:
-    first_pair, first_entry, successor, _, _ = rows
+    first_pair, first_entry, successor, _, _, _ = rows
     for state in range(len(group)):
         for pair in range(first_pair[state], first_pair[state + 1]):
             leaves = False
@@ -210,7 +210,7 @@ def _spread_back(
 @kernel
 def _head_for(rows: Rows, allowed: Mask, order: Indices, nearer: Mask, choice: Indices) -> None:
     """In each state, choose the pair likeliest to lead to one that is earlier in `order`."""
-    first_pair, first_entry, successor, probability, _ = rows
+    first_pair, first_entry, successor, probability, _, _ = rows
     for place in range(len(order)):
         state, best = order[place], 0.0
         if nearer[state]:

@@ -43,7 +43,7 @@ def hold_rows(
     first: int, stop: int, rows: Rows, choice: Indices, held: Held, copying: bool
 ) -> None:
     """Bring `held` up to date, in a range of states."""
-    first_pair, first_entry, successor, probability, _ = rows
+    first_pair, first_entry, successor, probability, _, _ = rows
     held_choice, (begin, end, held_successor, held_probability) = held
     for state in range(unsigned(first), unsigned(stop)):
         ahead = unsigned(state + _STATES_AHEAD)

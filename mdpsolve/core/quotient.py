@@ -59,6 +59,7 @@ def collapse(rows: Rows, kept: Mask, loops: EndComponents, stop_reward: Floats) 
         np.append(new_state[rows.successor], np.uint32(end)),
         np.append(rows.probability, 1.0),
         np.append(rows.reward, 0.0),
+        np.append(rows.reward_error, 0.0) if len(rows.reward_error) else rows.reward_error,
     )
     taken = np.where(pairs == STOP, rows.pair_count, pairs)[order]
     merged = with_stop.take(pointers(np.bincount(owner, minlength=end + 1)), taken)

@@ -22,6 +22,7 @@ ROUNDOFF = 2.0**-53
 # Probabilities that sum to within this of 1 are rescaled; others are refused.
 SUM_TOLERANCE = 1e-5
 MOST_ENTRIES = 2**32 - 2
+NOTHING: Floats = np.zeros(0)
 
 
 class Chain(NamedTuple):
@@ -38,6 +39,7 @@ class Rows(NamedTuple):
 
     A state without pairs is terminal. A pair's probabilities are positive and sum to 1, up to
     rounding; its successors may come in any order, and may repeat. Rewards are always maximised.
+    They are finite, but for the -inf of a dead end: see `without_ruled_out`.
     """
 
     first_pair: Indices
@@ -45,6 +47,8 @@ class Rows(NamedTuple):
     successor: Indices
     probability: Floats
     reward: Floats
+    # How far each reward may be off because its terms cancelled. Empty if none did.
+    reward_error: Floats = NOTHING
 
     @classmethod
     def of(
@@ -81,6 +85,35 @@ class Rows(NamedTuple):
     def entry_count(self) -> int:
         return len(self.successor)
 
+    def with_rewards(self, reward: Floats, error: Floats | float = 0.0) -> Rows:
+        """These transitions under other rewards, each of which may be off by its `error`."""
+        errors = as_floats(np.broadcast_to(error, reward.shape)) if np.any(error) else NOTHING
+        return self._replace(reward=reward, reward_error=errors)
+
+    def reward_errors(self) -> Floats:
+        """`reward_error`, with an entry for each pair."""
+        errors = self.reward_error
+        return errors if len(errors) else np.broadcast_to(0.0, self.pair_count)
+
+    def without_ruled_out(self) -> tuple[Rows, Mask]:
+        """These rows without the pairs whose reward is -inf, and which pairs are kept.
+
+        A state that has no other pair is a dead end. It keeps its first, which stays put.
+        """
+        kept = self.reward > -np.inf
+        if kept.all():
+            return self, kept
+        dead = np.flatnonzero(~self.terminal() & (np.diff(pointers(kept)[self.first_pair]) == 0))
+        pairs = self.first_pair[dead]
+        kept[pairs] = True
+        begin, end = self.first_entry[:-1].copy(), self.first_entry[1:].copy()
+        begin[pairs] = self.entry_count + np.arange(len(dead))
+        end[pairs] = begin[pairs] + 1
+        successor = np.append(self.successor, as_indices(dead))
+        probability = np.append(self.probability, np.ones(len(dead)))
+        chain = Chain(begin[kept], end[kept], successor, probability)
+        return self._gathered(pointers(kept)[self.first_pair], np.flatnonzero(kept), chain), kept
+
     def terminal(self) -> Mask:
         """Which states have no pairs."""
         mask: Mask = self.first_pair[1:] == self.first_pair[:-1]
@@ -110,10 +143,15 @@ class Rows(NamedTuple):
         """These pairs in this order, grouped into states anew."""
         ends = self.first_entry
         chain = Chain(ends[pairs], ends[1:][pairs], self.successor, self.probability)
+        return self._gathered(first_pair, pairs, chain)
+
+    def _gathered(self, first_pair: Indices, pairs: Integers, chain: Chain) -> Rows:
+        """The rewards of these pairs, with the chain's rows as their own."""
         pointer = pointers(chain.end - chain.begin)
         successor, probability = np.empty(pointer[-1], np.uint32), np.empty(pointer[-1])
         spread(_copy_rows, split(pointer), chain, pointer, successor, probability)
-        return Rows(first_pair, pointer, successor, probability, self.reward[pairs])
+        errors = self.reward_error[pairs] if len(self.reward_error) else NOTHING
+        return Rows(first_pair, pointer, successor, probability, self.reward[pairs], errors)
 
     def merged(self) -> Rows:
         """These rows, with each one's successors rising and none repeated."""
@@ -122,8 +160,8 @@ class Rows(NamedTuple):
             return self
         key, which = np.unique(key, return_inverse=True)
         ends = pointers(np.bincount((key >> np.uint64(32)).astype(np.int64)))
-        chance = np.bincount(which, self.probability)
-        return self.of(self.first_pair, ends, key.astype(np.uint32), chance, self.reward)
+        chance = as_floats(np.bincount(which, self.probability))
+        return self._replace(first_entry=ends, successor=key.astype(np.uint32), probability=chance)
 
     def follow(self, choice: Indices) -> Chain:
         """The chain of taking each state's pair number `choice`. Terminal rows are empty."""
@@ -227,10 +265,10 @@ def ranges(starts: Integers, counts: Integers) -> Integers:
     return result
 
 
-def denoised(means: Floats, sizes: Floats, rounding: float | Floats) -> tuple[Floats, float]:
-    """Means whose terms add up to `sizes` in size, and the reward noise that cancelling leaves.
+def denoised(means: Floats, sizes: Floats, rounding: float | Floats) -> tuple[Floats, Floats]:
+    """Means whose terms add up to `sizes` in size, and the error that cancelling leaves in each.
 
     A fair bet pays exactly nothing: a trace of rounding must not pass for a loop that pays.
     """
     noise = rounding * (sizes - np.abs(means))
-    return np.where(np.abs(means) < noise, 0.0, means), 2 * float(noise.max(initial=0.0))
+    return np.where(np.abs(means) < noise, 0.0, means), 2 * noise

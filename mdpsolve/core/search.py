@@ -10,13 +10,12 @@ import numpy as np
 from mdpsolve.core.backup import Job, Shortcuts, back_up, back_up_chain, weigh_pairs
 from mdpsolve.core.components import Components
 from mdpsolve.core.holding import Held, hold_rows, make_slots, room_to_hold
-from mdpsolve.core.rows import ROUNDOFF, Chain, Floats, Indices, Integers, Rows
+from mdpsolve.core.rows import NOTHING, ROUNDOFF, Chain, Floats, Indices, Integers, Rows
 from mdpsolve.core.sharing import SharedRows, shared_rows
 from mdpsolve.core.team import ALONE, Team
 from mdpsolve.core.threads import Span, split, spread
 from mdpsolve.errors import InputError
 
-NOTHING = np.zeros(0)
 _NONE = np.zeros(0, np.uint32)
 _NO_SHORTCUTS = Shortcuts(
     _NONE, NOTHING, NOTHING, 0.0, 0.0, Chain(_NONE, _NONE, _NONE, NOTHING), False
@@ -29,7 +28,7 @@ _SAMPLE = 211
 
 
 class Problem(NamedTuple):
-    """Rows and a discount. `rounding` and `reward_noise` are as in Model.
+    """Rows and a discount. `rounding` is as in Model.
 
     `components`, if known, are those of these rows or of rows with more pairs. In a `team` of
     several, the rows are one member's share.
@@ -38,7 +37,6 @@ class Problem(NamedTuple):
     rows: Rows
     discount: float
     rounding: float = 0.0
-    reward_noise: float = 0.0
     components: Components | None = None
     team: Team = ALONE
 
@@ -51,8 +49,8 @@ class Problem(NamedTuple):
         advantage, doubt = np.empty(self.rows.pair_count), np.empty(self.rows.pair_count)
         given = (self.rows, values, self.discount, self.rounding)
         spread(weigh_pairs, self.spans(), *given, advantage, doubt)
-        if self.reward_noise:
-            doubt += self.reward_noise
+        if len(self.rows.reward_error):
+            doubt += self.rows.reward_error
         return advantage, doubt
 
 
@@ -76,7 +74,11 @@ class Search:
         self.ending: Indices | None = None
         self._spans = problem.spans()
         self._slots, widest = make_slots(self.rows)
-        ends, width = self.team.greatest(bool(self.team.own(self.rows).terminal().any()), widest)
+        ends, width, self.reward_error = self.team.greatest(
+            bool(self.team.own(self.rows).terminal().any()),
+            widest,
+            float(self.rows.reward_error.max(initial=0.0)),
+        )
         self.has_terminals = bool(ends)
         self.relative_error = problem.rounding + (width + 6) * ROUNDOFF
         self._lead, self._previous, self._drift = NOTHING, NOTHING, 0.0
@@ -133,7 +135,7 @@ class Search:
         size = self.magnitude + change
         extent = self.most - self.least + 2 * change if self._as_change else 2 * size
         terms = change + 2 * extent + 2 * (1 - self.discount) * size
-        return self.relative_error * terms + 6 * ROUNDOFF * size + self.problem.reward_noise
+        return self.relative_error * terms + 6 * ROUNDOFF * size + self.reward_error
 
     @cached_property
     def shared(self) -> SharedRows | None:

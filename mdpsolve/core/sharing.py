@@ -69,7 +69,7 @@ def _match(
     entry_room: int,
 ) -> bool:
     """Copy the distinct rows of a range of pairs into this part's room, if they fit."""
-    _, first_entry, successor, probability, _ = rows
+    _, first_entry, successor, probability, _, _ = rows
     fresh, place = part * room, part * entry_room
     last = fresh
     trial = first + max(_TRIAL_STATES * len(row_of_pair) // len(rows.first_pair), _TRIAL_PAIRS)

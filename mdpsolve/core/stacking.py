@@ -19,7 +19,7 @@ class Stacked(NamedTuple):
     # A terminal state that was given no value has its own R[state].
     terminal: Mapping[int, float | None]
     entry_reward: Floats | None = None
-    reward_noise: float = 0.0
+    reward_error: Floats | float = 0.0
 
 
 def stacked_pairs(

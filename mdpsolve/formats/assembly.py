@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
     reward: Floats
     entry_reward: Floats | None = None
     # How much of `reward` is uncertain because its terms cancelled.
-    noise: float = 0.0
+    noise: Floats | float = 0.0
 
 
 def assembled(pairs: Pairs, labels: Mapping[str, Mask] | None = None, **options: Any) -> Model:
@@ -40,7 +40,7 @@ def assembled(pairs: Pairs, labels: Mapping[str, Mask] | None = None, **options:
     if entry_reward is not None:
         entry_reward = entry_reward + np.repeat(reward, np.diff(matrix.indptr))
         reward, cancelled = mean_rewards(matrix, entry_reward)
-        noise += cancelled
+        noise = noise + cancelled
     options = {key: value for key, value in options.items() if value is not None}
     unstated = {"discount", "objective"} - set(options)
     if "horizon" in options or options.get("criterion") in ("total", "average"):
@@ -55,7 +55,10 @@ def assembled(pairs: Pairs, labels: Mapping[str, Mask] | None = None, **options:
     if entry_reward is not None:
         outcomes = partial(_outcomes, state, action, matrix, model.sign * entry_reward)
         model = replace(model, unmerged=outcomes)
-    return replace(model, labels=labels or {}, reward_noise=noise, unstated=frozenset(unstated))
+    if np.any(noise):
+        in_order = np.broadcast_to(noise, len(state))[np.lexsort((action, state))]
+        model = replace(model, rows=model.rows.with_rewards(model.rows.reward, in_order))
+    return replace(model, labels=labels or {}, unstated=frozenset(unstated))
 
 
 def _outcomes(state: Integers, action: Integers, matrix: Matrix, paid: Floats) -> Outcomes:
@@ -66,12 +69,12 @@ def _outcomes(state: Integers, action: Integers, matrix: Matrix, paid: Floats) -
     return Outcomes(as_indices(ends), as_indices(matrix.indices[entry]), chance, paid[entry])
 
 
-def added(first: Floats, second: Floats) -> tuple[Floats, float]:
+def added(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     """The sum of two kinds of reward, and the rounding that cancellation exposes."""
     with np.errstate(all="ignore"):  # rewards that are not finite are refused later
         opposed = np.signbit(first) != np.signbit(second)
-        cancelled = np.minimum(np.abs(first[opposed]), np.abs(second[opposed]))
-        return first + second, 8 * ROUNDOFF * float(cancelled.max(initial=0.0))
+        cancelled = np.where(opposed, np.minimum(np.abs(first), np.abs(second)), 0.0)
+        return first + second, 8 * ROUNDOFF * cancelled
 
 
 def check_pointers(pointer: Integers, groups: int, items: int, what: str) -> None:

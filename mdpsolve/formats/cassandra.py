@@ -265,20 +265,20 @@ class _Parser:
             matrix,
             reward if by_outcome is None else np.zeros(shape[0]),
             by_outcome,
-            noise,
+            np.maximum.reduceat(noise, matrix.indptr[:-1].astype(np.int64)),
         )
         names = {kind: self.names[kind] for kind in ("states", "actions")}
         return replace(assembled(pairs, None, **names, **self.options), observations=observations)
 
-    def rewards(self, cells: list[Integers], seen: Observations | None) -> tuple[Floats, float]:
+    def rewards(self, cells: list[Integers], seen: Observations | None) -> tuple[Floats, Floats]:
         """Each transition's reward, averaged over what is observed, and its rounding."""
         table = self.table("r")
         if (token := table.first_infinite()) is not None:
             raise self.error("a reward is not finite", "give a finite number", token)
         if seen is None:
-            return table.at(cells), 0.0
+            return table.at(cells), np.zeros(len(cells[0]))
         if not table.varies_along(3):
-            return table.at([*cells, np.zeros_like(cells[0])]), 0.0
+            return table.at([*cells, np.zeros_like(cells[0])]), np.zeros(len(cells[0]))
         mean, size = np.zeros(len(cells[0])), np.zeros(len(cells[0]))
         for observation in range(len(seen.names)):
             chance = seen.probability[cells[0], cells[2], observation]
@@ -286,7 +286,7 @@ class _Parser:
             paid = table.at([*(axis[where] for axis in cells), np.full(len(where), observation)])
             mean[where] += chance[where] * paid
             size[where] += chance[where] * np.abs(paid)
-        return mean, (2 * len(seen.names) + 4) * ROUNDOFF * float(size.max())
+        return mean, (2 * len(seen.names) + 4) * ROUNDOFF * size
 
 
 def _is_number(token: str) -> bool:

@@ -31,11 +31,11 @@ def rewired(model: Model, kept: Mask, factor: float = 1.0, moves: Moves = _NO_MO
         model.rules, np.insert(np.flatnonzero(kept), at, ~np.arange(len(at))), factor, moves
     )
     unmerged = model.unmerged if factor else None
+    scaled = rows.with_rewards(factor * rows.reward + 0.0, abs(factor) * rows.reward_errors())
     return replace(
         model,
-        rows=_with_moves(rows._replace(reward=factor * rows.reward + 0.0), moves, 1.0),
+        rows=_with_moves(scaled, moves, 1.0),
         pair_action=np.insert(model.pair_action[kept], at, 0),
-        reward_noise=abs(factor) * model.reward_noise,
         rules=rules,
         unmerged=unmerged and partial(_outcomes, model, kept, factor, moves),
         expect=None,
@@ -55,6 +55,7 @@ def _with_moves(rows: Rows, moves: Moves, chance: float | Floats) -> Rows:
         np.insert(rows.successor, entry, moves.to),
         np.insert(rows.probability, entry, chance),
         np.insert(rows.reward, at, moves.reward),
+        np.insert(rows.reward_error, at, 0.0) if len(rows.reward_error) else rows.reward_error,
     )
 
 

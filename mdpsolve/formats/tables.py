@@ -152,7 +152,7 @@ def _grouped(
 
 def _outcome_texts(model: Model, states: list[str], quote: _Quote, paid: str) -> list[str]:
     if not model.unmerged:
-        _, ends, successor, chance, _ = model.rows.merged()
+        _, ends, successor, chance, _, _ = model.rows.merged()
         items = [
             f"{states[to]}: {p}" for to, p in zip(successor.tolist(), chance.tolist(), strict=True)
         ]

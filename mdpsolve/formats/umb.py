@@ -205,7 +205,7 @@ class _Archive:
             kind: self.numbers(f"{folder}/{kind}/values.bin", entry["type"], self.count[kind])
             for kind in entry["applies-to"]
         }
-        reward, noise = paid.get("choices", pairs.reward), 0.0
+        reward, noise = paid.get("choices", pairs.reward), pairs.noise
         if "states" in paid:
             by_state = paid["states"][pairs.state]
             reward, noise = added(reward, by_state) if "choices" in paid else (by_state, 0.0)

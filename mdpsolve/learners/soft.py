@@ -42,20 +42,20 @@ def softened(model: Model, epsilon: float) -> Model:
         places = ranges(first_entry[:-1], own)
         successor[places], probability[places] = rows.successor, (1 - epsilon) * rows.probability
 
-    reward, size = (
+    reward, size, error = (
         (1 - epsilon) * each + np.bincount(state, share * each)[state]
-        for each in (rows.reward, np.abs(rows.reward))
+        for each in (rows.reward, np.abs(rows.reward), rows.reward_errors())
     )
     # 1 - epsilon magnifies the rounding of epsilon itself.
     terms = int(np.diff(by_state).max()) + 8 + (1 / (1 - epsilon) if epsilon < 1 else 0)
     rounding = model.rounding + terms * ROUNDOFF
     reward, noise = denoised(reward, size, rounding)
+    soft = Rows.of(rows.first_pair, first_entry, successor, probability, reward)
     return replace(
         model,
         name=f"{model.name or model.file or 'model'}, acting at random with chance {epsilon:g}",
-        rows=Rows.of(rows.first_pair, first_entry, successor, probability, reward),
+        rows=soft.with_rewards(reward, error + noise),
         rounding=rounding,
-        reward_noise=model.reward_noise + noise,
         rules=None,
         unmerged=None,
         expect=None,

@@ -62,7 +62,7 @@ def _settle(
 ) -> tuple[Floats, Indices, float]:
     """Each state's gain, a policy that earns it, and what this step adds to the bound."""
     rows, middle = problem.rows, (found.low + found.high) / 2
-    unpaid = rows._replace(reward=np.zeros(rows.pair_count))
+    unpaid = rows.with_rewards(np.zeros(rows.pair_count))
     quotient = collapse(unpaid, ~loops.inside, loops, middle)
     merged = Problem(quotient.rows, 1.0, problem.rounding)
     sizes = np.abs(middle)

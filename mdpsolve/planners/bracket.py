@@ -76,7 +76,7 @@ def bracket(
 
 def _surplus(problem: Problem, excess: Floats, cover: Floats) -> tuple[Floats, Floats]:
     """The most that excess + discount * P cover may exceed the cover, and rounding's part in it."""
-    rows = problem.rows._replace(reward=excess)
+    rows = problem.rows.with_rewards(excess)
     surplus, doubt = Problem(rows, problem.discount, problem.rounding).weigh(cover)
     surplus += doubt
     return surplus, doubt
@@ -95,7 +95,7 @@ def _cover(
     padded = excess if margin is None else excess + rows.by_pair(margin)
     cover = np.zeros(rows.state_count)
     for _ in range(_MOST_ATTEMPTS):
-        sought = rows._replace(reward=padded)
+        sought = rows.with_rewards(padded)
         sought = sought if wanted is None else sought.keep(wanted)
         search = Search(Problem(sought, problem.discount, components=problem.components), cover)
         aside = Run(

@@ -72,8 +72,9 @@ def _following(model: Model, policy: Policy, pairs: Integers) -> Model:
     if mixed <= 1:
         return followed
     state, terms = rows.pair_state(), chance * rows.reward
-    mean, size = (
-        as_floats(np.bincount(state, each, len(acting)))[acting] for each in (terms, np.abs(terms))
+    mean, size, error = (
+        as_floats(np.bincount(state, each, len(acting)))[acting]
+        for each in (terms, np.abs(terms), chance * rows.reward_errors())
     )
     rounding = model.rounding + (2 * mixed + 4) * ROUNDOFF
     reward, noise = denoised(mean, size, rounding)
@@ -84,5 +85,4 @@ def _following(model: Model, policy: Policy, pairs: Integers) -> Model:
         rows.probability * np.repeat(chance, np.diff(rows.first_entry)),
         reward,
     )
-    noise += model.reward_noise
-    return replace(followed, rows=mixture, rounding=rounding, reward_noise=noise)
+    return replace(followed, rows=mixture.with_rewards(reward, noise + error), rounding=rounding)

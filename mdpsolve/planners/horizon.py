@@ -38,7 +38,7 @@ def induct(
     """Work back from the final `values`, taking `fixed_pairs` by step and state if given."""
     rows = problem.rows
     choices = _room_for_choices(rows, horizon)
-    one_signed = relative and not _mixed_signs(rows.reward, values, problem.reward_noise)
+    one_signed = relative and not _mixed_signs(rows.reward, values, len(rows.reward_error))
     search = Search(problem, values)
     search.take_shortcuts = take_shortcuts and not relative
     (bound,) = search.team.greatest(problem.rounding * float(np.abs(values).max()))

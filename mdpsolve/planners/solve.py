@@ -118,7 +118,7 @@ def attempt(
         status=status,
         values=found.values + 0.0 if model.sign > 0 else 0.0 - found.values,
         pairs=pairs,
-        error_bound=float(answer.bound),
+        error_bounds=np.broadcast_to(float(answer.bound), len(pairs)),
         iterations=run.iterations,
         seconds=run.seconds,
         pair_values=Lookahead(problem, found.source, gains, width, pairs, model.sign),
@@ -131,7 +131,7 @@ def attempt(
 
 
 def problem_of(model: Model) -> Problem:
-    return Problem(model.rows, model.discount, model.rounding, model.reward_noise)
+    return Problem(model.rows, model.discount, model.rounding)
 
 
 def _find(

@@ -39,7 +39,7 @@ class Lookahead:
                 q[risking], doubt[risking] = infinity, 0.0
         if gains is not None:
             q -= rows.by_pair(gains)
-            unpaid = Problem(rows._replace(reward=np.zeros(len(q))), 1.0, problem.rounding)
+            unpaid = Problem(rows.with_rewards(np.zeros(len(q))), 1.0, problem.rounding)
             drift, drift_doubt = unpaid.weigh(gains)
             rank = np.where(drift + drift_doubt + 2 * bound >= 0, q, -np.inf)
             doubt += 64 * ROUNDOFF * np.abs(values).max()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Mask, Rows, pointers
+from mdpsolve.core.rows import NOTHING, ROUNDOFF, Floats, Integers, Mask, Rows, pointers
 from mdpsolve.names import Names
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.source import ANY, Source
@@ -24,6 +24,8 @@ class Block(NamedTuple):
     entry_counts: Integers
     successor: Integers
     probability: Floats
+    # As in Rows.
+    reward_error: Floats = NOTHING
 
 
 class Part(NamedTuple):
@@ -32,7 +34,6 @@ class Part(NamedTuple):
     rows: Rows
     pair_action: NDArray[np.int32]
     rounding: float = 4 * ROUNDOFF
-    reward_noise: float = 0.0
 
 
 class Form(ABC):
@@ -101,8 +102,14 @@ def joined(blocks: Iterable[Block], states: int, pairs: int, entries: int) -> Pa
     kinds = [np.uint32, np.int32, np.float64, np.uint32, np.uint32, np.float64]
     arrays: list[Any] = [np.empty(size, kind) for size, kind in zip(sizes, kinds, strict=True)]
     used = [0] * len(arrays)
+    errors = NOTHING
     for block in blocks:
-        for field, (array, values) in enumerate(zip(arrays, block, strict=True)):
+        if block.reward_error.any():
+            begin, end = used[2], used[2] + len(block.reward)
+            if end > len(errors):
+                errors = np.append(errors, np.zeros(max(pairs, end + end // 8) - len(errors)))
+            errors[begin:end] = block.reward_error
+        for field, (array, values) in enumerate(zip(arrays, block[:-1], strict=True)):
             end = used[field] + len(values)
             if end > len(array):
                 array.resize(end + end // 8, refcheck=False)
@@ -112,4 +119,6 @@ def joined(blocks: Iterable[Block], states: int, pairs: int, entries: int) -> Pa
         array.resize(size, refcheck=False)
     pair_counts, action, reward, entry_counts, successor, probability = arrays
     rows = Rows.of(pointers(pair_counts), pointers(entry_counts), successor, probability, reward)
-    return Part(rows, action)
+    if len(errors):
+        errors.resize(rows.pair_count, refcheck=False)
+    return Part(rows._replace(reward_error=errors), action)

@@ -132,7 +132,7 @@ class Examiner:
             status=Status.NOT_CONVERGED if learner.diverged else Status.TRUNCATED,
             values=model.sign * values + 0.0,
             pairs=first_step,
-            error_bound=np.inf,
+            error_bounds=np.full(len(values), np.inf),
             iterations=learner.steps,
             seconds=seconds,
             pair_values=partial(PairValues, model.sign * q + 0.0, chosen),
@@ -141,7 +141,11 @@ class Examiner:
         )
         distance = np.abs(differences(learned.proven, self.exact.proven)).max()
         bound = (distance + self.exact.error_bound) * (1 + 1e-15)
-        return learned if np.isnan(bound) else replace(learned, error_bound=float(bound))
+        return (
+            learned
+            if np.isnan(bound)
+            else replace(learned, error_bounds=np.full(len(values), bound))
+        )
 
 
 def _by_step(course: Course, chance: Floats | None) -> tuple[Floats, Floats]:

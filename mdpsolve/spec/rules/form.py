@@ -193,15 +193,14 @@ class RuleForm(Form):
         states = max(
             1, int(min(BLOCK / max(size.candidates, 1), _BLOCK_ENTRIES / max(size.entries, 1)))
         )
-        errors = [(4 * ROUNDOFF, 0.0)]
+        errors = [4 * ROUNDOFF]
         spans = [(begin, min(begin + states, stop)) for begin in range(first, stop, states)]
         pairs, entries = (int(1.2 * each * len(acting)) for each in size[1:])
         part = joined(self._blocks(spans, errors), stop - first, pairs, entries)
-        rounding, noise = np.max(errors, axis=0).tolist()
-        return part._replace(rounding=rounding, reward_noise=noise)
+        return part._replace(rounding=max(errors))
 
-    def _blocks(self, spans: list[Span], errors: list[tuple[float, float]]) -> Iterator[Block]:
-        """Each span's block, a thread for each. Their rounding and reward noise go to `errors`."""
+    def _blocks(self, spans: list[Span], errors: list[float]) -> Iterator[Block]:
+        """Each span's block, a thread for each. Their rounding goes to `errors`."""
         mean, threads = Mean(self.graph, self.dynamics.reward.ref), thread_count()
         pairs = entries = 0
 
@@ -220,7 +219,7 @@ class RuleForm(Form):
                 ensure_fits(spans[-1][1] - spans[0][0], pairs, entries, self.source.file, self.line)
                 yield block
 
-    def _block(self, first: int, stop: int, mean: Mean, errors: list[tuple[float, float]]) -> Block:
+    def _block(self, first: int, stop: int, mean: Mean, errors: list[float]) -> Block:
         dynamics, source, acts = self.dynamics, self.source, ~self.terminal[first:stop]
         pairs = self.choices.allowed(self.choices.candidates(first + np.flatnonzero(acts)))
         pair_counts = np.bincount(pairs.state - first, minlength=len(acts))
@@ -235,8 +234,9 @@ class RuleForm(Form):
         ensure_fits(len(self.states), 0, _entry_counts(factors).sum(), source.file, self.line)
         entries = dynamics.rows(pairs, factors, self.actions)
         means = dynamics.means(mean, dynamics.reward, pairs, self.actions)
-        errors.append((max(sum(each.error for each in factors), means.rounding), means.noise))
-        return Block(pair_counts, pairs.action, source.sign * means.value + 0.0, *entries)
+        errors.append(max(sum(each.error for each in factors), means.rounding))
+        reward = source.sign * means.value + 0.0
+        return Block(pair_counts, pairs.action, reward, *entries, means.noise)
 
     def whole(self, part: Part, used: Mask | None = None) -> dict[str, Any]:
         fields = super().whole(part)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import ROUNDOFF, Floats, denoised
+from mdpsolve.core.rows import NOTHING, ROUNDOFF, Floats, denoised
 from mdpsolve.spec.rules.graph import Graph, Ref, Step, Values
 from mdpsolve.spec.rules.summation import Summation
 
@@ -16,7 +16,7 @@ class Means(NamedTuple):
 
     value: Floats
     rounding: float
-    noise: float
+    noise: Floats
 
 
 class Mean:
@@ -55,7 +55,7 @@ class Mean:
         graph = self.graph
         mean = dict(zip(self.certain, graph.compute(self.certain, known), strict=True))
         if not self.random:
-            return Means(np.broadcast_to(mean[self.root], count), ROUNDOFF, 0.0)
+            return Means(np.broadcast_to(mean[self.root], count), ROUNDOFF, NOTHING)
         # What each mean would be if no terms cancelled.
         size = {ref: abs(value) for ref, value in mean.items()}
         error = (len(self.linear) + len(self.certain)) * ROUNDOFF
@@ -71,7 +71,7 @@ class Mean:
                 size[ref] = abs(graph.run(adding, [size[each] for each in step.inputs]))
             value, noise = denoised(mean[self.root], size[self.root], error)
             value = np.where(np.isinf(size[self.root]), np.inf, value)
-        return Means(np.broadcast_to(value, count), error, noise)
+        return Means(np.broadcast_to(value, count), error, np.broadcast_to(noise, count))
 
 
 def _average(summation: Summation, known: Values, count: int) -> tuple[Floats, Floats, float]:
