@@ -21,7 +21,8 @@ from typing import Any, TypeVar
 from mpi4py import MPI
 from mpi4py.util import pkl5
 
-from mdpsolve.core.threads import limit_threads, thread_count, usable_cores
+from mdpsolve.core.resources import allowed_cores, usable_cores
+from mdpsolve.core.threads import limit_threads, thread_count
 from mdpsolve.errors import InputError
 
 Result = TypeVar("Result")
@@ -134,8 +135,8 @@ class Ranks:
 
 def _share_of_cores(world: Any) -> int:
     """This rank's cores, divided among the ranks of its machine that may run on them."""
-    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+    cores = allowed_cores()
     machine = world.Split_type(MPI.COMM_TYPE_SHARED)
     sharing = sum(not cores.isdisjoint(others) for others in machine.allgather(cores))
     machine.Free()
-    return max(usable_cores() // int(sharing), 1)
+    return usable_cores(int(sharing))

@@ -14,6 +14,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpsolve.core.resources import allowed_cores, usable_cores
+
 Result = TypeVar("Result")
 Span = tuple[int, int]
 
@@ -23,13 +25,6 @@ _LEAST_WORK_A_THREAD = 60_000
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 _jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
 _workers: list[threading.Thread] = []
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def thread_count() -> int:
@@ -71,7 +66,7 @@ def together(calls: Sequence[Callable[[], Result]]) -> list[Result]:
     while len(_workers) < len(calls) - 1:
         _workers.append(threading.Thread(target=_work, args=(_jobs,), daemon=True))
         _workers[-1].start()
-        if len(_workers) + 1 == usable_cores():
+        if len(_workers) + 1 == len(allowed_cores()):
             _pin_workers()
     results: list[Any] = [None] * len(calls)
     failures: list[BaseException] = []
@@ -119,7 +114,7 @@ def _pin_workers() -> None:
     """Linux tends to wake a thread on its waker's core, where a short job then waits its turn."""
     if hasattr(os, "sched_setaffinity"):
         with suppress(OSError):
-            for worker, core in zip(_workers, sorted(os.sched_getaffinity(0))[1:], strict=False):
+            for worker, core in zip(_workers, sorted(allowed_cores())[1:], strict=False):
                 os.sched_setaffinity(cast(int, worker.native_id), {core})
 
 
