@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -16,6 +17,8 @@ from mdpsolve.names import ListedNames, Names, NumberedNames
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
+
+    from mdpsolve.core.arrays import Matrix
 
 MOST_STEPS = 10_000_000
 _HOW_TO_STATE = {
@@ -260,8 +263,9 @@ class Model:
         """A model with one row of `transitions` (sparse or dense) for each allowed pair.
 
         `terminal` lists the states that have no pairs, or maps them to their values. With
-        `objective="minimize"` the rewards are costs. Arrays that are already in the stored form
-        are shared, not copied: leave them unchanged while the model is in use.
+        `objective="minimize"` the rewards are costs. A reward of minus infinity (a cost of
+        infinity) rules its action out. Arrays that are already in the stored form are shared, not
+        copied: leave them unchanged while the model is in use.
         """
         from mdpsolve.core import arrays, per_state
 
@@ -270,8 +274,9 @@ class Model:
         if objective not in list(Objective):
             raise InputError(f"there is no objective '{objective}'", suggest(objective, Objective))
         sign = 1.0 if objective == Objective.MAXIMIZE else -1.0
-        rows, pair_action, rounding = arrays.checked_rows(state, action, transitions, rewards)
+        rows, pair_action = arrays.ordered_rows(state, action, transitions, rewards)
         action_count = int(pair_action.max(initial=0)) + 1
+        rows, pair_action, rounding = arrays.allowed_rows(rows, pair_action, sign)
         state_names = _names(states, rows.state_count, "states")
         if isinstance(start, str | Mapping):
             start = {
@@ -279,7 +284,7 @@ class Model:
                 for state, chance in ({start: 1.0} if isinstance(start, str) else start).items()
             }
         return cls(
-            rows=rows if sign > 0 else rows._replace(reward=-rows.reward),
+            rows=rows,
             pair_action=pair_action,
             states=state_names,
             actions=_names(
@@ -300,8 +305,8 @@ class Model:
     def from_arrays(cls, transitions: Any, rewards: Any, **options: Any) -> Model:
         """A model from P[action, state, next state], dense or as a list of sparse matrices.
 
-        `rewards` is R[state], R[state, action] or R[action, state, next state]. A reward of minus
-        infinity (a cost of infinity) rules its action out. The options are those of `from_pairs`.
+        `rewards` is R[state], R[state, action] or R[action, state, next state]. The options are
+        those of `from_pairs`.
         """
         from mdpsolve.core import per_state, stacking
 
@@ -309,15 +314,7 @@ class Model:
         terminal = per_state.terminal_numbers(options.pop("terminal", None), options.get("states"))
         stacked = stacking.stacked_pairs(transitions, rewards, sign, terminal)
         model = cls.from_pairs(*stacked.pairs, terminal=stacked.terminal, **options)
-        if stacked.entry_reward is None:
-            return model
-        from functools import partial
-
-        return replace(
-            model,
-            rows=model.rows.with_rewards(model.rows.reward, stacked.reward_error),
-            unmerged=partial(Outcomes, *model.rows[1:4], sign * stacked.entry_reward),
-        )
+        return with_outcomes(model, stacked.pairs[:3], stacked.entry_reward, stacked.reward_error)
 
     @classmethod
     def from_gymnasium(cls, env: Any, **options: Any) -> Model:
@@ -325,6 +322,40 @@ class Model:
         from mdpsolve.formats.gym import read_environment
 
         return read_environment(env, **options)
+
+
+def with_outcomes(
+    model: Model,
+    pairs: tuple[Integers, Integers, Matrix],
+    paid: Floats | None,
+    error: Floats | float,
+) -> Model:
+    """A model made from these pairs, given what each entry pays and each mean reward's error."""
+    if np.any(error):
+        kept = np.broadcast_to(error, len(pairs[0]))[_origins(model, *pairs[:2])]
+        rows = model.rows
+        kept[rows.reward == -np.inf] = 0.0
+        model = replace(model, rows=rows.with_rewards(rows.reward, kept))
+    if paid is None:
+        return model
+    return replace(model, unmerged=partial(_outcomes, model, *pairs, model.sign * paid))
+
+
+def _origins(model: Model, state: Integers, action: Integers) -> Integers:
+    """Where each of the model's pairs is among those it was made from."""
+    width = np.int64(len(model.actions))
+    given = state.astype(np.int64) * width + action.astype(np.int64)
+    order = np.argsort(given, kind="stable")
+    return order[np.searchsorted(given[order], model.rows.pair_state() * width + model.pair_action)]
+
+
+def _outcomes(
+    model: Model, state: Integers, action: Integers, matrix: Matrix, paid: Floats
+) -> Outcomes:
+    from mdpsolve.core.arrays import outcome_rows
+
+    rows, paid = outcome_rows(model.rows, matrix, paid, _origins(model, state, action))
+    return Outcomes(*rows[1:4], paid)
 
 
 def posed_model(model: object) -> Model:

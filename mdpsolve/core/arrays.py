@@ -52,6 +52,32 @@ def checked_rows(
     state: ArrayLike, action: ArrayLike, transitions: Any, rewards: ArrayLike
 ) -> tuple[Rows, NDArray[np.int32], float]:
     """Valid rows in order, each one's action, and the relative rounding of their numbers."""
+    rows, pair_action = ordered_rows(state, action, transitions, rewards)
+    rows, rounding = normalised(rows, pair_action)
+    return rows, pair_action, rounding
+
+
+def allowed_rows(
+    rows: Rows, pair_action: NDArray[np.int32], sign: float
+) -> tuple[Rows, NDArray[np.int32], float]:
+    """Valid rows with their rewards times `sign`, without the pairs that infinity rules out."""
+    reward = rows.reward if sign > 0 else -rows.reward
+    if reward.min(initial=0.0) > -np.inf:
+        rows, rounding = normalised(rows, pair_action)
+        return rows._replace(reward=reward), pair_action, rounding
+    if np.isnan(reward).any():
+        pair = int(np.isnan(reward).argmax())
+        raise _row_fault(rows, pair, int(pair_action[pair]))
+    rows, kept = rows._replace(reward=reward).without_ruled_out()
+    stated = np.where(rows.reward == -np.inf, 0.0, sign * rows.reward)
+    valid, rounding = normalised(rows._replace(reward=stated), pair_action[kept])
+    return valid._replace(reward=rows.reward), pair_action[kept], rounding
+
+
+def ordered_rows(
+    state: ArrayLike, action: ArrayLike, transitions: Any, rewards: ArrayLike
+) -> tuple[Rows, NDArray[np.int32]]:
+    """Rows by state and action, and each one's action. Their numbers are not yet checked."""
     matrix = as_matrix(transitions)
     pair_count, state_count = matrix.shape
     states, actions = whole_array(state, "state"), whole_array(action, "action")
@@ -77,15 +103,15 @@ def checked_rows(
     if matrix.indices.itemsize > 4 and np.any(matrix.indices >> 32):
         raise InputError("transitions has a column index that is out of range")
     rows = Rows.of(first_pair, matrix.indptr, matrix.indices, matrix.data, reward)
-    rows, rounding = normalised(rows, pair_action)
-    return rows, pair_action, rounding
+    ends = rows.first_entry
+    if ends[0] != 0 or ends[-1] != rows.entry_count or np.any(ends[1:] < ends[:-1]):
+        raise InputError("the transitions' row pointers are out of order")
+    return rows, pair_action
 
 
 def normalised(rows: Rows, pair_action: Integers) -> tuple[Rows, float]:
     """Refuse unsound rows; drop zeros and rescale, on a copy, where needed. Also their rounding."""
     ends = rows.first_entry
-    if ends[0] != 0 or ends[-1] != rows.entry_count or np.any(ends[1:] < ends[:-1]):
-        raise InputError("the transitions' row pointers are out of order")
     reports = spread(_inspect, split(ends), rows)
     if faulty := [pair for pair, _, _ in reports if pair >= 0]:
         raise _row_fault(rows, faulty[0], int(pair_action[faulty[0]]))
@@ -146,7 +172,8 @@ def _row_fault(rows: Rows, pair: int, action: int) -> InputError:
     place = f"state {rows.pair_state()[pair]}, action {action}"
     chances = rows.probability[rows.entries_of(pair)]
     if not np.isfinite(rows.reward[pair]):
-        return InputError(f"{place}: the reward is {rows.reward[pair]}", "give a finite number")
+        fix = "give a finite number; a reward of -inf, or a cost of inf, rules the action out"
+        return InputError(f"{place}: the reward is {rows.reward[pair]}", fix)
     if np.any(rows.successor[rows.entries_of(pair)] >= rows.state_count):
         return InputError(f"{place}: a next state is out of range")
     if wrong := chances[~np.isfinite(chances) | (chances < 0)].tolist():
@@ -160,10 +187,28 @@ def _row_fault(rows: Rows, pair: int, action: int) -> InputError:
 def mean_rewards(matrix: Matrix, paid: Floats) -> tuple[Floats, Floats]:
     """Each row's mean of what its entries pay, and the error that cancelling terms leave."""
     pair, count = owners(matrix.indptr), len(matrix.indptr) - 1
+    if (infinite := np.isinf(paid)).any():
+        mean, noise = mean_rewards(matrix, np.where(infinite, 0.0, paid))
+        infinite &= matrix.data != 0
+        infinity = np.bincount(pair[infinite], paid[infinite], count)
+        return np.where(infinity == 0, mean, infinity), np.where(infinity == 0, noise, 0.0)
     with np.errstate(all="ignore"):  # unsound rows are refused by `normalised`
         terms = paid * matrix.data / np.bincount(pair, matrix.data)[pair]
         mean, size = (as_floats(np.bincount(pair, each, count)) for each in (terms, np.abs(terms)))
         return denoised(mean, size, (2.0 * np.diff(matrix.indptr) + 4) * ROUNDOFF)
+
+
+def outcome_rows(rows: Rows, matrix: Matrix, paid: Floats, origin: Integers) -> tuple[Rows, Floats]:
+    """The matrix's rows at `origin`, where `rows` came from, and what each entry pays."""
+    numbered = matrix._replace(indices=np.arange(len(paid)))
+    ends, entry, chance, _ = numbered.take(origin).without_zeros()
+    unmerged = Rows.of(rows.first_pair, ends, matrix.indices[entry], chance, rows.reward)
+    # The rewards take the same route as their probabilities.
+    paid = unmerged._replace(probability=paid[entry]).without_ruled_out()[0].probability
+    unmerged, _ = unmerged.without_ruled_out()
+    pair, chance = owners(unmerged.first_entry), unmerged.probability
+    paid[rows.reward[pair] == -np.inf] = -np.inf
+    return unmerged._replace(probability=chance / np.bincount(pair, chance)[pair]), paid
 
 
 def is_sparse(matrix: Any) -> bool:

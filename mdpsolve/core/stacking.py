@@ -1,4 +1,4 @@
-"""From a matrix for each action to a row for each allowed pair."""
+"""From a matrix for each action to a row for each pair."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Stacked(NamedTuple):
 def stacked_pairs(
     transitions: Any, rewards: Any, sign: float, terminal: Mapping[int, float | None]
 ) -> Stacked:
-    """P[action, state, next state] and its rewards, as one row for each allowed pair."""
+    """P[action, state, next state] and its rewards, as one row for each pair."""
     layout = "give P[action, state, next state], dense or as a list of sparse matrices"
     if is_sparse(transitions) or not np.iterable(transitions):
         raise InputError("the transitions are not one matrix for each action", layout)
@@ -52,7 +52,6 @@ def stacked_pairs(
         rewards = np.full(state_count, rewards) if rewards.ndim == 0 else rewards
         if rewards.shape in [(state_count,), (state_count, action_count)]:
             reward = rewards[state] if rewards.ndim == 1 else rewards.ravel()
-            allowed &= sign * reward != -np.inf
             state, action = state[allowed], action[allowed]
             kept = matrix.take(action * state_count + state)
             return Stacked((state, action, kept, reward[allowed]), terminal)
@@ -67,6 +66,11 @@ def stacked_pairs(
     matrix = matrix.take(action * state_count + state)
     paid = _entry_rewards(state, action, matrix, rewards)
     mean, noise = mean_rewards(matrix, paid)
+    if not _are_sparse(rewards):
+        # A pair with no outcome at all is ruled out if every outcome would rule it out.
+        empty = np.flatnonzero(np.diff(matrix.indptr) == 0)
+        barred = np.all(sign * rewards[action[empty], state[empty]] == -np.inf, axis=1)
+        mean[empty[barred]] = -sign * np.inf
     return Stacked((state, action, matrix, mean), terminal, paid, noise)
 
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpsolve.core.arrays import Matrix, mean_rewards
-from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Mask, as_indices, owners
+from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Mask
 from mdpsolve.errors import InputError, suggest
-from mdpsolve.model import Model, Outcomes
+from mdpsolve.model import Model, with_outcomes
 from mdpsolve.names import made_distinct
 
 MOST_UNPACKED_BYTES = 16 << 30
@@ -38,9 +37,10 @@ def assembled(pairs: Pairs, labels: Mapping[str, Mask] | None = None, **options:
     state, action, matrix, reward, entry_reward, noise = pairs
     check_pointers(matrix.indptr, len(state), len(matrix.data), "the transitions' row pointers")
     if entry_reward is not None:
-        entry_reward = entry_reward + np.repeat(reward, np.diff(matrix.indptr))
-        reward, cancelled = mean_rewards(matrix, entry_reward)
-        noise = noise + cancelled
+        with np.errstate(invalid="ignore"):  # opposite infinities are refused later
+            entry_reward = entry_reward + np.repeat(reward, np.diff(matrix.indptr))
+        mean, cancelled = mean_rewards(matrix, entry_reward)
+        reward, noise = np.where(np.isinf(reward), reward, mean), noise + cancelled
     options = {key: value for key, value in options.items() if value is not None}
     unstated = {"discount", "objective"} - set(options)
     if "horizon" in options or options.get("criterion") in ("total", "average"):
@@ -52,26 +52,13 @@ def assembled(pairs: Pairs, labels: Mapping[str, Mask] | None = None, **options:
         idle[state[(state >= 0) & (state < len(idle))]] = False
         options["terminal"] = np.flatnonzero(idle).tolist()
     model = Model.from_pairs(state, action, matrix, reward, **options)
-    if entry_reward is not None:
-        outcomes = partial(_outcomes, state, action, matrix, model.sign * entry_reward)
-        model = replace(model, unmerged=outcomes)
-    if np.any(noise):
-        in_order = np.broadcast_to(noise, len(state))[np.lexsort((action, state))]
-        model = replace(model, rows=model.rows.with_rewards(model.rows.reward, in_order))
+    model = with_outcomes(model, (state, action, matrix), entry_reward, noise)
     return replace(model, labels=labels or {}, unstated=frozenset(unstated))
-
-
-def _outcomes(state: Integers, action: Integers, matrix: Matrix, paid: Floats) -> Outcomes:
-    numbered = matrix._replace(indices=np.arange(len(paid)))
-    ends, entry, chance, _ = numbered.take(np.lexsort((action, state))).without_zeros()
-    pair = owners(ends)
-    chance = chance / np.bincount(pair, chance)[pair]
-    return Outcomes(as_indices(ends), as_indices(matrix.indices[entry]), chance, paid[entry])
 
 
 def added(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     """The sum of two kinds of reward, and the rounding that cancellation exposes."""
-    with np.errstate(all="ignore"):  # rewards that are not finite are refused later
+    with np.errstate(all="ignore"):  # sums that are not numbers are refused later
         opposed = np.signbit(first) != np.signbit(second)
         cancelled = np.where(opposed, np.minimum(np.abs(first), np.abs(second)), 0.0)
         return first + second, 8 * ROUNDOFF * cancelled

@@ -7,8 +7,7 @@ from typing import Unpack, cast
 
 import numpy as np
 
-from mdpsolve.core.recurrence import Recurrence
-from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Rows, as_floats, denoised, pointers
+from mdpsolve.core.rows import ROUNDOFF, Integers, Rows, as_floats, denoised, pointers
 from mdpsolve.errors import InputError, suggest
 from mdpsolve.model import Model
 from mdpsolve.planners.solve import Options, attempt, problem_of, released
@@ -34,7 +33,7 @@ def policy_values(
     if stages is not None and len(stages) != model.horizon:
         raise InputError(f"the policy has {len(stages)} steps, but the horizon is {model.horizon}")
     pairs = model.rows.best_pairs(policy.chance)
-    followed = model if stages is not None else _following(model, policy, pairs)
+    followed = model if stages is not None else following(model, policy, pairs)
     planner = _METHODS[method] if model.horizon is None else "auto"
     solution, interrupted = attempt(followed, planner, tol, options, stages)
     lookahead = cast(Lookahead, solution.pair_values)
@@ -51,15 +50,7 @@ def policy_values(
     return released(solution, interrupted, options)
 
 
-def long_run_shares(model: Model, policy: Policy) -> Floats:
-    """The long-run share of time in each state, from the start (or from any state equally)."""
-    size = len(model.states)
-    start = np.full(size, 1 / size) if model.start is None else model.start
-    followed = _following(model, policy, model.rows.best_pairs(policy.chance))
-    return Recurrence(followed.rows).shares(start)
-
-
-def _following(model: Model, policy: Policy, pairs: Integers) -> Model:
+def following(model: Model, policy: Policy, pairs: Integers) -> Model:
     """The model whose one pair in each state is the policy's mix of pairs."""
     used = policy.chance > 0
     rows, chance = model.rows.keep(used), policy.chance[used]

@@ -12,11 +12,12 @@ import numpy as np
 from mdpsolve.core.rows import Floats, Integers, owners
 from mdpsolve.errors import InputError, Unfinished
 from mdpsolve.model import Model, posed_model
-from mdpsolve.planners.evaluation import long_run_shares, policy_values
+from mdpsolve.planners.evaluation import policy_values
 from mdpsolve.planners.solve import solve
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.policy import Policy
 from mdpsolve.solution import Interrupted, Solution, Status
+from mdpsolve.studies.occupancy import long_run_shares
 from mdpsolve.studies.results import differences, headline
 
 

@@ -14,11 +14,12 @@ from mdpsolve.errors import InputError
 from mdpsolve.learners import records as at
 from mdpsolve.learners.course import Course
 from mdpsolve.learners.learner import Estimates, Learner
-from mdpsolve.planners.evaluation import long_run_shares, policy_values
+from mdpsolve.planners.evaluation import policy_values
 from mdpsolve.planners.solve import Options, problem_of
 from mdpsolve.policy import Policy
 from mdpsolve.solution import PairValues, Solution, Status
 from mdpsolve.studies.evaluate import Evaluation
+from mdpsolve.studies.occupancy import long_run_shares
 from mdpsolve.studies.results import differences
 
 # One thread, so that not even a score's last digit depends on how many there are.

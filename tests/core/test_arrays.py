@@ -29,6 +29,35 @@ def test_a_reward_of_minus_infinity_rules_an_action_out():
     assert solve(Model.from_arrays(P, rewards, discount=0.9)).values == pytest.approx([0, 1, 2])
 
 
+@pytest.mark.parametrize(("objective", "sign"), [("maximize", 1), ("minimize", -1)])
+def test_ruled_out_pairs_need_no_valid_row_and_may_leave_a_dead_end(objective, sign):
+    moves = [[0, 0], [np.nan, 3], [0.5, 0.5], [1, 0]]
+    rewards = sign * np.array([-np.inf, -np.inf, 2, -np.inf])
+    model = Model.from_pairs(
+        [1, 0, 0, 1], [2, 0, 1, 1], moves, rewards, discount=0.9, objective=objective
+    )
+    assert (model.pair_action.tolist(), len(model.actions)) == ([1, 1], 3)
+    assert [each.tolist() for each in model.rows[1:5]] == [
+        [0, 2, 3],
+        [0, 1, 1],
+        [0.5, 0.5, 1],
+        [2, -np.inf],
+    ]
+
+
+def test_rewards_by_outcome_stay_with_their_pairs_when_others_are_ruled_out():
+    never = -np.inf
+    moves = [[[0.5, 0.5, 0], [0, 0, 0], [1, 0, 0]], [[0.5, 0.5, 0], [1, 0, 0], [0, 1, 0]]]
+    paid = [[[1, never, 0], [never] * 3, [5, 0, 0]], [[-7, 9, never], [never, 0, 0], [0, 6, 0]]]
+    model = Model.from_arrays(moves, paid, discount=0.9)
+    assert model.pair_action.tolist() == [1, 0, 0, 1]
+    assert model.rows.reward.tolist() == [1, never, 5, 6]
+    assert (model.rows.reward_error > 0).tolist() == [True, False, False, False]
+    outcomes = model.outcomes()
+    assert outcomes.successor.tolist() == [0, 1, 1, 0, 1]
+    assert outcomes.reward.tolist() == [-7, 9, never, 5, 6]
+
+
 def test_pairs_may_come_in_any_order_and_are_left_unchanged():
     state, action = np.array([2, 0, 1, 1, 0, 2]), np.array([1, 1, 0, 1, 0, 0])
     matrix = sparse.csr_array(P[action, state] * (1 + 5e-6))
@@ -66,7 +95,9 @@ def test_a_stored_zero_is_no_way_out():
         (P, R, {"discount": "0.9"}, "give a number"),
         (P, R, {"states": "abc", "start": "d"}, "no state 'd'"),
         (P, R, {"start": 7}, "start is 7"),
-        (P, np.full((3, 2), -np.inf), {}, "state 0 has no action"),
+        (P, np.full((3, 2), np.inf), {}, "the reward is inf"),
+        (P, [[-np.inf, np.nan]] * 3, {}, "action 1: the reward is nan"),
+        (P, [[-np.inf, np.inf]] * 3, {"objective": "minimize"}, "action 0: the reward is -inf"),
     ],
 )
 def test_unsound_arrays_are_refused(transitions, rewards, options, words):

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 
 from mdpsolve.core import recurrence
 from mdpsolve.errors import InputError
-from mdpsolve.planners.evaluation import long_run_shares, policy_values
+from mdpsolve.planners.evaluation import policy_values
 from mdpsolve.planners.methods import METHODS
 from mdpsolve.planners.solve import solve
 from mdpsolve.policy import Policy
+from mdpsolve.studies.occupancy import long_run_shares
 from tests.planners import exact as oracle
 from tests.planners.exact import Exact, assert_within, exact_models
 

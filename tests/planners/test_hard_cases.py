@@ -10,8 +10,8 @@ import pytest
 
 import mdpsolve
 from mdpsolve import InputError, Interrupted, Model, NotConverged, solve
-from mdpsolve.planners.evaluation import long_run_shares
 from mdpsolve.planners.methods import METHODS, methods_for
+from mdpsolve.studies.occupancy import long_run_shares
 from tests.planners.exact import Exact, assert_within, closed_classes
 
 CASES = Path(__file__).parents[1] / "cases"

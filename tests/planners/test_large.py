@@ -13,7 +13,8 @@ from scipy.sparse.linalg import spsolve
 from benchmarks import workloads
 from mdpsolve import Model, Policy, load, solve
 from mdpsolve.planners import converge
-from mdpsolve.planners.evaluation import long_run_shares, policy_values
+from mdpsolve.planners.evaluation import policy_values
+from mdpsolve.studies.occupancy import long_run_shares
 
 SHAPES = {
     "random": lambda: workloads.random(1500, successors=30, discount=0.99),
