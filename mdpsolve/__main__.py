@@ -3,15 +3,19 @@
 import os
 import sys
 
+from mdpsolve.signals import run_interruptibly
+
 
 def main() -> None:
+    run_interruptibly(_run)
+
+
+def _run() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
-    try:
-        from mdpsolve.cli.main import main as run
-    except KeyboardInterrupt:
-        sys.exit(130)
+    from mdpsolve.cli.main import main as run
+
     run()
 
 

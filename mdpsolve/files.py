@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from typing import BinaryIO
 
 from mdpsolve.errors import InputError
+from mdpsolve.signals import before_termination
 
 FilePath = str | os.PathLike[str]
 
@@ -89,26 +90,31 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     refuse_input(name)
     target = os.path.realpath(name)
     draft = f"{target}.{os.urandom(4).hex()}.part"
+
+    def discard() -> None:
+        with suppress(OSError):
+            os.unlink(draft)
+
     try:
         if is_device(name):
             # A device or a pipe must be written to, not renamed over.
             with open(name, "wb") as file:
                 yield file
             return
-        with open(draft, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        with suppress(FileNotFoundError):
-            os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
-        os.replace(draft, target)
+        with before_termination(discard):
+            with open(draft, "xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            with suppress(FileNotFoundError):
+                os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
+            os.replace(draft, target)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise InputError(f"cannot write it: {error.strerror or error}", file=name) from None
     finally:
-        with suppress(OSError):
-            os.unlink(draft)
+        discard()
 
 
 @contextmanager

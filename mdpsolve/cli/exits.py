@@ -53,6 +53,17 @@ def complain(error: InputError) -> None:
         tell(f"error: {fault}")
 
 
+def _shortage(error: MemoryError) -> InputError:
+    from mdpsolve.core.resources import memory_limit, peak_memory, refused_bytes
+
+    figures = {"held": peak_memory(), "asked for another": refused_bytes(error)}
+    known = [f"{verb} {size / 1e9:,.2f} GB" for verb, size in figures.items() if size]
+    cause = "there is not enough memory for this job"
+    if known:
+        cause += f": it {' and '.join(known)}, and the limit is {memory_limit() / 1e9:,.2f} GB"
+    return InputError(cause, "make the model smaller, or give the job more memory")
+
+
 @contextmanager
 def ending_cleanly() -> Iterator[None]:
     """Turn all that can go wrong without a bug into a message and an exit code."""
@@ -61,8 +72,8 @@ def ending_cleanly() -> Iterator[None]:
     except InputError as error:
         complain(error)
         sys.exit(Exit.BAD_INPUT)
-    except MemoryError:
-        complain(InputError("there is not enough memory for this job", "make the model smaller"))
+    except MemoryError as error:
+        complain(_shortage(error))
         sys.exit(Exit.BAD_INPUT)
     except KeyboardInterrupt:
         tell("interrupted")

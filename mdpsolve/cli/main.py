@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+from collections import Counter
 from importlib import import_module
 from typing import Any
 
@@ -13,7 +14,7 @@ from mdpsolve import __version__
 from mdpsolve.cli import commands
 from mdpsolve.cli.exits import ending_cleanly, tell
 from mdpsolve.cluster.launch import launched, led_ranks, run_on_ranks
-from mdpsolve.errors import suggest
+from mdpsolve.errors import InputError, suggest
 from mdpsolve.files import keeping_inputs
 
 _SPREAD_COMMANDS = ("solve", "sweep", "batch", "learn")
@@ -36,9 +37,30 @@ class _Commands(click.Group):
         command.name = cmd_name
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), rest)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         with ending_cleanly(), keeping_inputs():
             return super().invoke(ctx)
+
+
+def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
+    """Of an option that takes one value, click would keep the last and drop the others."""
+    _, _, given = ctx.command.make_parser(ctx).parse_args(list(args))
+    for option, times in Counter(given).items():
+        if (
+            times > 1
+            and isinstance(option, click.Option)
+            and not (option.multiple or option.is_flag)
+        ):
+            name = max(option.opts, key=len)
+            raise InputError(f"{name} is given {times} times, but takes one value", "keep one")
 
 
 @click.group(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpsolve.errors import InputError
 
@@ -20,6 +20,7 @@ _VARIABLES = (
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
 APART = "set MDPSOLVE_MPI=off to run each process by itself"
+_BAD_INPUT = 2
 
 _led: list[Ranks] = []
 
@@ -50,27 +51,35 @@ def run_on_ranks(launch: Launch, program: Callable[[], None]) -> None:
     # Each rank would otherwise start a BLAS thread for every core.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     try:
-        ranks = _joined(launch)
-    except InputError:
-        # If the others failed too, the launcher might end rank 0 before it had said why.
-        if launch.rank:
-            return
-        raise
+        world = _joined(launch)
+    except InputError as error:
+        if not launch.rank:
+            raise
+        # With no MPI to ask, a rank cannot know that rank 0 has failed too, and will say why.
+        cause, fix = error.faults[0][:2]
+        sys.stderr.write(f"rank {launch.rank} stops: {cause}; {fix}\n")
+        sys.exit(_BAD_INPUT)
+    if world.allreduce(world.bcast(sys.argv[1:]) != sys.argv[1:]):
+        if world.rank:
+            sys.exit(_BAD_INPUT)  # MPI's finalizing waits until rank 0 has spoken
+        raise InputError("the ranks were given different commands", APART)
+    from mdpsolve.cluster.ranks import Ranks
+
+    ranks = Ranks(world)
     if ranks.rank:
-        ranks.serve()
-        return
+        sys.exit(ranks.serve())
     _led.append(ranks)
     ranks.lead(program)
 
 
-def _joined(launch: Launch) -> Ranks:
+def _joined(launch: Launch) -> Any:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"running on {launch.size} ranks needs mpi4py and an MPI library "
             f"({str(error).splitlines()[0]})",
-            f"pip install 'mdpsolve[mpi]', or {APART}",
+            f"pip install mpi4py, or {APART}",
         ) from None
     world = MPI.COMM_WORLD
     if world.size != launch.size:
@@ -78,8 +87,4 @@ def _joined(launch: Launch) -> Ranks:
             f"the launcher started {launch.size} ranks, but the MPI library sees {world.size}",
             f"use that library's own mpiexec, or srun --mpi=pmix; or {APART}",
         )
-    if world.allreduce(world.bcast(sys.argv[1:]) != sys.argv[1:]):
-        raise InputError("the ranks were given different commands", APART)
-    from mdpsolve.cluster.ranks import Ranks
-
-    return Ranks(world)
+    return world

@@ -89,23 +89,24 @@ class Ranks:
         yield
         self._busy = False
 
-    def serve(self) -> None:
-        """On the other ranks: carry out orders until dismissed."""
+    def serve(self) -> int:
+        """On the other ranks: carry out orders until dismissed with rank 0's exit code."""
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         logging.disable()
         try:
             # While rank 0 is importing too, rather than once it is waiting.
             for name in _LIKELY_NEEDED:
                 import_module(name)
-            while message := self.receive(0):
+            while not isinstance(message := self.receive(0), int):
                 order, threads = message
                 with limit_threads(threads or self._threads):
                     order(self)
+            return message
         except BaseException as error:
             if not isinstance(error, InputError | MemoryError | KeyboardInterrupt):
                 error = RuntimeError(f"rank {self.rank} failed:\n{traceback.format_exc().strip()}")
             self.world.send(error, 0, _FAILURE)
-            self.wait(lambda: False)
+            return self.wait(lambda: 0)  # never: rank 0 ends the job
 
     def lead(self, program: Callable[[], None]) -> None:
         """On rank 0: run the program, and end every rank with it."""
@@ -121,7 +122,7 @@ class Ranks:
         if self._busy:
             self._abort(int(code or 1))
         for rank in range(1, self.size):
-            self.send(rank, None)
+            self.send(rank, int(code or 0))
         sys.exit(code)
 
     def _abort(self, code: int) -> None:

@@ -24,6 +24,8 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpsolve.signals import interrupts_deferred
+
 Args = ParamSpec("Args")
 Result = TypeVar("Result")
 
@@ -33,6 +35,7 @@ _BREAK_EVEN_STEPS = 2_000_000
 _LARGE_ARRAY = 250_000
 # Without numba's runtime there are no reference counts for threads to fight over.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_NO_CACHE = "compiling kernels; set NUMBA_CACHE_DIR to a writable folder to keep them"
 
 _log = logging.getLogger("mdpsolve")
 _lock = threading.Lock()
@@ -79,6 +82,7 @@ class kernel(Generic[Args, Result]):
     def __init__(self, function: Callable[Args, Result]) -> None:
         self._function: Callable[..., Result] = function
         self._compiled: Callable[..., Result] | None = None
+        self._uncached: Callable[..., Result] | None = None
         update_wrapper(self, function)
 
     def __call__(self, *args: Args.args, **kwargs: Args.kwargs) -> Result:
@@ -86,10 +90,45 @@ class kernel(Generic[Args, Result]):
             views = [_view(argument) for argument in args]
             if not _Ledger.compiling:
                 return self._interpret(views, kwargs)
-        if self._compiled is None:
-            with _lock:
-                self._compiled = self._compiled or _compile(self._function)
-        return self._compiled(*args, **kwargs)
+        compiled = self._compiled or self._compile()
+        try:
+            return compiled(*args, **kwargs)
+        except Exception:
+            if compiled is self._uncached:
+                raise
+        # Compiled code raises nothing, so it has not run: reading or writing the cache failed.
+        return self._compile_uncached()(*args, **kwargs)
+
+    def _compile(self) -> Callable[..., Result]:
+        with interrupts_deferred(), _lock:
+            import numba
+
+            from mdpsolve.core.kernel_cache import take_over_cache
+
+            if numba.config.DISABLE_JIT:
+                self._compiled = self._uncached = self._interpret_anyway
+            elif self._compiled is None:
+                try:
+                    dispatcher = _dispatcher(self._function, cache=True)
+                except RuntimeError:
+                    _announce(_NO_CACHE)
+                    dispatcher = self._uncached = _dispatcher(self._function, cache=False)
+                else:
+                    take_over_cache(dispatcher)
+                self._compiled = dispatcher
+            return self._compiled
+
+    def _compile_uncached(self) -> Callable[..., Result]:
+        with interrupts_deferred(), _lock:
+            if self._uncached is None:
+                with suppress(OSError, RuntimeError):
+                    # This empties the cache, for the next run to fill.
+                    _dispatcher(self._function, cache=True).recompile()
+                self._compiled = self._uncached = _dispatcher(self._function, cache=False)
+            return self._uncached
+
+    def _interpret_anyway(self, *args: Any, **kwargs: Any) -> Result:
+        return self._interpret([_view(argument) for argument in args], kwargs)
 
     def _interpret(self, views: list[Any], kwargs: dict[str, Any]) -> Result:
         began = perf_counter()
@@ -110,39 +149,18 @@ def _view(argument: Any) -> Any:
     return argument.item() if isinstance(argument, np.generic) else argument
 
 
-def _compile(function: Callable[..., Result]) -> Callable[..., Result]:
+def _dispatcher(function: Callable[..., Any], cache: bool) -> Any:
+    """What compiles the function for each new set of argument types, and calls it."""
     import numba
     from numba.extending import register_jitable
 
     _prepare_numba()
     while _unregistered_helpers:
         register_jitable(forceinline=True, **_OPTIONS)(_unregistered_helpers.pop())
-    # numba unpickles an old index before it sees that it is old, and fails if a type has gone.
-    # So each edition of the source gets a cache file of its own.
-    function.__qualname__ += f"_{int(os.path.getmtime(function.__code__.co_filename)):x}"
-    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
-    try:
-        dispatcher.enable_caching()
-        _skip_registries(dispatcher._cache)
-    except RuntimeError:
-        _announce("compiling kernels; set NUMBA_CACHE_DIR to a writable folder to keep them")
-    compiled: Callable[..., Result] = dispatcher
-    return compiled
-
-
-def _skip_registries(store: Any) -> None:
-    """Before reading its cache, numba imports all that it could compile, SciPy's BLAS included.
-
-    That takes as long as the rest of a mid-sized solve, and a kernel that uses none of numba's
-    runtime needs none of it. Compiling still imports it.
-    """
-    if hasattr(store, "_load_overload"):
-
-        def load(signature: Any, context: Any) -> Any:
-            with suppress(OSError):
-                return store._load_overload(signature, context)
-
-        store.load_overload = load
+    dispatcher = numba.njit(function, cache=cache, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    # LLVM calls back into Python, where a KeyboardInterrupt is lost and leaves it half done.
+    dispatcher.compile = interrupts_deferred()(dispatcher.compile)
+    return dispatcher
 
 
 @cache

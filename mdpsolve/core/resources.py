@@ -11,7 +11,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from math import ceil
+from math import ceil, prod
+from typing import Any
 
 _MEMBERSHIP = "/proc/self/cgroup"
 _GROUPS = "/sys/fs/cgroup"
@@ -31,6 +32,21 @@ def memory_limit() -> int:
 
         limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     return min(limit for limit in limits if limit > 0)
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has held at once, or 0 if the system does not say."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def refused_bytes(error: Any) -> int:
+    """The size of the array for which NumPy found no room, or 0 for any other error."""
+    return prod(error.shape) * error.dtype.itemsize if hasattr(error, "dtype") else 0
 
 
 def allowed_cores() -> set[int]:

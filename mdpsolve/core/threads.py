@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.core.resources import allowed_cores, usable_cores
+from mdpsolve.signals import interrupts_deferred
 
 Result = TypeVar("Result")
 Span = tuple[int, int]
@@ -63,32 +64,37 @@ def together(calls: Sequence[Callable[[], Result]]) -> list[Result]:
     """Make each call on a thread of its own. None outlives this, even after Ctrl-C."""
     if len(calls) == 1:
         return [calls[0]()]
-    while len(_workers) < len(calls) - 1:
-        _workers.append(threading.Thread(target=_work, args=(_jobs,), daemon=True))
-        _workers[-1].start()
-        if len(_workers) + 1 == len(allowed_cores()):
-            _pin_workers()
+    if len(_workers) < len(calls) - 1:
+        _start_workers(len(calls) - 1)
     results: list[Any] = [None] * len(calls)
     failures: list[BaseException] = []
     finished: SimpleQueue[None] = SimpleQueue()
+    running = [threading.Lock() for _ in calls]
 
     def run(position: int) -> None:
-        try:
-            results[position] = calls[position]()
-        except BaseException as failure:
-            failures.append(failure)
+        with running[position]:
+            try:
+                if not failures:
+                    results[position] = calls[position]()
+            except BaseException as failure:
+                failures.append(failure)
         finished.put(None)
 
-    for position in range(1, len(calls)):
-        _jobs.put(partial(run, position))
-    run(0)
-    pending = len(calls)
-    while pending:
-        try:
+    try:
+        for position in range(1, len(calls)):
+            _jobs.put(partial(run, position))
+        results[0] = calls[0]()
+        for _ in range(1, len(calls)):
             finished.get()
-            pending -= 1
-        except KeyboardInterrupt as interrupt:
-            failures.append(interrupt)
+    except BaseException as failure:
+        # After Ctrl-C no count of jobs sent or finished can be trusted. So call off those that
+        # have not begun, and wait on the locks, which only a running job holds.
+        failures.append(failure)
+        with interrupts_deferred():
+            for lock in running:
+                with lock:
+                    pass
+        raise
     if failures:
         raise failures[0]
     return results
@@ -108,6 +114,16 @@ def abandonable(call: Callable[[], Result]) -> Result:
 
     threading.Thread(target=run, daemon=True).start()
     return outcome.result()
+
+
+def _start_workers(count: int) -> None:
+    with interrupts_deferred():
+        while len(_workers) < count:
+            worker = threading.Thread(target=_work, args=(_jobs,), daemon=True)
+            worker.start()
+            _workers.append(worker)
+            if len(_workers) + 1 == len(allowed_cores()):
+                _pin_workers()
 
 
 def _pin_workers() -> None:

@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.core.arrays import Matrix, as_matrix
+from mdpsolve.core.resources import refused_bytes
 from mdpsolve.core.rows import MOST_ENTRIES, SUM_TOLERANCE, as_floats, owners
 from mdpsolve.core.stacking import stacked_pairs
 from mdpsolve.errors import InputError, suggest
@@ -52,7 +53,7 @@ _SHORT_KEYS = {"P": "transitions", "R": "rewards"}
 _OPTIONS = ("discount", "horizon", "criterion", "states", "actions", "start", "final_reward")
 DAMAGED = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError),
-    *(ValueError, TypeError, SyntaxError, TokenError, OverflowError, MemoryError),
+    *(ValueError, TypeError, SyntaxError, TokenError, OverflowError),
 )
 
 
@@ -147,7 +148,12 @@ def unpack(path: str, skipped: Collection[str] = ()) -> _Arrays:
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     with archive.open(name) as member:
-        array: NDArray[Any] = np.lib.format.read_array(member, allow_pickle=False)
+        try:
+            array: NDArray[Any] = np.lib.format.read_array(member, allow_pickle=False)
+        except MemoryError as error:
+            if 0 < refused_bytes(error) <= archive.getinfo(name).file_size:
+                raise
+            raise ValueError(f"{name} does not match its header") from None
         # The checksum is tested at the member's end.
         if member.read(1) or not array.itemsize:
             raise ValueError(f"{name} does not match its header")

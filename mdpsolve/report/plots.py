@@ -43,7 +43,7 @@ def check_plot(path: str) -> str:
     if kind not in _METADATA:
         raise InputError("a plot is a PNG, SVG or PDF file", "end it in .png, .svg or .pdf", path)
     if find_spec("matplotlib") is None:
-        raise InputError("plots need matplotlib", "pip install 'mdpsolve[plot]'")
+        raise InputError("plots need matplotlib", "pip install matplotlib")
     return kind
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 from mdpsolve.cluster.launch import led_ranks
 from mdpsolve.core.threads import limit_threads, thread_count
 from mdpsolve.errors import InputError
+from mdpsolve.signals import interrupts_deferred
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -87,7 +88,9 @@ class Processes(NamedTuple):
             for position in range(len(jobs)):
                 while position not in finished:
                     while waiting and len(crew) < self.workers:
-                        crew.append(_Worker(function, jobs, threads))
+                        # Until it ignores Ctrl-C, a new worker has its parent's handler.
+                        with interrupts_deferred():
+                            crew.append(_Worker(function, jobs, threads))
                         crew[-1].assign(waiting.pop())
                     ready = wait([worker.line for worker in crew], self.patience and 0.05)
                     for worker in [each for each in crew if each.is_due(ready, self.patience)]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from mdpsolve.signals import on_interrupt
 from mdpsolve.studies.executor import Job, Result
 
 
@@ -19,14 +20,10 @@ class Threads(NamedTuple):
     wind_up: Callable[[], None]
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
-        with ThreadPoolExecutor(self.workers) as pool:
+        # A KeyboardInterrupt inside the pool could leave one of its locks held for ever.
+        with on_interrupt(self.wind_up), ThreadPoolExecutor(self.workers) as pool:
             try:
-                for future in [pool.submit(function, job) for job in jobs]:
-                    try:
-                        wait([future])
-                    except KeyboardInterrupt:
-                        self.wind_up()
-                    yield future.result()
+                return iter(list(pool.map(function, jobs)))
             except BaseException:
                 self.wind_up()
                 raise

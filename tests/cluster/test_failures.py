@@ -70,7 +70,7 @@ def test_a_missing_extra_is_one_error(tmp_path):
     script = "import sys; sys.modules['mpi4py'] = None; import mdpsolve.cli.main as m; m.main()"
     code, out, err = finished(3, sys.executable, "-c", script, "solve", saved(tmp_path, QUEUE))
     assert (code, out, err.count("error:")) == (2, "", 1)
-    assert "mdpsolve[mpi]" in err
+    assert "pip install mpi4py" in err
 
 
 @needs_mpi
