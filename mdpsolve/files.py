@@ -6,15 +6,17 @@ import gc
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from mdpsolve.errors import InputError
 from mdpsolve.signals import before_termination
 
 FilePath = str | os.PathLike[str]
+# Such as `gzip.open`.
+Unpacker = Callable[[BinaryIO], Any]
 
 MOST_TEXT_BYTES = 1 << 30
 
@@ -59,12 +61,14 @@ def reading(path: FilePath, is_input: bool = True) -> Iterator[BinaryIO]:
         raise InputError(f"cannot read it: {error.strerror or error}", file=name) from None
 
 
-def read_text(path: FilePath, most_bytes: int = MOST_TEXT_BYTES) -> str:
+def read_text(
+    path: FilePath, most_bytes: int = MOST_TEXT_BYTES, unpacker: Unpacker | None = None
+) -> str:
     """A file's UTF-8 text, without a byte order mark and with its line ends as saved."""
     name = os.fspath(path)
     with reading(name) as file:
         too_large = os.fstat(file.fileno()).st_size > most_bytes
-        data = b"" if too_large else file.read(most_bytes + 1)
+        data = b"" if too_large else (unpacker(file) if unpacker else file).read(most_bytes + 1)
     if too_large or len(data) > most_bytes:
         raise InputError(
             f"the file is over the limit of {most_bytes >> 20:,} MB for this format",

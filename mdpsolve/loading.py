@@ -33,6 +33,7 @@ _WRITERS = {
     ".npz": ("npz", "write_npz"),
 }
 _WITH_NAMED_REWARDS = (".umb", ".drn")
+_COMPRESSED = (".gz", ".xz")
 _GYM = "gym:"
 
 MODEL_SUFFIXES = (".yaml", ".yml", ".json", *_READERS)
@@ -62,7 +63,7 @@ def load(
     whose `unposed` says what solving it still needs.
     """
     name = os.fspath(path)
-    suffix = os.path.splitext(name)[1].lower()
+    suffix = format_suffix(name)
     if objective is not None and objective not in list(Objective):
         raise InputError(f"there is no objective '{objective}'", suggest(objective, Objective))
     if reward is not None and suffix not in _WITH_NAMED_REWARDS:
@@ -84,7 +85,8 @@ def load(
         criterion = None if reach is not None else Criterion.TOTAL
 
     if not is_spec(name):
-        model = _read(name, suffix, params, reward, discount, horizon, criterion)
+        choices = (reward, None if reach else objective) if suffix in _WITH_NAMED_REWARDS else ()
+        model = _read(name, suffix, params, choices, discount, horizon, criterion)
     else:
         from mdpsolve.spec.reader import read_spec
 
@@ -103,16 +105,23 @@ def load(
     return asked(model, Objective(objective) if objective else None, *texts)
 
 
+def format_suffix(name: str) -> str:
+    """The extension that names a file's format. Storm adds another when it compresses one."""
+    stem, suffix = os.path.splitext(name.lower())
+    inner = os.path.splitext(stem)[1]
+    return inner if suffix in _COMPRESSED and inner in _WITH_NAMED_REWARDS else suffix
+
+
 def is_spec(name: str) -> bool:
     """Whether `load` takes this for a YAML or JSON spec."""
-    return os.path.splitext(name)[1].lower() not in _READERS and not name.startswith(_GYM)
+    return format_suffix(name) not in _READERS and not name.startswith(_GYM)
 
 
 def _read(
     name: str,
     suffix: str,
     params: Mapping[str, Any] | None,
-    reward: str | None,
+    choices: Sequence[str | None],
     discount: float | None,
     horizon: int | None,
     criterion: str | None,
@@ -125,7 +134,7 @@ def _read(
         elif params:
             raise InputError(f"a {suffix} file has no params", f"drop --set {next(iter(params))}")
         else:
-            model = _function(*_READERS[suffix])(*([name] if reward is None else [name, reward]))
+            model = _function(*_READERS[suffix])(name, *choices)
         return replace(model, file=name).posed(discount, horizon, criterion)
 
 

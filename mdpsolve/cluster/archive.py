@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from mdpsolve.cluster.checksums import Checksum, checksum, joined_crc
 from mdpsolve.cluster.supply import Builder, NotInRanges, Question, Supply
-from mdpsolve.core.arrays import Matrix, checked_rows, mean_rewards
+from mdpsolve.core.arrays import Matrix, allowed_rows, mean_rewards, ordered_rows
 from mdpsolve.core.rows import MOST_ENTRIES, Floats, Integers, as_floats
 from mdpsolve.errors import InputError, blaming
 from mdpsolve.files import reading
@@ -195,9 +195,14 @@ def _read(
         matrix = Matrix(indptr - low, arrays["indices"], data, (len(state), states))
         reward, noise = as_floats(arrays.get("rewards", np.zeros(len(state)))), np.zeros(1)
         if "outcome_rewards" in arrays:
-            paid = arrays["outcome_rewards"] + np.repeat(reward, np.diff(matrix.indptr))
-            reward, noise = mean_rewards(matrix, paid)
-        rows, pair_action, rounding = checked_rows(state, arrays["action"], matrix, sign * reward)
+            with np.errstate(invalid="ignore"):  # opposite infinities are refused later
+                paid = arrays["outcome_rewards"] + np.repeat(reward, np.diff(matrix.indptr))
+            mean, noise = mean_rewards(matrix, paid)
+            reward = np.where(np.isinf(reward), reward, mean)
+        rows, pair_action = ordered_rows(state, arrays["action"], matrix, reward)
+        if noise.any():
+            noise = noise[rows._replace(reward=sign * reward).without_ruled_out()[1]]
+        rows, pair_action, rounding = allowed_rows(rows, pair_action, sign)
     rows = rows._replace(first_pair=rows.first_pair[first : stop + 1].copy())
     if not np.array_equal(rows.terminal(), terminal):
         raise disorder

@@ -25,6 +25,8 @@ _AXES = {
 }
 _OBJECTIVES = {"reward": "maximize", "cost": "minimize"}
 _MOST_FAULTS = 10
+# pomdp-solve takes only one start state in an MDP, so any other start hides in such a comment.
+OWN_COMMENT = "# for mdpsolve only, "
 
 
 def read_cassandra(path: str) -> Model:
@@ -34,7 +36,7 @@ def read_cassandra(path: str) -> Model:
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self.text = re.sub(r"#[^\r\n]*", "", text).replace(":", " : ")
+        self.text = re.sub(rf"{OWN_COMMENT}|#[^\r\n]*", "", text).replace(":", " : ")
         self.tokens = self.text.split()
         self.count = len(self.tokens)
         self.tokens += [""] * 3  # so that looking ahead never runs off the end
@@ -97,12 +99,17 @@ class _Parser:
         try:
             numbers = list(map(float, self.tokens[first : first + count]))
         except ValueError:
-            while _is_number(self.tokens[self.at]):
-                self.at += 1
-            wanted = "a number" if count == 1 else f"number {self.at - first + 1} of {count}"
-            raise self.unexpected(wanted) from None
+            return [self.number(position, count) for position in range(1, count + 1)]
         self.at += count
         return numbers
+
+    def number(self, position: int, count: int) -> float:
+        """The next number, whose sign may stand apart from it."""
+        length = 2 if self.tokens[self.at] in ("+", "-") else 1
+        if not _is_number(text := "".join(self.tokens[self.at : self.at + length])):
+            raise self.unexpected("a number" if count == 1 else f"number {position} of {count}")
+        self.at += length
+        return float(text)
 
     def preamble(self, keyword: str) -> None:
         if keyword == "discount":
@@ -157,13 +164,16 @@ class _Parser:
         first, words = self.at, self.words()
         one_state = len(words) == 1 and words[0].isdecimal() and (count > 1 or words == ["0"])
         named = all(word in self.known["states"] for word in words) and len(words) != count
-        if mode == ":" and not (one_state or named) and all(map(_is_number, words)):
+        # Only in lower case is this surely the keyword, and `Nan` is a name like any other.
+        is_name = len(words) == 1 and words[0] in self.known["states"] and words != ["uniform"]
+        is_name = is_name and words[0][0].isalpha()
+        if mode == ":" and not (one_state or named or is_name) and all(map(_is_number, words)):
             self.at = first
             chances = np.array(self.numbers(count))
             if not (chances.min() >= 0 and abs(chances.sum() - 1) <= SUM_TOLERANCE):
                 cause = f"the start's probabilities are negative or sum to {chances.sum():.9g}"
                 raise self.error(cause, "make them sum to 1", first)
-        elif [word.lower() for word in words] == ["uniform"] or "*" in words:
+        elif (not is_name and [word.lower() for word in words] == ["uniform"]) or "*" in words:
             chances = np.ones(count)
         else:
             chances = np.zeros(count)
@@ -273,8 +283,10 @@ class _Parser:
     def rewards(self, cells: list[Integers], seen: Observations | None) -> tuple[Floats, Floats]:
         """Each transition's reward, averaged over what is observed, and its rounding."""
         table = self.table("r")
-        if (token := table.first_infinite()) is not None:
-            raise self.error("a reward is not finite", "give a finite number", token)
+        ruling_out = np.inf if self.options.get("objective") == "minimize" else -np.inf
+        if (token := table.first_infinite(ruling_out)) is not None:
+            fix = f"give a finite number, or {ruling_out} to rule the action out"
+            raise self.error("a reward is not finite", fix, token)
         if seen is None:
             return table.at(cells), np.zeros(len(cells[0]))
         if not table.varies_along(3):

@@ -10,10 +10,12 @@ import numpy as np
 
 from mdpsolve.core.rows import Floats, Integers
 from mdpsolve.errors import InputError
+from mdpsolve.formats.cassandra import OWN_COMMENT
 from mdpsolve.formats.encoding import (
     Part,
     check_held,
     notice,
+    refuse_dead_ends,
     tell_of_end,
     without_terminals,
 )
@@ -43,6 +45,7 @@ def write_pomdp(model: Model, file: BinaryIO) -> None:
 
 def _write(model: Model, file: BinaryIO, suffix: str) -> None:
     check_held(model, suffix, [part for part in Part if part not in _HOLDS])
+    refuse_dead_ends(model, suffix)
     encoded = without_terminals(model)
     tell_of_end(model, encoded)
     if model.rows.pair_count < (~model.rows.terminal()).sum() * len(model.actions):
@@ -63,8 +66,7 @@ def _lines(model: Model) -> Iterator[str]:
         yield f"{kind}: {len(names) if names[0] == '0' else ' '.join(names)}"
     states, actions = legal["states"], legal["actions"]
     if model.start is not None:
-        sure = np.flatnonzero((model.start == 1) & (seen is None))
-        yield f"start: {states[sure[0]] if len(sure) else ' '.join(_decimals(model.start))}"
+        yield _start(model.start, states, hidden=seen is not None)
     ends, successor = rows.first_entry.tolist(), rows.successor.tolist()
     chances, rewards = _decimals(rows.probability), _decimals(model.sign * rows.reward + 0.0)
     anything = " : * : *" if seen else " : *"
@@ -84,6 +86,15 @@ def _lines(model: Model) -> Iterator[str]:
             np.argwhere(filled).tolist(), _decimals(filled[filled != 0]), strict=True
         ):
             yield f"O: {actions[a]} : {states[s]} : {legal['observations'][o]} {chance}"
+
+
+def _start(chances: Floats, states: list[str], hidden: bool) -> str:
+    if hidden:
+        return f"start: {' '.join(_decimals(chances))}"
+    if np.count_nonzero(chances) == 1:
+        return f"start: {states[chances.argmax()]}"
+    notice("an MDP in this format has one start state: only mdpsolve reads this start back")
+    return f"{OWN_COMMENT}start: {' '.join(_decimals(chances))}"
 
 
 def _pair_table(model: Model) -> Integers:

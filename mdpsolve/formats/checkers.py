@@ -20,9 +20,21 @@ HIDDEN = ("the model has observations, which are not read from this format", "us
 
 
 def checker_model(
-    pairs: Pairs, labels: Mapping[str, Mask], rewards: Sequence[str], **options: Any
+    pairs: Pairs,
+    labels: Mapping[str, Mask],
+    rewards: Sequence[str],
+    asked: str | None,
+    **options: Any,
 ) -> Model:
-    """A model that starts in its `init` states. `rewards` names those still to choose from."""
+    """A model that starts in its `init` states. `rewards` names those still to choose from.
+
+    What an infinite number means depends on the objective. If none is `asked`, it rules out.
+    """
+    for paid in (pairs.reward, pairs.entry_reward):
+        if paid is not None and len(infinite := paid[np.isinf(paid)]):
+            options.setdefault(
+                "objective", asked or ("minimize" if infinite[0] > 0 else "maximize")
+            )
     if options.get("start") is None and "init" in labels and labels["init"].any():
         options["start"] = labels["init"] / labels["init"].sum()
     model = assembled(pairs, labels, **options)

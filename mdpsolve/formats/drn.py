@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import gzip
 import io
+import lzma
+import os
 import re
+import zlib
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,10 +18,11 @@ import numpy as np
 from mdpsolve.core.arrays import Matrix
 from mdpsolve.core.rows import SUM_TOLERANCE, owners
 from mdpsolve.errors import InputError
-from mdpsolve.files import read_text
+from mdpsolve.files import Unpacker, read_text
 from mdpsolve.formats.assembly import Pairs, added, chosen_reward, local_actions
 from mdpsolve.formats.checkers import CONTINUOUS, HIDDEN, INTERVALS, PLAYERS, checker_model
 from mdpsolve.model import Model
+from mdpsolve.names import made_distinct
 
 _Lines = Iterator[tuple[int, str]]
 
@@ -28,15 +33,24 @@ _UNSUPPORTED = {
     "POMDP": HIDDEN,
     "SMG": PLAYERS,
 }
+_UNPACKERS: dict[str, Unpacker] = {".gz": gzip.open, ".xz": lzma.open}
+_UNNAMED = "default"
+_REWARD_NAMES = re.compile(r"@reward_models[^\r\n]*(?:\r\n?|\n)([^\r\n]*)")
+_FIRST_REWARDS = re.compile(r"[\r\n][ \t]*(?:state|action) [^\[\r\n\"]*\[([^\]\r\n]*)\]")
 _LABEL = re.compile(r'"([^"]*)"|(\S+)')
 _REWARDS = re.compile(r'((?:"[^"]*"|[^"\[])*+)\[(.*)\]([^\]]*)')
 
 
-def read_drn(path: str, reward: str | None = None) -> Model:
+def read_drn(path: str, reward: str | None = None, objective: str | None = None) -> Model:
     """An MDP or a Markov chain, with the reward of this name or its only one."""
-    lines = enumerate(io.StringIO(read_text(path), newline=None), 1)
+    try:
+        text = read_text(path, unpacker=_UNPACKERS.get(os.path.splitext(path)[1].lower()))
+    except (EOFError, lzma.LZMAError, zlib.error) as error:
+        cause = f"the compressed file is truncated or corrupt ({error})"
+        raise InputError(cause, "copy or export it again") from None
+    lines = enumerate(io.StringIO(text, newline=None), 1)
     header = _header(lines)
-    names = " ".join(header.get("reward_models", [])).split()
+    names = _reward_names(header, text)
     body = _Body(header, len(names), chosen_reward(names or [""], reward))
     body.read(lines)
     state_count, pair_count = len(body.first_pair) - 1, len(body.label)
@@ -63,7 +77,20 @@ def read_drn(path: str, reward: str | None = None) -> Model:
     for name, states in body.labelled.items():
         labels[name][states] = True
     pairs = Pairs(state, action, matrix, paid, noise=noise)
-    return checker_model(pairs, labels, names if reward is None else [], actions=actions or None)
+    unchosen = names if reward is None else []
+    return checker_model(pairs, labels, unchosen, objective, actions=actions or None)
+
+
+def _reward_names(header: dict[str, list[str]], text: str) -> list[str]:
+    """Storm puts a space after each name, so a reward without one shows only as a further space.
+
+    Editors add and trim spaces, so it is the first list of rewards that says if there is one.
+    """
+    names = " ".join(header.get("reward_models", [])).split()
+    first = _FIRST_REWARDS.search(text) if names else None
+    if first and first[1].count(",") == len(names) and (line := _REWARD_NAMES.search(text)):
+        names.insert([*line[1].split(" "), ""].index(""), made_distinct([*names, _UNNAMED])[-1])
+    return names
 
 
 def _header(lines: _Lines) -> dict[str, list[str]]:

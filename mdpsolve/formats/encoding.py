@@ -64,6 +64,17 @@ def check_held(
         notice(f"the {suffix} file leaves out {' and '.join(left_out)}; the values are the same")
 
 
+def refuse_dead_ends(model: Model, suffix: str) -> None:
+    """Refuse a format whose tools cannot solve with infinite rewards, if the model needs one."""
+    if len(pairs := np.flatnonzero(model.rows.reward == -np.inf)):
+        state = model.states[int(model.rows.pair_state()[pairs[0]])]
+        raise InputError(
+            f"a {suffix} file cannot hold the infinite value of state {state}, "
+            "where every action is ruled out",
+            "convert to .npz, or give that state an action with a finite reward",
+        )
+
+
 def stated_question(model: Model) -> dict[str, Any]:
     """The parts of the question that the model does state, as options of `Model.from_pairs`."""
     options: dict[str, Any] = (

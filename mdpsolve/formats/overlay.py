@@ -116,9 +116,9 @@ class Overlay:
         touching = np.flatnonzero(((front == place) | (front == ANY)).all(axis=1))
         return self._sources[touching[-1]] if len(touching) else None
 
-    def first_infinite(self) -> int | None:
-        """Where the first entry that is not a finite number stands."""
-        faulty = np.flatnonzero(~np.isfinite(self._value))
+    def first_infinite(self, allowed: float) -> int | None:
+        """Where the first entry stands that is neither a finite number nor the allowed one."""
+        faulty = np.flatnonzero(~np.isfinite(self._value) & np.not_equal(self._value, allowed))
         return self._sources[faulty[0]] if len(faulty) else None
 
 

@@ -31,7 +31,7 @@ def rewired(model: Model, kept: Mask, factor: float = 1.0, moves: Moves = _NO_MO
         model.rules, np.insert(np.flatnonzero(kept), at, ~np.arange(len(at))), factor, moves
     )
     unmerged = model.unmerged if factor else None
-    scaled = rows.with_rewards(factor * rows.reward + 0.0, abs(factor) * rows.reward_errors())
+    scaled = rows.with_rewards(_scaled(rows.reward, factor), abs(factor) * rows.reward_errors())
     return replace(
         model,
         rows=_with_moves(scaled, moves, 1.0),
@@ -40,6 +40,14 @@ def rewired(model: Model, kept: Mask, factor: float = 1.0, moves: Moves = _NO_MO
         unmerged=unmerged and partial(_outcomes, model, kept, factor, moves),
         expect=None,
     )
+
+
+def _scaled(reward: Floats, factor: float) -> Floats:
+    """A dead end stays the worst of places, or, if rewards no longer count, one with no way out."""
+    scaled: Floats = np.full(len(reward), -np.inf if factor else 0.0)
+    np.multiply(factor, reward, out=scaled, where=reward != -np.inf)
+    scaled += 0.0
+    return scaled
 
 
 def _with_moves(rows: Rows, moves: Moves, chance: float | Floats) -> Rows:
@@ -63,7 +71,9 @@ def _outcomes(model: Model, kept: Mask, factor: float, moves: Moves) -> Outcomes
     first_entry, successor, chance, reward = model.outcomes()
     rows = Rows.of(model.rows.first_pair, first_entry, successor, chance, model.rows.reward)
     # The outcomes' rewards take the same route as their probabilities.
-    paid = _with_moves(rows._replace(probability=factor * reward).keep(kept), moves, moves.reward)
+    paid = _with_moves(
+        rows._replace(probability=_scaled(reward, factor)).keep(kept), moves, moves.reward
+    )
     return Outcomes(*_with_moves(rows.keep(kept), moves, 1.0)[1:4], paid.probability)
 
 
@@ -80,7 +90,7 @@ class _RewiredRules:
         old = origin >= 0
         successor, reward = np.empty(len(pairs), np.int64), np.empty(len(pairs))
         successor[old], reward[old] = self.rules.draw(origin[old], generator)
-        reward[old] *= self.factor
+        reward[old] = _scaled(reward[old], self.factor)
         move = ~origin[~old]
         successor[~old], reward[~old] = self.moves.to[move], self.moves.reward[move]
         return successor, reward

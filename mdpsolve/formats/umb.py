@@ -40,12 +40,12 @@ _CHUNK = 1 << 20
 _DAMAGED = (tarfile.TarError, lzma.LZMAError, zlib.error, EOFError, OSError)
 
 
-def read_umb(path: str, reward: str | None = None) -> Model:
+def read_umb(path: str, reward: str | None = None, objective: str | None = None) -> Model:
     """An MDP or a Markov chain, with the reward of this name or its only one."""
     try:
         with reading(path) as file:
             members = _unpack(file)
-        return _Archive(members).model(reward)
+        return _Archive(members).model(reward, objective)
     except InputError:
         raise
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
@@ -227,7 +227,7 @@ class _Archive:
         action, names = self.actions(state, first_pair)
         return Pairs(state, action, matrix, np.zeros(choices)), names
 
-    def model(self, reward: str | None) -> Model:
+    def model(self, reward: str | None, objective: str | None) -> Model:
         pairs, actions = self.pairs()
         rewards = self.annotations("rewards")
         if (chosen := chosen_reward(list(rewards), reward)) is not None:
@@ -242,7 +242,7 @@ class _Archive:
             pairs, labels = _restored(pairs, labels, extras)
         must_end = bool(extras.pop("must_end", False))
         unchosen = list(rewards) if reward is None else []
-        model = checker_model(pairs, labels, unchosen, actions=actions, **extras)
+        model = checker_model(pairs, labels, unchosen, objective, actions=actions, **extras)
         about = self.index.get("model-data") or {}
         texts: dict[str, Any] = {key: str(about.get(key) or "") for key in ("name", "description")}
         return replace(model, must_end=must_end, **texts)
@@ -265,6 +265,8 @@ def _restored(
     if start := dict(extras.pop("start")):
         extras["start"] = np.zeros(count)
         extras["start"][list(start)] = list(start.values())
+    else:
+        labels["init"][:] = False
     if extras["terminal"]:
         kept = np.flatnonzero(~np.isin(pairs.state, [*extras["terminal"], count]))
         matrix = pairs.matrix.take(kept)._replace(shape=(len(kept), count))

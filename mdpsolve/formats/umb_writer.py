@@ -18,6 +18,7 @@ from mdpsolve.formats.encoding import (
     check_held,
     notice,
     options_text,
+    refuse_dead_ends,
     stated_question,
     without_terminals,
 )
@@ -33,12 +34,15 @@ def write_umb(model: Model, file: BinaryIO) -> None:
     check_held(
         model, ".umb", [Part.OBSERVATIONS, Part.EXPECT, Part.SPREAD], ["discount", "objective"]
     )
+    refuse_dead_ends(model, ".umb")
     if "discount" not in model.unstated:
         question = f"--{model.objective} {options_text(model)}"
         notice(f"only mdpsolve reads the criterion back from UMB; tell other tools: {question}")
     encoded = without_terminals(model)
     rows = encoded.rows.merged()
-    initial = np.zeros(rows.state_count, bool) if encoded.start is None else encoded.start > 0
+    # PRISM needs an initial state, and a model without a start may begin in any of its own.
+    anywhere = np.arange(rows.state_count) < len(model.states)
+    initial = anywhere if encoded.start is None else encoded.start > 0
     labels = {name: holds for name, holds in encoded.labels.items() if name != "init"}
     if model.rows.terminal().any():
         ended = np.ones(rows.state_count, bool)

@@ -61,9 +61,7 @@ class BatchReport(NamedTuple):
         for result in self.results:
             # `plain` also spells out the characters that XML cannot hold.
             name, time = plain(result.file), f"{result.seconds:.3f}"
-            case = SubElement(
-                suite, "testcase", classname="mdpsolve", name=name, file=name, time=time
-            )
+            case = SubElement(suite, "testcase", classname="mdpsolve", name=name, time=time)
             if tag := _JUNIT_TAGS.get(result.status):
                 lines = _lines(result) or [result.status]
                 SubElement(case, tag, type=result.status, message=lines[0]).text = "\n".join(lines)

@@ -41,13 +41,7 @@ class PolicyReport:
     def table(self, screen: Screen) -> Iterator[str]:
         solution, model, controller = self.solution, self.solution.model, self.solution.controller
         if self.as_alpha:
-            # That format maximises, so it holds costs negated.
-            for action, vector in zip(solution.vector_actions, solution.vectors, strict=True):
-                yield from (
-                    str(action),
-                    " ".join(map(repr, (model.sign * vector + 0.0).tolist())),
-                    "",
-                )
+            yield from _alpha_lines(solution)
             return
         yield from captions.heading(model, screen)
         facts = {
@@ -229,6 +223,18 @@ def _nodes(
         moves.append("; ".join(texts) or "the end")
     actions = [plain(name) for name in model.actions.take(controller.action[met])]
     return {"node": list(number.values()), "action": actions, "next node": moves}
+
+
+def _alpha_lines(solution: BeliefSolution) -> Iterator[str]:
+    """Vectors over the states of the converted .pomdp file, whose extra one is worth nothing."""
+    from mdpsolve.formats.encoding import without_terminals
+
+    model = solution.model
+    extra = len(without_terminals(model).states) - len(model.states)
+    # That format maximises, so it holds costs negated.
+    vectors = np.pad(model.sign * solution.vectors + 0.0, [(0, 0), (0, extra)])
+    for action, vector in zip(solution.vector_actions, vectors, strict=True):
+        yield from (str(action), " ".join(map(repr, vector.tolist())), "")
 
 
 def _opening(model: Model, controller: Controller, possible: Mask) -> str:

@@ -113,5 +113,5 @@ def test_only_input_errors_come_out(tmp_path, suffix, damage):
             model = load(path)
             read += 1
             assert model.rows.successor.max(initial=0) < len(model.states)
-            assert np.isfinite(model.outcomes().reward).all()
+            assert (model.outcomes().reward < np.inf).all()  # -inf marks a dead end
     assert read < TRIES
