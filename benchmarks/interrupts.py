@@ -12,7 +12,7 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, sleep
 
 QUEUES = """
 discount: 0.999
@@ -33,35 +33,45 @@ QUESTIONS = {
     "average": ["--criterion", "average"],
     "total": ["--reach", "a == 40", "--avoid", "b == 40"],
 }
-LATEST_SECONDS = 3.0
+LATEST_SECONDS = 2.0
+SLOW_SECONDS = 2.0
 PATIENCE_SECONDS = 60.0
 
 
 def interrupted(command, moment):
     """How the command ends after Ctrl-C at this moment (None if it is no trial), and how soon."""
-    with subprocess.Popen(
-        command,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-        process_group=0,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        try:
-            process.wait(moment)
-            return (f"exit {process.returncode} unprompted" if process.returncode else None), 0.0
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGINT)
+    with (
+        tempfile.TemporaryFile() as answer,
+        subprocess.Popen(
+            command,
+            stdout=answer,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process,
+    ):
+        sleep(moment)
+        answered = os.fstat(answer.fileno()).st_size > 0
+        process.send_signal(signal.SIGINT)
         began = perf_counter()
         try:
             errors = process.communicate(timeout=PATIENCE_SECONDS)[1]
         except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
             return "hung", PATIENCE_SECONDS
     code = process.returncode if process.returncode >= 0 else 128 - process.returncode
-    if "KeyboardInterrupt" in errors and "run_interruptibly(" not in errors and code != 0:
+    too_early = "KeyboardInterrupt" in errors and "in run_interruptibly" not in errors
+    if (answered and code == 0) or (too_early and code != 0):
         return None, 0.0
     return f"exit {code}" + " with a traceback" * ("Traceback" in errors), perf_counter() - began
+
+
+def duration(command):
+    """The seconds that a run takes, once a first has compiled its kernels."""
+    for _ in range(2):
+        began = perf_counter()
+        subprocess.run(command, capture_output=True)
+    return perf_counter() - began
 
 
 def main(count=200, seed=0):
@@ -70,15 +80,19 @@ def main(count=200, seed=0):
         spec = Path(folder, "queues.yaml")
         spec.write_text(QUEUES)
         solve = [sys.executable, "-m", "mdpsolve", "solve", spec, "--threads", "4"]
+        latest = {
+            name: duration([*solve, *options, "--time-limit", str(LATEST_SECONDS)])
+            for name, options in QUESTIONS.items()
+        }
         while len(waits) < count:
             name = list(QUESTIONS)[len(waits) % len(QUESTIONS)]
-            moment = generator.uniform(0, LATEST_SECONDS)
+            moment = generator.uniform(0, latest[name])
             ending, seconds = interrupted([*solve, *QUESTIONS[name]], moment)
             endings[ending or "drawn again"] += 1
             if ending:
                 waits.append(seconds)
-            if ending not in (None, "exit 130"):
-                print(f"{name}, after {moment:.3f} s: {ending}", flush=True)
+            if ending not in (None, "exit 130") or seconds > SLOW_SECONDS:
+                print(f"{name}, after {moment:.3f} s: {ending}, {seconds:.1f} s later", flush=True)
     for ending, times in endings.most_common():
         print(f"{times:5}  {ending}")
     print(f"From Ctrl-C to exit: median {sorted(waits)[count // 2]:.2f} s, most {max(waits):.2f} s")

@@ -62,13 +62,13 @@ def interrupted_at(step, function):
 
 
 def test_threads_survive_ctrl_c_at_every_step():
-    running, outcomes = set(), []
+    running, outcomes, done = set(), [], threading.Event()
 
     def job(number):
         if threading.current_thread() is not caller:
-            running.add(number)
+            running.add(threading.get_ident())
             threading.Event().wait(0.002)
-            running.remove(number)
+            running.remove(threading.get_ident())
         return number
 
     def attempts():
@@ -77,12 +77,12 @@ def test_threads_survive_ctrl_c_at_every_step():
             if not interrupted_at(step, partial(threads.together, calls)):
                 break
             outcomes.append((set(running), threads.together(calls)))
+        done.set()
 
     caller = threading.Thread(target=attempts, daemon=True)
     threads.together([int] * 3)
     caller.start()
-    caller.join(PATIENCE)
-    assert not caller.is_alive()
+    assert done.wait(PATIENCE)
     assert len(outcomes) > 10
     assert all(outcome == (set(), [0, 1, 2]) for outcome in outcomes)
 
