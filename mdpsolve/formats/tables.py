@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from itertools import chain, pairwise
+from math import isfinite
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -67,6 +68,11 @@ def _quoted(text: str) -> str:
 
 def _plain(text: str) -> str:
     return text if _PLAIN.fullmatch(text) else _quoted(text)
+
+
+def _number(value: float) -> str:
+    """JSON has no infinity, so that is written as text."""
+    return repr(float(value)) if isfinite(value) else f'"{value}"'
 
 
 def _braced(items: Any) -> str:
@@ -160,7 +166,7 @@ def _outcome_texts(model: Model, states: list[str], quote: _Quote, paid: str) ->
     ends, successor, chance, reward = model.outcomes()
     record = _braced(f"{quote(key)}: %s" for key in ("to", "prob", paid))
     columns = (successor.tolist(), chance.tolist(), (model.sign * reward + 0.0).tolist())
-    items = [record % (states[to], p, r) for to, p, r in zip(*columns, strict=True)]
+    items = [record % (states[to], p, _number(r)) for to, p, r in zip(*columns, strict=True)]
     return [f"[{', '.join(items[first:stop])}]" for first, stop in pairwise(ends.tolist())]
 
 
@@ -168,7 +174,7 @@ def _rewards(
     model: Model, states: list[str], actions: list[str], reward: Floats
 ) -> Iterator[tuple[str, str]]:
     if reward.any():
-        texts = [repr(each) if each else "" for each in reward.tolist()]
+        texts = [_number(each) if each else "" for each in reward.tolist()]
         yield from (
             (name, _braced(items)) for name, items in _grouped(model, states, actions, texts)
         )
@@ -179,9 +185,6 @@ def _rewards(
 def _expected(
     model: Model, states: list[str], actions: list[str], quote: _Quote
 ) -> Iterator[tuple[str, str]]:
-    def number(value: float) -> str:
-        return repr(float(value)) if np.isfinite(value) else quote(str(value))
-
     def choice(best: int | frozenset[int]) -> str:
         if isinstance(best, frozenset):
             return f"[{', '.join(actions[action] for action in sorted(best))}]"
@@ -190,14 +193,14 @@ def _expected(
 
     for key, value in model.expect._asdict().items() if model.expect else ():
         if key in ("values", "policy"):
-            text: Callable[[Any], str] = number if key == "values" else choice
+            text: Callable[[Any], str] = _number if key == "values" else choice
             if value:
                 yield (
                     quote(key),
                     _braced(f"{states[at]}: {text(each)}" for at, each in value.items()),
                 )
         elif value is not None:
-            yield quote(key), number(value)
+            yield quote(key), _number(value)
 
 
 def read_csv(path: str) -> Model:

@@ -130,6 +130,19 @@ class Evaluator:
         return self.fold(name, arguments)
 
 
+def extended_number(
+    origin: Origin, params: Mapping[str, Any], listed: Collection[str]
+) -> Fraction | float:
+    """The number, or the infinite float, that a formula over params comes to."""
+    if (infinite := exact.infinity(origin.text)) and origin.text.lstrip("+-") not in params:
+        return infinite
+    try:
+        value: Fraction | float = exact.as_number(Evaluator(parse(origin), params, listed).result())
+    except Undefined as undefined:
+        raise origin.error(*undefined.args) from None
+    return value
+
+
 def constant_number(
     text: str,
     file: str | None = None,
@@ -139,11 +152,7 @@ def constant_number(
 ) -> Fraction:
     """The finite number that a formula over params comes to."""
     origin = Origin(text, file, line)
-    value = Evaluator(parse(origin), params or {}, listed).result()
-    try:
-        exact.as_number(value)
-    except Undefined as undefined:
-        raise origin.error(*undefined.args) from None
+    value = extended_number(origin, params or {}, listed)
     if not isinstance(value, Fraction):
         raise origin.error("the number is not finite", "give a finite number")
     return value

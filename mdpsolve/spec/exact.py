@@ -21,7 +21,9 @@ DIGITS = Context(prec=100, Emin=-999, Emax=999)
 _MOST_BITS = 8192
 _LARGEST = int(sys.float_info.max)
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
-TOO_LARGE = "a number is too large", "keep numbers below 1e308"
+_INFINITY = re.compile(r"([+-]?)(\.?inf|infinity|\N{INFINITY})", re.IGNORECASE)
+RULING_OUT = "to rule an action out, give it a reward of -inf or a cost of inf"
+TOO_LARGE = "a number is too large", f"use larger units; {RULING_OUT}"
 
 
 class Undefined(Exception):
@@ -45,6 +47,12 @@ def atom(text: str) -> Fraction | str:
         return literal(text) if _PLAIN_NUMBER.fullmatch(text) else text
     except Undefined:
         return text
+
+
+def infinity(text: str) -> float | None:
+    """The infinity that a text spells, as YAML, R, JSON writers or spreadsheets do."""
+    found = _INFINITY.fullmatch(text)
+    return None if found is None else -math.inf if found[1] == "-" else math.inf
 
 
 def to_decimal(number: Fraction) -> Decimal:
@@ -138,10 +146,10 @@ def _round(number: Fraction, digits: Fraction = Fraction(0)) -> Fraction:
     return round(number, int(digits))
 
 
-def _log(number: Fraction) -> Decimal:
-    if number <= 0:
+def _log(number: Fraction) -> Decimal | float:
+    if number < 0:
         raise ValueError
-    return DIGITS.ln(to_decimal(number))
+    return DIGITS.ln(to_decimal(number)) if number else -math.inf
 
 
 _ON_ANYTHING: dict[str, Callable[..., Any]] = {

@@ -13,7 +13,6 @@ from mdpsolve.spec.source import Source
 
 KEYS = ("tolerance", "values", "policy", "start_value", "gain")
 
-_INFINITIES = ("inf", "+inf", "-inf", ".inf", "+.inf", "-.inf")
 _NO_ACTION = ("null", "~", "")
 
 
@@ -24,10 +23,8 @@ def read_expect(
     fields = source.fields(node, KEYS, "expect")
 
     def number(node: Node) -> float:
-        if node.value in _INFINITIES:
-            return float(str(node.value).replace(".", ""))
         with source.noting():
-            return float(source.number(node, "an expected value"))
+            return float(source.extended_number(node, "an expected value"))
         return 0.0
 
     def by_state(key: str) -> Iterator[tuple[int, Node]]:

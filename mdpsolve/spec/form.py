@@ -45,6 +45,8 @@ class Form(ABC):
     terminal: Mask
     # With costs negated.
     terminal_value: Floats
+    # The terminal states that are worth -inf, which the model holds as dead ends.
+    fatal: Mask | None = None
     # Whether a part takes less time and memory than the whole.
     builds_in_parts = True
 
@@ -61,10 +63,11 @@ class Form(ABC):
 
         If those lack some pairs, `used` marks the actions that any pair has.
         """
+        values = self.terminal_value
         return part._asdict() | {
             "states": self.states,
             "actions": self.actions,
-            "terminal_value": self.terminal_value,
+            "terminal_value": values if self.fatal is None else np.where(self.fatal, 0.0, values),
         }
 
     def start(self, node: Node | None) -> Floats | None:

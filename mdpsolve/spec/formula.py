@@ -63,6 +63,7 @@ _SIGNATURES = FUNCTIONS | GRIDS | DRAWS
 
 _NUMBER = r"(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _PERCENT = re.compile(rf"\s*([+-]?{_NUMBER}) ?%\s*")
+_YAML_INFINITY = re.compile(r"(?:^|(?<=^[+-]))\.(inf|Inf|INF)$")
 _TOKEN = re.compile(
     rf"""\s*(?:(?P<number>{_NUMBER})|(?P<quoted>'[^']*'|"[^"]*")"""
     r"""|(?P<sign>\*\*|//|[<>=!]=|[-+*/%<>=()\[\],])"""
@@ -139,6 +140,7 @@ def parse(origin: Origin) -> Formula:
         raise origin.error(cause, "move its data to params")
     if percent := _PERCENT.fullmatch(text):
         text = f"{percent[1]} / 100"
+    text = _YAML_INFINITY.sub("inf", text)
     formula = Formula(origin)
     source = " ".join(_placeholders(text.rstrip(), formula))
     try:

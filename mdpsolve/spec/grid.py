@@ -19,7 +19,9 @@ from mdpsolve.spec.gridmap import START, WALL, Map, Meaning, read_map, read_mean
 from mdpsolve.spec.grouping import distinct
 from mdpsolve.spec.memory import ensure_fits
 from mdpsolve.spec.nodes import Node
-from mdpsolve.spec.source import Source
+from mdpsolve.spec.ruled_out import fatal_states, stored_outcomes, without_ruled_out
+from mdpsolve.spec.source import Source, endless_gain
+from mdpsolve.spec.exact import TOO_LARGE
 
 _GRID_KEYS = ("map", "map_file", "slip", "step_reward", "cells")
 _ACTIONS = ("up", "right", "down", "left")
@@ -69,6 +71,7 @@ class Moves(NamedTuple):
     fee_class: Integers
     acts: NDArray[np.bool_]
     slip: Fraction
+    fatal: Mask | None
 
     def neighbours(self, first: int, stop: int) -> tuple[Integers, Integers, Integers]:
         """The acting states' cells, and by direction the cell met and the state reached."""
@@ -87,7 +90,7 @@ class Moves(NamedTuple):
         merged = _merged_chances(self.slip)
         chance = merged.take(alike, axis=0).ravel()
         kept = chance > 0
-        return Block(
+        block = Block(
             4 * self.acts[first:stop],
             np.tile(np.arange(4, dtype=np.int32), len(here)),
             self.mean_rewards(here, met).ravel(),
@@ -95,16 +98,18 @@ class Moves(NamedTuple):
             to.ravel()[kept],
             chance[kept],
         )
+        return without_ruled_out(block, first, self.fatal)
 
     def mean_rewards(self, here: Integers, met: Integers) -> Floats:
         """By state and action, worked out exactly once for each kind of neighbourhood."""
         own, around = self.symbol.take(here), self.symbol.take(met)
         examples, kind = distinct([own, *self.fee_class.take(around).T], len(own))
         means = np.empty((len(examples), 4))
+        chances = 1 - self.slip, self.slip / 2, self.slip / 2
         for row, state in enumerate(examples):
             paid = [self.meanings[symbol].on_enter for symbol in around[state]]
-            for action, (ahead, right, left) in enumerate(_WAYS):
-                mean = (1 - self.slip) * paid[ahead] + self.slip / 2 * (paid[right] + paid[left])
+            for action, ways in enumerate(_WAYS):
+                mean = sum(p * paid[way] for p, way in zip(chances, ways, strict=True) if p)
                 means[row, action] = self.meanings[own[state]].reward + mean
         return means.take(kind, axis=0)
 
@@ -114,12 +119,13 @@ class Moves(NamedTuple):
         ways = _WAYS[:, chances > 0]
         own, fee = np.array([(m.reward, m.on_enter) for m in self.meanings], float).T
         paid = own[self.symbol.take(here), None] + fee[self.symbol.take(met)]
-        return Outcomes(
+        outcomes = Outcomes(
             pointers(np.full(4 * len(here), ways.shape[1])),
             reached[:, ways].ravel().astype(np.uint32),
             np.tile(chances[chances > 0], 4 * len(here)),
             paid[:, ways].ravel(),
         )
+        return stored_outcomes(4 * self.acts, outcomes, self.fatal)
 
 
 def _merged_chances(slip: Fraction) -> Floats:
@@ -148,8 +154,11 @@ class Grid(Form):
             each._replace(reward=source.sign * each.reward, on_enter=source.sign * each.on_enter)
             for each in read_meanings(source, fields, grid)
         ]
-        if any(abs(each.reward) > 1e307 or abs(each.on_enter) > 1e307 for each in meanings):
-            raise source.error("a reward is too large", "keep them below 1e307", self.line)
+        paid = [number for each in meanings for number in (each.reward, each.on_enter)]
+        if np.inf in paid:
+            raise source.error(*endless_gain(source.sign), self.line)
+        if any(1e307 < abs(number) < np.inf for number in paid):
+            raise source.error("a reward is too large", TOO_LARGE[1], self.line)
         open_cells = np.array([not each.goto for each in meanings]) & ~self._is(WALL)
         is_state = open_cells[grid.cells]
         numbers = np.cumsum(is_state, dtype=np.int32).reshape(is_state.shape)
@@ -162,6 +171,7 @@ class Grid(Form):
             raise source.error("the map has no cell to move from", "add floor: . or S", self.line)
         values = np.array([each.reward if each.terminal else 0 for each in meanings], float)
         self.terminal_value = values[self.symbol]
+        self.fatal = fatal_states(self.terminal_value)
         # The wall around the map is a symbol of its own, which pays nothing.
         walled = [*meanings, Meaning(Fraction(0))]
         self.moves = Moves(
@@ -172,6 +182,7 @@ class Grid(Form):
             numbered([str(each.on_enter) for each in walled])[1],
             ~self.terminal,
             slip,
+            self.fatal,
         )
 
     def _is(self, symbol: str) -> NDArray[np.bool_]:

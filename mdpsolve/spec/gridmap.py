@@ -33,9 +33,9 @@ class Map(NamedTuple):
 class Meaning(NamedTuple):
     """What a symbol does. `reward` is its R(s), and so a terminal cell's value."""
 
-    reward: Fraction
+    reward: Fraction | float
     terminal: bool = False
-    on_enter: Fraction = Fraction(0)
+    on_enter: Fraction | float = Fraction(0)
     goto: Node | None = None
 
 
@@ -90,7 +90,7 @@ def read_meanings(source: Source, fields: Mapping[str, Node], grid: Map) -> list
     floor = Meaning(Fraction(0))
     if "step_reward" in fields:
         with source.noting():
-            floor = Meaning(source.number(fields["step_reward"], "the step's reward"))
+            floor = Meaning(source.extended_number(fields["step_reward"], "the step's reward"))
     meanings = dict.fromkeys([FLOOR, WALL, START], floor)
     cells = source.mapping(fields.get("cells"), "cells")
     for code, symbol in enumerate(grid.symbols):
@@ -100,7 +100,7 @@ def read_meanings(source: Source, fields: Mapping[str, Node], grid: Map) -> list
             if len(symbol) > MOST_SYMBOL_LENGTH:
                 raise InputError("too long")
             if symbol not in cells or not symbol.isidentifier():
-                meanings[symbol] = Meaning(source.number(Node(symbol, None), "a cell"), True)
+                meanings[symbol] = Meaning(source.extended_number(Node(symbol, None), "a cell"), True)
         except InputError:
             if symbol not in cells or len(symbol) > MOST_SYMBOL_LENGTH:
                 cause = f"the map's symbol '{symbol[:40]}' has no meaning"
@@ -125,5 +125,5 @@ def _meaning(source: Source, symbol: str, node: Node, usual: Meaning, floor: Mea
         raise source.error(cause, "give it only goto and on_enter", node.key_line)
     reward = floor.reward if not terminal else usual.reward if usual.terminal else Fraction(0)
     numbers = {"reward": reward, "on_enter": Fraction(0)}
-    numbers |= {key: source.number(fields[key], key) for key in numbers if key in fields}
+    numbers |= {key: source.extended_number(fields[key], key) for key in numbers if key in fields}
     return Meaning(numbers["reward"], terminal, numbers["on_enter"], fields.get("goto"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -81,6 +82,8 @@ def from_plain(value: Any) -> exact.Constant:
         return [from_plain(item) for item in value]
     if isinstance(value, dict):
         return {from_plain(key): from_plain(item) for key, item in value.items()}
+    if isinstance(value, float) and math.isinf(value):
+        return value
     return value if isinstance(value, str) else BUILT_IN.get(str(value), exact.atom(str(value)))
 
 
@@ -188,7 +191,10 @@ class _Reader:
         lines = table.lines.tolist()
         rows = _keys(table.number_texts(0), table.file, lines)
         texts = [table.number_texts(column) for column in range(1, len(table.header))]
-        cells = {text: _cell(text) for column in texts for text in dict.fromkeys(column) if text}
+        cells: dict[str, Any] = {text: _cell(text) for column in texts for text in dict.fromkeys(column) if text}
+        words = {text: exact.infinity(text) for text in cells if isinstance(cells[text], str)}
+        # Among other names, `inf` is a name too.
+        cells |= {t: v for t, v in words.items() if v and (v < 0 or all(words.values()))}
         for name, column in zip(table.header[1:], texts, strict=True):
             _check_numbers(table, name, column, cells)
         result: dict[Any, Any]

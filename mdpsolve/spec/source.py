@@ -13,7 +13,8 @@ from mdpsolve.errors import Fault, InputError, suggest
 from mdpsolve.files import is_device
 from mdpsolve.names import Names
 from mdpsolve.spec import exact
-from mdpsolve.spec.evaluate import constant_number
+from mdpsolve.spec.evaluate import constant_number, extended_number
+from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.nodes import MOST_FAULTS, Node
 
 # A `rest` this close to 0 is 0.
@@ -158,6 +159,13 @@ class Source:
             return value
         return constant_number(text, self.file, node.line, self.params, self.listed)
 
+    def extended_number(self, node: Node, what: str) -> Fraction | float:
+        """A number that may be infinite."""
+        text = self.text(node, what)
+        if isinstance(value := exact.atom(text), Fraction):
+            return value
+        return extended_number(Origin(text, self.file, node.line), self.params, self.listed)
+
     def flag(self, node: Node, what: str) -> bool:
         words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
         word = self.text(node, what).lower()
@@ -180,6 +188,12 @@ class Source:
         if abs(total - 1) > SUM_TOLERANCE:
             raise self.error(*wrong_sum(what, chances.values()), line)
         return {name: float(chance / total) for name, chance in chances.items()}
+
+
+def endless_gain(sign: int) -> tuple[str, str]:
+    """The cause and fix of an infinity on the wrong side."""
+    what = "a reward of inf" if sign > 0 else "a cost of -inf"
+    return f"{what} is not allowed", f"give a finite number; {exact.RULING_OUT}"
 
 
 def negative_chance(what: str, chance: Any) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Context, Decimal, localcontext
 from functools import partial
 from typing import Any, SupportsIndex
@@ -15,12 +15,14 @@ from mdpsolve.errors import Fault, InputError
 from mdpsolve.model import Outcomes
 from mdpsolve.names import ListedNames, Names
 from mdpsolve.spec import exact
-from mdpsolve.spec.evaluate import constant_number
-from mdpsolve.spec.form import Form, Part
+from mdpsolve.spec.evaluate import constant_number, extended_number
+from mdpsolve.spec.formula import Origin
+from mdpsolve.spec.ruled_out import fatal_states, stored_outcomes, without_ruled_out
+from mdpsolve.spec.form import Block, Form, Part, joined
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.observations import read_observations
 from mdpsolve.spec.records import FAULTY, Records
-from mdpsolve.spec.source import ANY, REST_TOLERANCE, Source, negative_chance, wrong_sum
+from mdpsolve.spec.source import ANY, REST_TOLERANCE, Source, endless_gain, negative_chance, wrong_sum
 
 Decimals = NDArray[np.object_]
 
@@ -48,13 +50,20 @@ class Table(Form):
         self.widths = np.diff(self.firsts, append=len(state))
         self.pair_state, self.pair_action = state[self.firsts], action[self.firsts]
         self.terminal_value = np.zeros(len(self.states))
+        self._has_infinity = False
         with localcontext(exact.DIGITS):
             self.chance, self.totals = self._chances()
             self.paid = np.full(len(state), _ZERO)
             if any(records.reward):
-                self.paid = self._decimals(records.reward, {"": _ZERO})
+                self.paid = self._decimals(records.reward, {"": _ZERO}, self._payoff)
             if "rewards" in fields:
                 self._add_rewards(fields["rewards"])
+        # The outcomes that rule their pairs out. In sums they count as 0.
+        self.barring = np.zeros(len(state), bool)
+        if self._has_infinity:
+            infinite = np.fromiter(map(Decimal.is_infinite, self.paid), bool, len(state))
+            self.paid[infinite], self.barring = _ZERO, infinite & (self.chance > 0)
+        self.fatal = fatal_states(self.terminal_value)
         self.by_outcome = np.any(self.paid != np.repeat(self.paid[self.firsts], self.widths))
         self.observations = None
         if "observations" in fields:
@@ -124,14 +133,31 @@ class Table(Form):
             return exact.to_decimal(constant_number(text, file, line, params, listed))
         return _NAN
 
-    def _decimals(self, texts: list[str], words: Mapping[str, Decimal]) -> Decimals:
+    def _payoff(self, text: str, line: int | None, file: str) -> Decimal:
+        """Likewise, but it may be the infinity that rules an action out."""
+        if (number := _LITERAL(text)).is_finite():
+            return number
+        source, origin = self.source, Origin(text, file, line)
+        with source.noting():
+            value = extended_number(origin, source.params, source.listed)
+            if not isinstance(value, float):
+                return exact.to_decimal(value)
+            if source.sign * value > 0:
+                raise origin.error(*endless_gain(source.sign))
+            self._has_infinity = True
+            return Decimal(value)
+        return _NAN
+
+    def _decimals(
+        self, texts: list[str], words: Mapping[str, Decimal], read: Callable[..., Decimal]
+    ) -> Decimals:
         """A column of the records, in sorted order."""
         values = np.fromiter(map(_LITERAL, texts), object, len(texts))
         others = np.flatnonzero(~np.fromiter(map(Decimal.is_finite, values), bool, len(texts)))
         known = {FAULTY: _NAN, **words}
         for record in others.tolist():
             if (text := texts[record]) not in known:
-                known[text] = self._decimal(text, self.records.line[record], self.records.file)
+                known[text] = read(text, self.records.line[record], self.records.file)
             values[record] = known[text]
         return values[self.order]
 
@@ -145,7 +171,7 @@ class Table(Form):
     def _chances(self) -> tuple[Floats, Floats]:
         """Each outcome's probability as stated, and each pair's sum of them."""
         texts = self.records.prob
-        stated = self.stated = self._decimals(texts, {"": _ONE, "rest": _ZERO})
+        stated = self.stated = self._decimals(texts, {"": _ONE, "rest": _ZERO}, self._decimal)
         pair_of = np.repeat(np.arange(len(self.firsts)), self.widths)
         if "rest" in texts:
             rests = np.flatnonzero(np.array([text == "rest" for text in texts])[self.order])
@@ -182,7 +208,7 @@ class Table(Form):
                         error.faults = [error.faults[0]._replace(fix=fix)]
                     source.note(error.faults)
             return tree
-        return self._decimal(source.text(node, "a reward"), node.line, source.file)
+        return self._payoff(source.text(node, "a reward"), node.line, source.file)
 
     def _add_rewards(self, node: Node) -> None:
         levels = [(self.states, "state"), (self.actions, "action"), (self.states, "state")]
@@ -217,6 +243,9 @@ class Table(Form):
                         self.source.fault(cause, "add it under transitions, or remove it", line)
 
     def _check_same_actions(self, line: int | None) -> None:
+        if self.barring.any() or self.fatal is not None:
+            cause = "with observations, no reward or cost can be infinite"
+            self.source.fault(cause, "give a finite one: hidden states share their actions", line)
         counts = np.bincount(self.pair_state[self.pair_state >= 0], minlength=len(self.states))
         used = set(self.pair_action.tolist())
         for state in np.flatnonzero((counts < len(used)) & (counts > 0)).tolist():
@@ -238,9 +267,10 @@ class Table(Form):
         mean: Floats = means.astype(float)
         if len(wrong := np.flatnonzero(~np.isfinite(mean))):
             what, line = self._pair(wrong[0])
-            fix = "keep numbers below 1e308"
+            fix = exact.TOO_LARGE[1]
             raise InputError(f"the reward of {what} is too large", fix, self.records.file, line)
-        return self.source.sign * mean + 0.0
+        barred = np.logical_or.reduceat(self.barring, self.firsts)
+        return np.where(barred, -np.inf, self.source.sign * mean + 0.0)
 
     def part(self, first: int, stop: int) -> Part:
         pair_count = len(self.firsts)
@@ -253,30 +283,37 @@ class Table(Form):
             with localcontext(exact.DIGITS):
                 chance = np.add.reduceat(self.stated[kept], starts).astype(float)
         pair_of, successor = pair_of[kept[starts]], self.to[kept[starts]]
-        rows = Rows.of(
-            pointers(np.bincount(self.pair_state, minlength=len(self.states))),
-            pointers(np.bincount(pair_of, minlength=pair_count)),
+        block = Block(
+            self._pair_counts(),
+            self.pair_action,
+            self._mean_rewards(),
+            np.bincount(pair_of, minlength=pair_count),
             successor,
             chance / self.totals[pair_of],
-            self._mean_rewards(),
         )
-        inside = (first <= self.pair_state) & (self.pair_state < stop)
+        rows, action, _ = joined([without_ruled_out(block, 0, self.fatal)], 0, 0, 0)
+        inside = (first <= (state := rows.pair_state())) & (state < stop)
         rows = rows if inside.all() else rows.keep(inside)
         rows = rows._replace(first_pair=rows.first_pair[first : stop + 1])
-        return Part(rows, self.pair_action[inside].astype(np.int32))
+        return Part(rows, action[inside])
+
+    def _pair_counts(self) -> Integers:
+        return np.bincount(self.pair_state, minlength=len(self.states))
 
     def whole(self, part: Part, used: Mask | None = None) -> dict[str, Any]:
         fields = super().whole(part) | {"observations": self.observations}
         if self.by_outcome:
             kept = self.chance > 0
             chance = self.chance / np.repeat(self.totals, self.widths)
-            fields["unmerged"] = partial(
-                Outcomes,
+            paid = np.where(self.barring, -np.inf, self.source.sign * self.paid.astype(float) + 0.0)
+            outcomes = Outcomes(
                 pointers(np.add.reduceat(kept.astype(np.int64), self.firsts)),
                 self.to[kept].astype(np.uint32),
                 chance[kept],
-                self.source.sign * self.paid[kept].astype(float) + 0.0,
+                paid[kept],
             )
+            stored = stored_outcomes(self._pair_counts(), outcomes, self.fatal)
+            fields["unmerged"] = partial(Outcomes, *stored)
         return fields
 
     def start(self, node: Node | None) -> Floats | None:

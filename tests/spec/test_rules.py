@@ -162,7 +162,7 @@ def test_expectations_of_states_that_an_override_removed_are_dropped():
         ("where: x != 1\nnext: {x: 1}", ["where", "x=1", "x=0"]),
         ("params: {p: [1, 2, 3]}\nreward: p[x - 1]", ["index -1", "x=0"]),
         ("params: {p: {0: 1}}\nreward: p[x]", ["no key 1", "x=1"]),
-        ("reward: log(x) ** 0", ["log(0)"]),
+        ("reward: log(x - 1) ** 0", ["log(-1)"]),
         ("reward: 1e308 * x * x", ["finite"]),
         ("decisions: {u: 1..x}", ["x=0 has no action"]),
         ("decisions: {u: 0..1}\nterminal: u", ["decision 'u'"]),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -128,15 +128,19 @@ class Dynamics:
             successor, chance = successor[kept], chance[kept]
         return counts, successor, chance
 
-    def means(self, mean: Mean, term: Term, pairs: Pairs, actions: Combinations) -> Means:
+    def means(
+        self, mean: Mean, term: Term, pairs: Pairs, actions: Combinations, barring: float = np.nan
+    ) -> Means:
+        """Finite means, but for `barring`, the infinity that rules a pair out."""
+        valid = partial(self.graph.valid, term, barring=barring)
+
+        def invalid(sheet: Sheet) -> Mask:
+            return ~valid(sheet.values[term.ref]) & (sheet.chance > 0)
+
         means = mean(pairs.known, len(pairs.state))
-        if (finite := np.isfinite(means.value)).all():
+        if (fine := valid(means.value)).all():
             return means
-
-        def infinite(sheet: Sheet) -> Mask:
-            return ~np.isfinite(sheet.values[term.ref]) & (sheet.chance > 0)
-
-        witness = self._witness([term], pairs, int(finite.argmin()), actions, infinite)
+        witness = self._witness([term], pairs, int(fine.argmin()), actions, invalid)
         raise self.graph.explain(term, *witness)
 
     def _witness(

@@ -22,8 +22,9 @@ from mdpsolve.spec.rules.graph import Ref, Term
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.queries import CompiledRules
 from mdpsolve.spec.rules.scope import Scope
-from mdpsolve.spec.rules.space import BLOCK, Choices, by_state, list_states
+from mdpsolve.spec.rules.space import BLOCK, Choices, Pairs, by_state, list_states
 from mdpsolve.spec.rules.summation import MOST_OUTCOMES
+from mdpsolve.spec.ruled_out import fatal_states, without_ruled_out
 from mdpsolve.spec.source import Source
 
 MOST_CANDIDATES = 2e10
@@ -82,10 +83,13 @@ class RuleForm(Form):
             if self.terminal.all():
                 raise terminal.origin.error("every state is terminal", "narrow the condition")
         self.terminal_value = np.zeros(len(self.states))
+        # What rules an action out, in the spec's own units.
+        self.barring = -source.sign * np.inf
         if terminal_reward:
             ends = np.flatnonzero(self.terminal)
-            values = by_state(graph, terminal_reward, self.states, ends)
+            values = by_state(graph, terminal_reward, self.states, ends, self.barring)
             self.terminal_value[ends] = source.sign * values + 0.0
+            self.fatal = fatal_states(self.terminal_value)
         stated = {name: reader.domains[name] for name in decisions}
         conditions = reader.conditions + ([allowed] if allowed else [])
         self.choice_line = fields.get(
@@ -148,12 +152,18 @@ class RuleForm(Form):
         sampled = np.sort(acting[(shares[:count] * len(acting)).astype(int)])
         candidates = self.choices.candidates(sampled)
         pairs = self.choices.allowed(candidates)
-        found, width = len(pairs.state), 1.0
+        found, width, share = len(pairs.state), 1.0, 1.0
         if found:
             self._limit_summing(acting, len(candidates.state) / count, found / count)
-            some = np.unique((shares * found).astype(int))
-            width = _entry_counts(self.dynamics.factors(pairs.changed(itemgetter(some)))).mean()
-        size = _Size(len(candidates.state) / count, found / count, found / count * width)
+            some = pairs.changed(itemgetter(np.unique((shares * found).astype(int))))
+            possible = np.ones(len(some.state), bool)
+            if self.graph[reward := self.dynamics.reward.ref].may_be_infinite:
+                possible = Mean(self.graph, reward)(some.known, len(possible)).value != self.barring
+            if share := possible.mean():
+                factors = self.dynamics.factors(some.changed(itemgetter(possible)))
+                width = _entry_counts(factors).mean()
+        kept = share * found / count
+        size = _Size(len(candidates.state) / count, kept, kept * width)
         tested, pair_total, entry_total = (each * len(acting) for each in size)
         ensure_fits(len(acting), pair_total, entry_total, self.source.file, self.line)
         if tested > MOST_CANDIDATES:
@@ -227,16 +237,24 @@ class RuleForm(Form):
             cause = f"the state {self.states[first + int(stuck.argmax())]} has no action"
             fix = "allow one, make the state terminal, or rule it out with 'where'"
             raise source.error(cause, fix, self.choice_line)
-        if not acts.any():
-            nothing = np.zeros(0, np.int64)
-            return Block(pair_counts, nothing, np.zeros(0), nothing, nothing, np.zeros(0))
-        factors = dynamics.factors(pairs)
-        ensure_fits(len(self.states), 0, _entry_counts(factors).sum(), source.file, self.line)
-        entries = dynamics.rows(pairs, factors, self.actions)
-        means = dynamics.means(mean, dynamics.reward, pairs, self.actions)
-        errors.append(max(sum(each.error for each in factors), means.rounding))
-        reward = source.sign * means.value + 0.0
-        return Block(pair_counts, pairs.action, reward, *entries, means.noise)
+        counts = np.zeros(len(pairs.state), np.int64)
+        block = Block(pair_counts, pairs.action, np.zeros(0), counts, counts[:0], np.zeros(0))
+        if acts.any():
+            means = dynamics.means(mean, dynamics.reward, pairs, self.actions, self.barring)
+            errors.append(means.rounding)
+            block = block._replace(reward=source.sign * means.value + 0.0, reward_error=means.noise)
+        # A pair that is ruled out need not lead anywhere.
+        if (possible := block.reward > -np.inf).any():
+            pairs = pairs if possible.all() else pairs.changed(itemgetter(possible))
+            counts[possible], successor, probability = self._entries(pairs, errors)
+            block = block._replace(successor=successor, probability=probability)
+        return without_ruled_out(block, first, self.fatal)
+
+    def _entries(self, pairs: Pairs, errors: list[float]) -> tuple[Integers, Integers, Floats]:
+        factors = self.dynamics.factors(pairs)
+        ensure_fits(len(self.states), 0, _entry_counts(factors).sum(), self.source.file, self.line)
+        errors.append(sum(each.error for each in factors))
+        return self.dynamics.rows(pairs, factors, self.actions)
 
     def whole(self, part: Part, used: Mask | None = None) -> dict[str, Any]:
         fields = super().whole(part)
@@ -255,6 +273,7 @@ class RuleForm(Form):
                 self.scope.compiled,
                 self.source.listed,
                 self.source.sign,
+                np.flatnonzero(fields["rows"].reward == -np.inf),
             )
         }
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import ROUNDOFF, Floats
+from mdpsolve.core.rows import ROUNDOFF, Floats, Mask
 from mdpsolve.errors import InputError
 from mdpsolve.spec import exact
 from mdpsolve.spec.formula import Origin
@@ -67,6 +67,8 @@ class Step(NamedTuple):
     may_fail: bool
     # Whether it is always a whole number or a code, and so free of rounding.
     exact: bool
+    # Whether it can be infinite by intent, and not just by overflow.
+    may_be_infinite: bool
 
 
 # The share of its size by which the rounding of a formula's few operations can move a value.
@@ -174,8 +176,11 @@ class Graph:
         terms = below[1:] if operation == "if" else below
         whole = kinds.whole or operation in _ALWAYS_WHOLE
         whole |= operation in _KEEP_WHOLE and all(step.exact for step in terms)
+        infinite = operation == "log" or any(step.may_be_infinite for step in terms)
+        if operation == "constant" or isinstance(data, Lookup):
+            infinite = bool(np.isinf(data if operation == "constant" else data.entries).any())
         self.steps.append(
-            Step(operation, key[1], data, origin, kinds, givens, draws, may_fail, whole)
+            Step(operation, key[1], data, origin, kinds, givens, draws, may_fail, whole, infinite)
         )
         return ref
 
@@ -226,7 +231,9 @@ class Graph:
             result = _TESTS[operation](*inputs).astype(float)
         elif operation in _RISKY:
             result = _RISKY[operation](*inputs)
-            if (infinite := np.isinf(result)).any():
+            if operation != "log" and (infinite := np.isinf(result)).any():
+                # An infinity is passed on, but none is made by overflow or division by zero.
+                infinite &= np.isfinite(inputs[0]) | (inputs[-1] == 0)
                 result = np.where(infinite, np.nan, result)
         elif operation == "number":
             result = only_numbers(*inputs)
@@ -239,13 +246,21 @@ class Graph:
                 result = np.where(undefined, np.nan, result)
         return result
 
+    def valid(self, term: Term, values: Floats, barring: float) -> Mask:
+        """Which of a formula's values are finite, or are the infinity that it may take."""
+        valid: Mask = np.isfinite(values)
+        return valid | (values == barring) if self.steps[term.ref].may_be_infinite else valid
+
     def explain(self, term: Term, known: Values, place: str) -> InputError:
         """Why a formula has no finite value, given one value for each given and draw."""
         ref, origin = term
         steps = self.below([ref])
         value = {r: v.item() for r, v in zip(steps, self.compute(steps, known), strict=True)}
         if not np.isnan(value[ref]):
-            return origin.error(f"the value is not finite, {place}", "keep numbers below 1e308")
+            if not self.steps[ref].may_be_infinite:
+                return origin.error(f"the value is not finite, {place}", exact.TOO_LARGE[1])
+            cause = f"the value is {value[ref]}, which is not finite, {place}"
+            return origin.error(cause, f"give a finite number; {exact.RULING_OUT}")
         while True:
             step = self.steps[ref]
             counted = step.inputs

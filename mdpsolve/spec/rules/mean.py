@@ -42,6 +42,8 @@ class Mean:
         match step.operation:
             case _ if not step.draws:
                 return False
+            case "*" if all(draws) and step.may_be_infinite:
+                return False  # a mean would hide the factor's sign, and its zeros
             case "*":
                 return draws[0].isdisjoint(draws[1])
             case "/":
@@ -70,7 +72,9 @@ class Mean:
                 adding = step._replace(operation=step.operation.replace("-", "+"))
                 size[ref] = abs(graph.run(adding, [size[each] for each in step.inputs]))
             value, noise = denoised(mean[self.root], size[self.root], error)
-            value = np.where(np.isinf(size[self.root]), np.inf, value)
+            if (endless := np.isinf(size[self.root])).any():
+                value = np.where(endless & np.isfinite(value), np.nan, value)
+                noise = np.where(endless, 0.0, noise)
         return Means(np.broadcast_to(value, count), error, np.broadcast_to(noise, count))
 
 

@@ -39,6 +39,8 @@ class CompiledRules:
     declared: Mapping[str, Any]
     listed: Collection[str]
     sign: int
+    # The pairs of dead ends, which stay put whatever the rules say.
+    stuck: Integers
 
     def _pairs(self, pairs: Integers) -> Pairs:
         graph = self.dynamics.graph
@@ -49,10 +51,15 @@ class CompiledRules:
 
     def draw(self, pairs: Integers, generator: np.random.Generator) -> tuple[Integers, Floats]:
         successor, reward = np.empty(len(pairs), np.int64), np.empty(len(pairs))
-        for first in range(0, len(pairs), BLOCK):
-            some = slice(first, first + BLOCK)
+        moving = np.arange(len(pairs))
+        if len(self.stuck):
+            stuck = np.isin(pairs, self.stuck)
+            successor[stuck], reward[stuck] = self._pairs(pairs[stuck]).state, -self.sign * np.inf
+            moving = moving[~stuck]
+        for first in range(0, len(moving), BLOCK):
+            some = moving[first : first + BLOCK]
             known = self._pairs(pairs[some]).known
-            successor[some], reward[some] = self.dynamics.sample(known, len(pairs[some]), generator)
+            successor[some], reward[some] = self.dynamics.sample(known, len(some), generator)
         return successor, self.sign * reward + 0.0
 
     def mean(self, formula: str) -> Floats:

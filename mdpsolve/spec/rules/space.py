@@ -36,23 +36,23 @@ def known_values(graph: Graph, names: Combinations, indices: Integers) -> dict[R
 
 
 def finite_values(
-    graph: Graph, term: Term, known: Values, count: int, place: Callable[[int], str]
+    graph: Graph, term: Term, known: Values, count: int, place: Callable[[int], str], barring: float = np.nan
 ) -> Floats:
     """A formula without draws, for each of `count` cases. `place` describes a case."""
     values = np.broadcast_to(graph.compute([term.ref], known)[0], count)
-    if not (finite := np.isfinite(values)).all():
-        at = int(finite.argmin())
+    if not (valid := graph.valid(term, values, barring)).all():
+        at = int(valid.argmin())
         raise graph.explain(term, {ref: each[at] for ref, each in known.items()}, place(at))
     return values
 
 
-def by_state(graph: Graph, term: Term, states: Combinations, which: Integers) -> Floats:
+def by_state(graph: Graph, term: Term, states: Combinations, which: Integers, barring: float = np.nan) -> Floats:
     """A formula of the variables, in these states."""
     result = np.empty(len(which))
     for first in range(0, len(which), BLOCK):
         some = which[first : first + BLOCK]
         known, place = known_values(graph, states, some), partial(_in_state, states, some)
-        result[first : first + BLOCK] = finite_values(graph, term, known, len(some), place)
+        result[first : first + BLOCK] = finite_values(graph, term, known, len(some), place, barring)
     return result
 
 
