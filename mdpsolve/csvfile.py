@@ -8,10 +8,11 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import compress, islice
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, compress, islice
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,16 @@ _DECIMAL_COMMA = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+
 _GROUPED_BY_COMMAS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _SPACED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}(\s\d{3})+([.,]\d+)?")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED_BY_POINTS = re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+")
+_MAY_BE_GROUPED = re.compile(r"\.\d{3}$", re.MULTILINE)
+_DECIMAL_POINT = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)? ?%?")
+_TOTAL = re.compile(r"((grand|sub|column)[ -]?)?(totals?|sum):?", re.IGNORECASE)
+_TOTAL_OR_NAME = ("total", "sum")
+# Words in the name of a column that says how long a step takes, or how much the next one counts.
+TIMING = {
+    **dict.fromkeys(["duration", "sojourn", "dwell", "dt"], "a step's duration"),
+    "discount": "a discount for each step",
+}
 
 
 def guard(text: str) -> str:
@@ -56,6 +67,8 @@ class Table:
     header_line: int
     columns: list[list[str]]
     lines: NDArray[np.int64]
+    # The columns whose numbers settle the file's decimal mark; None for all.
+    numeric: list[int] | None = None
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -89,32 +102,99 @@ class Table:
                 "%s: these columns are ignored: %s", self.file, names
             )
 
+    def with_numbers_in(self, *columns: int | None) -> Table:
+        """This table, once it is known that its other columns hold names or are not read."""
+        return replace(self, numeric=[column for column in columns if column is not None])
+
     def number_texts(self, column: int) -> list[str]:
         """A column, with its numbers respelt to have a decimal point and no grouping."""
-        cells = self.columns[column]
-        joined = "".join(cells)
+        return self._respelt(self.columns[column], self.lines, f"column '{self.header[column]}'")
+
+    def header_texts(self) -> list[str]:
+        """The header, respelt likewise. Above decimal points, 0,1 is a name."""
+        if _marks(chain(*self.columns)) == ".":
+            return [
+                name.replace(",", "") if _GROUPED_BY_COMMAS.fullmatch(name) else name
+                for name in self.header
+            ]
+        return self._respelt(self.header, [self.header_line] * len(self.header), "the header")
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        """Whether any cell may show a decimal comma, as 1.234.567 does too."""
+        texts = map("\n".join, [self.header, *self.columns])
+        return any("," in text or re.search(r"\.\d{3}\.", text) for text in texts)
+
+    @cached_property
+    def _file_marks(self) -> str:
+        """The decimal marks that the file's numbers show."""
+        numeric = (
+            self.columns if self.numeric is None else [self.columns[at] for at in self.numeric]
+        )
+        if marks := _marks(chain(self.header, *numeric)):
+            return marks
+        # A name such as 0,1 proves no decimal comma, but it casts doubt on the point in 1.500.
+        return ",." if _marks(chain(*self.columns)) == "," else ""
+
+    def _respelt(self, cells: list[str], lines: Any, place: str) -> list[str]:
+        joined = "\n".join(cells)
         if not joined.isascii():
             cells = [cell.replace("\N{MINUS SIGN}", "-") for cell in cells]
         if " " in joined or not joined.isascii():
             cells = [re.sub(r"\s", "", c) if _SPACED_NUMBER.fullmatch(c) else c for c in cells]
-        if "," not in joined:
+        if "," not in joined and not (_MAY_BE_GROUPED.search(joined) and self._has_commas):
             return cells
         distinct = dict.fromkeys(cells)
-        clear = [cell for cell in distinct if not _EITHER_WAY.fullmatch(cell)]
-        commas = any(map(_DECIMAL_COMMA.fullmatch, clear))
-        points = any("." in cell and not _DECIMAL_COMMA.fullmatch(cell) for cell in clear)
+        mark = self._file_marks if len(self._file_marks) < 2 else _marks(distinct) or ",."
         respelt = {}
         for cell in distinct:
-            if _EITHER_WAY.fullmatch(cell) and (commas == points if "," in cell else commas):
+            if _EITHER_WAY.fullmatch(cell):
                 whole, decimal = re.sub("[.,]", "", cell), cell.replace(",", ".")
-                cause = f"'{cell}' in column '{self.header[column]}' may be {whole} or {decimal}"
-                fix = "write the column with decimal points and no thousands separators"
-                raise self.error(cells.index(cell), cause, fix)
-            if _GROUPED_BY_COMMAS.fullmatch(cell) and not (commas and _EITHER_WAY.fullmatch(cell)):
+                if mark == ",." or (not mark and "," in cell):
+                    cause = f"'{cell}' in {place} may be {whole} or {decimal}"
+                    fix = f"write {whole}, or {decimal}0; keep to one decimal mark in a file"
+                    raise InputError(cause, fix, self.file, int(lines[cells.index(cell)]))
+                respelt[cell] = decimal if mark in cell else whole
+            elif _GROUPED_BY_COMMAS.fullmatch(cell):
                 respelt[cell] = cell.replace(",", "")
-            elif _DECIMAL_COMMA.fullmatch(cell):
+            elif _DECIMAL_COMMA.fullmatch(cell) or (
+                mark == "," and _GROUPED_BY_POINTS.fullmatch(cell)
+            ):
                 respelt[cell] = cell.replace(".", "").replace(",", ".")
         return [respelt.get(cell, cell) for cell in cells]
+
+    def refuse_columns(self, words: Mapping[str, str], *read: int | None) -> None:
+        """An unread column of numbers must not bear one of these words, which say what it holds."""
+        for at, name in enumerate(self.header):
+            for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name):
+                what = words.get(word.lower()) or words.get(word.lower().removesuffix("s"))
+                if what and at not in read and re.search(r"\d", "".join(self.columns[at])):
+                    cause = f"the column '{name}' would change the model, but {what} cannot be read"
+                    fix = "convert to steps of equal length; if it means something else, rename it"
+                    raise InputError(cause, fix, self.file, self.header_line)
+
+    def refuse_totals(self, column: int, known: Collection[str] = ()) -> None:
+        """A row that sums up the others is no state or key, unless its name is `known` as one."""
+        cells = self.columns[column]
+        for name in filter(_TOTAL.fullmatch, dict.fromkeys(cells)):
+            if name in known or (cells.count(name) > 1 and name.lower() in _TOTAL_OR_NAME):
+                continue
+            # Damage may be minor, major or total.
+            row = cells.index(name)
+            if name.lower() not in _TOTAL_OR_NAME or self._sums_up(row, column):
+                fix = "remove the row; if it is a state or key, give it another name"
+                raise self.error(row, f"the row '{name}' looks like a total of the others", fix)
+
+    def _sums_up(self, row: int, keys: int) -> bool:
+        for column in range(len(self.header)):
+            numbers = np.array([plain_number(cell) for cell in self.number_texts(column)])
+            others = np.delete(numbers, row)
+            if column == keys:
+                if len(others) and not np.isnan(others).any():
+                    return True
+            elif numbers[row] and np.isclose(np.nansum(others), numbers[row], rtol=0.01, atol=0):
+                return True
+        return False
 
     def numbers(self, column: int, empty: float | None = None) -> NDArray[np.float64]:
         """A column of finite numbers. `empty` is what a blank cell means, if that is allowed."""
@@ -166,6 +246,20 @@ def read_table(path: FilePath, expected: Iterable[str] = ()) -> Table:
     return Table(
         file, list(compress(header, used)), header_line, list(compress(columns, used)), lines
     )
+
+
+def _marks(cells: Iterable[str]) -> str:
+    """The decimal marks that these cells show beyond doubt: a comma, a point, both or none."""
+    marks = set()
+    for text in {cell for cell in cells if "," in cell or "." in cell}:
+        cell = re.sub(r"\s", "", text).replace("\N{MINUS SIGN}", "-")
+        if _EITHER_WAY.fullmatch(cell):
+            continue
+        if _DECIMAL_POINT.fullmatch(cell) or _GROUPED_BY_COMMAS.fullmatch(cell):
+            marks.add(".")
+        elif _DECIMAL_COMMA.fullmatch(cell) or _GROUPED_BY_POINTS.fullmatch(cell):
+            marks.add(",")
+    return "".join(sorted(marks))
 
 
 def _fold(name: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -54,17 +55,27 @@ class Unfinished(KeyboardInterrupt):
         self.result = result
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """The fix for an unknown name: the nearest known one, or else the first few."""
+def suggest(name: str, known: Iterable[str], most: int = 12) -> str:
+    """The fix for an unknown name: the known one that it misspells, or else the first few."""
     from difflib import get_close_matches
 
+    typed = str(name)[:200].casefold()
     by_folded = {each.casefold(): each for each in islice(known, _MOST_SUGGESTIONS_SEARCHED)}
-    if nearest := get_close_matches(str(name)[:200].casefold(), by_folded, n=1):
+    alike = [each for each in by_folded if _may_misspell(typed, each)]
+    if nearest := get_close_matches(typed, alike, n=1, cutoff=0.75):
         return f"did you mean '{by_folded[nearest[0]]}'?"
     if not by_folded:
         return ""
-    more = ", ..." if len(by_folded) > 12 else ""
-    return f"use one of: {', '.join(islice(by_folded.values(), 12))}{more}"
+    more = ", ..." if len(by_folded) > most else ""
+    return f"use one of: {', '.join(islice(by_folded.values(), most))}{more}"
+
+
+def _may_misspell(typed: str, known: str) -> bool:
+    """A slip seldom adds a word or changes a number: log10 is not log."""
+    if abs(len(typed) - len(known)) > 2:
+        return False
+    numbers = [re.findall(r"[1-9]\d*", each) for each in (typed, known)]
+    return numbers[0] == numbers[1]
 
 
 @contextmanager

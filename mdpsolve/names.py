@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -15,6 +16,9 @@ from numpy.typing import NDArray
 from mdpsolve.errors import InputError, suggest
 
 _BLOCK = 1 << 16
+_IDLE_ZEROS = re.compile(r"(?<![\d.,])0+(?=\d)|(?<=\d)(?:\.0+|(\.\d*[1-9])0+)(?![\d.])")
+MIN_DIGITS = 4
+MAX_SHORT_DIGITS = 9
 
 
 class Names(Sequence[str]):
@@ -34,7 +38,7 @@ class Names(Sequence[str]):
         return {}
 
     def in_full(self) -> Names:
-        """These names, with real values not rounded to the digits that tell them apart."""
+        """These names, with real values given to twelve digits."""
         return self
 
     def suggestion(self, name: str) -> str:
@@ -135,10 +139,38 @@ def first_few(names: Iterable[str], count: int, most: int = 5) -> str:
     return f"{shown} and {count - most:,} more" if count > most else shown
 
 
+def decimals_of(value: float) -> int:
+    """How many decimals show a real value: all of a short decimal, else four significant digits."""
+    text = f"{value:.{MAX_SHORT_DIGITS - 1}e}"
+    digits, _, exponent = text.partition("e")
+    short = abs(float(text) - value) <= 1e-15 * abs(value)
+    shown = len(digits.partition(".")[2].rstrip("0")) if short else MIN_DIGITS - 1
+    return max(shown - int(exponent), 0)
+
+
+def by_value(*columns: list[str]) -> list[list[str]]:
+    """Columns of names, in which 1.0 is 1 if the two occur together.
+
+    A data frame writes whole numbers as 1.0 in a column that has gaps, and as 1 elsewhere.
+    """
+    names = set().union(*columns)
+    whole = {name: found[1] for name in names if (found := re.fullmatch(r"(-?\d+)\.0+", name))}
+    if len({whole.get(name, name) for name in names}) == len(names):
+        return list(columns)
+    return [list(map(whole.get, cells, cells)) for cells in columns]
+
+
 def look_alikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Pairs of names that differ only in letter case, accents' encoding or a full stop."""
+    """Pairs of names that differ only in letter case, accents' encoding, spacing, a full stop, or
+    zeros that do not change a number."""
     first: dict[str, str] = {}
     for name in names:
-        other = first.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)
+        folded = " ".join(normalize("NFKC", name).casefold().split()).rstrip(".")
+        other = first.setdefault(_IDLE_ZEROS.sub(r"\1", folded) if "0" in folded else folded, name)
         if other != name:
             yield other, name
+
+
+def typed_apart(kind: str, one: str, other: str) -> str:
+    """The cause of refusing two look-alikes."""
+    return f"the {kind}s {one!a} and {other!a} differ only in how they are typed"

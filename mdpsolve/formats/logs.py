@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
 from mdpsolve.core.rows import Floats, Integers, Mask
-from mdpsolve.csvfile import ENDED, read_table
+from mdpsolve.csvfile import ENDED, TIMING, read_table
 from mdpsolve.errors import InputError
 from mdpsolve.files import FilePath
-from mdpsolve.names import numbered
+from mdpsolve.names import by_value, look_alikes, numbered, typed_apart
 
 _EPISODE = ("episode", "episode id")
 
@@ -20,8 +21,9 @@ class StepTable:
 
     def __init__(self, path: FilePath, expected: Iterable[str]) -> None:
         table = read_table(path, [*expected, "action", "reward", "cost", *_EPISODE, *ENDED])
-        self.table, self.is_cost = table, table.find("reward") is None
+        self.is_cost = table.find("reward") is None
         self._action, self._paid = table.require("action"), table.require("reward", "cost")
+        self.table = table.with_numbers_in(self._paid)
         if not self.is_cost and table.find("cost") is not None:
             cause = "the log has both rewards and costs"
             raise InputError(cause, "keep one column", table.file, table.header_line)
@@ -37,6 +39,7 @@ class StepTable:
         self._read = (self._action, self._paid, flags, cut, table.find(*_EPISODE))
 
     def note_unread(self, *further: int) -> None:
+        self.table.refuse_columns(TIMING, *self._read, *further)
         self.table.note_unread(*self._read, *further)
 
     def names(self, column: int, blank_at_ends: bool = False) -> list[str]:
@@ -49,8 +52,18 @@ class StepTable:
                 raise table.error(int(blank.argmax()), cause, "fill it in, or remove the row")
         return cells
 
+    def numbered(self, kind: str, *columns: list[str]) -> tuple[list[str], Integers]:
+        """The distinct names in these columns, and each cell's position among them, end to end."""
+        names, positions = numbered(list(chain(*by_value(*columns))))
+        for one, other in look_alikes(names):
+            row = int(np.argmax(positions == names.index(other))) % len(self.table)
+            raise self.table.error(
+                row, typed_apart(kind, one, other), "spell them alike, or rename one"
+            )
+        return names, positions
+
     def actions(self) -> tuple[list[str], Integers]:
-        return numbered(self.names(self._action))
+        return self.numbered("action", self.names(self._action))
 
     def rewards(self) -> Floats:
         """As logged: costs, if `is_cost`."""

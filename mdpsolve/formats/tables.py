@@ -25,6 +25,7 @@ from mdpsolve.formats.encoding import (
     without_terminals,
 )
 from mdpsolve.model import Model, Objective
+from mdpsolve.names import look_alikes, typed_apart
 
 _BLOCK = 1 << 16
 _PLAIN = re.compile(r"\w[\w.=+-]*(?: \w[\w.=+-]*)*", re.ASCII)
@@ -211,6 +212,10 @@ def read_csv(path: str) -> Model:
 
 def write_csv(model: Model, file: BinaryIO) -> None:
     _check_names(model, "a CSV table", lambda name: name == name.strip() != "")
+    for one, other in look_alikes(model.states):
+        raise InputError(
+            typed_apart("state", one, other), "convert to .yaml, which keeps them apart"
+        )
     # A table's terminal states are those that it leads to and never leaves, and they are worth 0.
     unmentioned = model.rows.terminal()
     unmentioned[model.rows.successor] = False

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from mdpsolve.core.rows import Floats, Integers, Mask
 from mdpsolve.errors import InputError
 from mdpsolve.files import FilePath
 from mdpsolve.formats.logs import StepTable
-from mdpsolve.names import made_distinct, numbered
+from mdpsolve.names import made_distinct
 
 _FROM = ("from", "state", "from state")
 _TO = ("to", "next state", "next", "to state")
@@ -51,7 +50,10 @@ def read_log(path: FilePath) -> Log:
         raise InputError(cause, "give fit --hidden-states N", table.file, table.header_line)
     source, target = table.require(*_FROM), table.require(*_TO)
     steps.note_unread(source, target)
-    states, both = _by_value(steps.names(source) + steps.names(target, blank_at_ends=True))
+    table.refuse_totals(source, table.columns[target])
+    states, both = steps.numbered(
+        "state", steps.names(source), steps.names(target, blank_at_ends=True)
+    )
     actions, chosen = steps.actions()
     state = both[:count]
     successor: Integers = both[count:]
@@ -73,14 +75,6 @@ def read_log(path: FilePath) -> Log:
         begins,
         table.lines[order],
     )
-
-
-def _by_value(cells: list[str]) -> tuple[list[str], Integers]:
-    """A data frame writes whole numbers as 1.0 in a column that has gaps, and as 1 elsewhere."""
-    spellings, spelt = numbered(cells)
-    whole = [re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in spellings]
-    names, same = numbered(whole)
-    return (spellings, spelt) if len(names) == len(spellings) else (names, same[spelt])
 
 
 def _with_stated_ends(

@@ -131,6 +131,8 @@ def _with_the_rest(model: Model, policy: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 def _from_table(model: Model, table: Table) -> Policy:
+    named = table.find("state"), table.find("action")
+    table = table.with_numbers_in(*(at for at in range(len(table.header)) if at not in named))
     states = _names(table, "state", model.states) or table.columns[table.require("state")]
 
     def entries(actions: list[str], chances: Any = None) -> Entries:

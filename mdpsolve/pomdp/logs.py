@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +33,8 @@ def read_hidden_log(path: FilePath) -> HiddenLog:
     column = table.require("observation", "obs")
     steps.note_unread(column)
     seen = steps.names(column, blank_at_ends=True)
-    names, named = numbered(list(compress(seen, ~ended)))
+    spelt, spelling = steps.numbered("observation", seen)
+    names, named = numbered([spelt[at] for at in spelling[~ended].tolist()])
     actions, action = steps.actions()
     if not names:
         raise InputError("every step ends its episode, so nothing is observed", file=table.file)

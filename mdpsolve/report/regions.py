@@ -19,7 +19,10 @@ _MOST_STEP_CELLS = 5_000_000
 
 
 def value_text(value: Any) -> str:
-    return f"{value + 0.0:.6g}" if isinstance(value, float) else plain(str(value))
+    if not isinstance(value, float):
+        return plain(str(value))
+    short = f"{value + 0.0:.12g}"
+    return short if float(short) == value else f"{value + 0.0:.6g}"
 
 
 def decisions_text(model: Model, action: int) -> str:

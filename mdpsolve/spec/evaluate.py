@@ -30,6 +30,10 @@ class Evaluator:
     A declared name whose own definition failed holds that error, which each use raises again.
     """
 
+    instead_of_a_draw = (
+        "give one fixed number; to try several values of a param, use mdpsolve sweep"
+    )
+
     def __init__(
         self, formula: Formula, declared: Mapping[str, Any], listed: Collection[str] = ()
     ) -> None:
@@ -116,8 +120,9 @@ class Evaluator:
 
     def call(self, name: str, tree: ast.Call) -> Any:
         if name not in FUNCTIONS:
-            home = "variables or decisions, as a whole domain" if name in GRIDS else "random"
-            raise self.error(f"{name}(...) cannot be used here", f"name it under {home}")
+            as_domain = "name it under variables or decisions, as a whole domain"
+            fix = as_domain if name in GRIDS else self.instead_of_a_draw
+            raise self.error(f"{name}(...) cannot be used here", fix)
         arguments = [self.value(argument) for argument in tree.args]
         if name == "clip":
             return self.apply("min", self.apply("max", *arguments[:2]), arguments[2])

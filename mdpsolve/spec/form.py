@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mdpsolve.core.rows import NOTHING, ROUNDOFF, Floats, Integers, Mask, Rows, pointers
 from mdpsolve.names import Names
+from mdpsolve.spec.memory import Solving
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.source import ANY, Source
 
@@ -49,6 +50,7 @@ class Form(ABC):
     fatal: Mask | None = None
     # Whether a part takes less time and memory than the whole.
     builds_in_parts = True
+    solving = Solving()
 
     @abstractmethod
     def part(self, first: int, stop: int) -> Part:

@@ -239,7 +239,8 @@ def _check_call(formula: Formula, call: ast.Call) -> None:
     if name is None:
         raise error("only a function's name can stand before (", "write a product as 2 * (x + 1)")
     if name not in _SIGNATURES:
-        fix = f"write {_OTHERWISE[name]}" if name in _OTHERWISE else suggest(name, _SIGNATURES)
+        known = suggest(name, _SIGNATURES, len(_SIGNATURES))
+        fix = f"write {_OTHERWISE[name]}" if name in _OTHERWISE else known
         raise error(f"there is no function '{name}'", fix)
     least, most, keyword = _SIGNATURES[name]
     if [formula.words.get(each.arg or "") for each in call.keywords] not in ([], [keyword]):

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from mdpsolve.core.rows import Floats, Integers, Mask, as_floats, pointers
 from mdpsolve.model import Layout, Outcomes
 from mdpsolve.names import ListedNames, Names, numbered
+from mdpsolve.spec.exact import TOO_LARGE
 from mdpsolve.spec.form import Block, Form, Part, joined
 from mdpsolve.spec.gridmap import START, WALL, Map, Meaning, read_map, read_meanings
 from mdpsolve.spec.grouping import distinct
-from mdpsolve.spec.memory import ensure_fits
+from mdpsolve.spec.memory import fitting
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.ruled_out import fatal_states, stored_outcomes, without_ruled_out
 from mdpsolve.spec.source import Source, endless_gain
-from mdpsolve.spec.exact import TOO_LARGE
 
 _GRID_KEYS = ("map", "map_file", "slip", "step_reward", "cells")
 _ACTIONS = ("up", "right", "down", "left")
@@ -157,7 +157,7 @@ class Grid(Form):
         paid = [number for each in meanings for number in (each.reward, each.on_enter)]
         if np.inf in paid:
             raise source.error(*endless_gain(source.sign), self.line)
-        if any(1e307 < abs(number) < np.inf for number in paid):
+        if any(number > 1e307 or -np.inf < number < -1e307 for number in paid):
             raise source.error("a reward is too large", TOO_LARGE[1], self.line)
         open_cells = np.array([not each.goto for each in meanings]) & ~self._is(WALL)
         is_state = open_cells[grid.cells]
@@ -205,12 +205,12 @@ class Grid(Form):
     def part(self, first: int, stop: int) -> Part:
         pairs = 4 * int(np.count_nonzero(self.moves.acts[first:stop]))
         entries = pairs * int(np.count_nonzero(_merged_chances(self.moves.slip)[0]))
-        ensure_fits(stop - first, pairs, entries, self.source.file, self.line)
         blocks = (
             self.moves.block(begin, min(begin + _BLOCK_STATES, stop))
             for begin in range(first, stop, _BLOCK_STATES)
         )
-        return joined(blocks, stop - first, pairs, entries)
+        with fitting(stop - first, pairs, entries, self.source.file, self.line, self.solving):
+            return joined(blocks, stop - first, pairs, entries)
 
     def whole(self, part: Part, used: Mask | None = None) -> dict[str, Any]:
         by_outcome = self.moves.slip and any(each.on_enter for each in self.moves.meanings)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -52,6 +53,7 @@ def read_map(source: Source, fields: Mapping[str, Node], line: int | None) -> Ma
         widths = list(map(len, split))
         symbols, cells = numbered([cell for row in split for cell in row])
     else:
+        _check_digits(rows, source.mapping(fields.get("cells"), "cells"), file, lines)
         widths = list(map(len, rows))
         characters = np.frombuffer("".join(rows).encode("utf-32-le"), "<u4")
         present = np.bincount(characters) > 0
@@ -65,6 +67,17 @@ def read_map(source: Source, fields: Mapping[str, Node], line: int | None) -> Ma
             for row in uneven
         )
     return Map(symbols, cells.astype(np.int32).reshape(len(rows), usual), file, lines)
+
+
+def _check_digits(rows: list[str], defined: Collection[str], file: str, lines: list[int]) -> None:
+    """Where each character is a cell, 10 may be meant as one number."""
+    for row, line in zip(rows, lines, strict=True):
+        for found in re.finditer("(?<![0-9])[1-9][0-9]+", row):
+            if not all(digit in defined for digit in found[0]):
+                number, shown = found[0][:20], row[max(found.start() - 8, 0) : found.start()]
+                one, several = " ".join([*shown, number]), " ".join(shown + number)
+                cause = f"'{number}' may be one cell, as in '{one}', or several, as in '{several}'"
+                raise InputError(cause, "put spaces between the cells of every row", file, line)
 
 
 def _map_lines(source: Source, fields: Mapping[str, Node]) -> tuple[str, list[tuple[int, str]]]:
@@ -100,7 +113,9 @@ def read_meanings(source: Source, fields: Mapping[str, Node], grid: Map) -> list
             if len(symbol) > MOST_SYMBOL_LENGTH:
                 raise InputError("too long")
             if symbol not in cells or not symbol.isidentifier():
-                meanings[symbol] = Meaning(source.extended_number(Node(symbol, None), "a cell"), True)
+                meanings[symbol] = Meaning(
+                    source.extended_number(Node(symbol, None), "a cell"), True
+                )
         except InputError:
             if symbol not in cells or len(symbol) > MOST_SYMBOL_LENGTH:
                 cause = f"the map's symbol '{symbol[:40]}' has no meaning"
@@ -120,6 +135,11 @@ def _meaning(source: Source, symbol: str, node: Node, usual: Meaning, floor: Mea
     terminal = usual.terminal
     if "terminal" in fields:
         terminal = source.flag(fields["terminal"], "terminal")
+    elif len(symbol) == 1:
+        terminal = False  # a digit that is defined is a symbol like any letter
+    elif terminal and "reward" in fields:
+        cause = f"'{symbol}' is a number, which ends the episode, but has a reward of its own"
+        raise source.error(cause, "add 'terminal: true' or 'terminal: false'", node.key_line)
     if "goto" in fields and (terminal or "reward" in fields or symbol == START):
         cause = f"'{symbol}' has a goto, so it is no state: not terminal, paying or the start"
         raise source.error(cause, "give it only goto and on_enter", node.key_line)

@@ -1,43 +1,94 @@
-"""Refusing a model that cannot fit, before it is built."""
+"""Refusing a model that cannot be built and solved in memory, before it is built."""
 
 from __future__ import annotations
 
-import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
+from typing import NamedTuple
 
+from mdpsolve.core.resources import memory_limit
 from mdpsolve.core.rows import MOST_ENTRIES
 from mdpsolve.errors import InputError
 
-# With what a solve adds to the stored rows.
-_BYTES_A_STATE, _BYTES_A_PAIR, _BYTES_AN_ENTRY = 100, 32, 12
+# Python, NumPy and the compiled kernels.
+_PROGRAM_BYTES = 100e6
+# For a state, a pair and an entry: the stored rows, with what a solve adds.
+_BYTES = 100, 32, 12
+# Total and average reward analyse the graph, and solve copies of its parts.
+_UNDISCOUNTED_BYTES = 350, 64, 36
+_SMALLER = "use fewer or smaller variables, decisions or draws"
+
+_limit = cache(memory_limit)
 
 
-@cache
-def usable_bytes() -> float:
-    """The least of the machine's memory, the container's and this process's limit."""
-    limits = [float("inf")]
-    with suppress(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as file:
-        limits.append(int(file.read()))
-    with suppress(ImportError):
-        import resource
+class Solving(NamedTuple):
+    """What of a question bears on the memory that answering it takes."""
 
-        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    return min(limit for limit in limits if limit > 0)
+    undiscounted: bool = False
+    horizon: int = 0
+
+    def bytes_for(self, states: float, pairs: float, entries: float) -> float:
+        a_state, a_pair, an_entry = _UNDISCOUNTED_BYTES if self.undiscounted else _BYTES
+        return (
+            _PROGRAM_BYTES + (a_state + self.horizon) * states + a_pair * pairs + an_entry * entries
+        )
+
+
+_DISCOUNTED = Solving()
 
 
 def ensure_fits(
-    states: float, pairs: float, entries: float, file: str | None, line: int | None
+    states: float,
+    pairs: float,
+    entries: float,
+    file: str | None,
+    line: int | None,
+    solving: Solving = _DISCOUNTED,
 ) -> None:
-    needed = states * _BYTES_A_STATE + pairs * _BYTES_A_PAIR + entries * _BYTES_AN_ENTRY
-    if needed <= usable_bytes() and max(states, entries) <= MOST_ENTRIES:
-        return
-    size = f"{states:,.0f} states" + (f" and about {entries:,.0f} transitions" if entries else "")
-    if needed > usable_bytes():
-        limit = f"there are {usable_bytes() / 1e9:,.1f} GB"
-    else:
+    needed = solving.bytes_for(states, pairs, entries)
+    if needed > _limit():
+        limit = f"there are {_gigabytes(_limit())}"
+    elif max(states, entries) > MOST_ENTRIES:
         limit = f"one process holds {MOST_ENTRIES:,} transitions"
-    cause = f"the model is too large: {size} need {needed / 1e9:,.1f} GB of memory; {limit}"
-    raise InputError(cause, "use fewer or smaller variables, decisions or draws", file, line)
+    else:
+        return
+    cause = f"the model is too large: {_need(states, entries, needed)}; {limit}"
+    raise InputError(cause, _SMALLER, file, line)
+
+
+@contextmanager
+def fitting(
+    states: float,
+    pairs: float,
+    entries: float,
+    file: str | None,
+    line: int | None,
+    solving: Solving,
+) -> Iterator[None]:
+    """Build rows of about this size, if they should fit. Others may be using the memory, though."""
+    ensure_fits(states, pairs, entries, file, line, solving)
+    with telling_of_shortage(
+        file, _need(states, entries, solving.bytes_for(states, pairs, entries))
+    ):
+        yield
+
+
+@contextmanager
+def telling_of_shortage(file: str | None, need: str = "") -> Iterator[None]:
+    """Give the figures that are known if memory runs out."""
+    try:
+        yield
+    except MemoryError as error:
+        known = filter(None, [need or str(error), f"the limit is {_gigabytes(_limit())}"])
+        cause = f"memory ran out while the model was built: {'; '.join(known)}"
+        raise InputError(cause, "free some memory, or make the model smaller", file) from None
+
+
+def _need(states: float, entries: float, needed: float) -> str:
+    size = f"{states:,.0f} states" + (f" and about {entries:,.0f} transitions" if entries else "")
+    return f"{size} need {_gigabytes(needed)} of memory to solve"
+
+
+def _gigabytes(count: float) -> str:
+    return f"{count / 1e9:,.2f} GB"

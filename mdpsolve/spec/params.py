@@ -14,6 +14,7 @@ from typing import Any
 
 from mdpsolve.csvfile import Table, read_table
 from mdpsolve.errors import InputError, suggest
+from mdpsolve.names import look_alikes, typed_apart
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import BUILT_IN, Evaluator, constant_number
 from mdpsolve.spec.formula import Formula, Origin, dependency_order, is_name, parse
@@ -183,15 +184,17 @@ class _Reader:
         if len(table.header) < 2 or not len(table):
             fix = "give a header row, then rows that each have a key and values"
             raise InputError("the table has no values", fix, table.file, table.header_line)
-        if len(table.header) == 2 and all(
-            isinstance(exact.atom(c), Fraction) for c in table.header
-        ):
+        header = table.header_texts()
+        if len(header) == 2 and all(isinstance(exact.atom(c), Fraction) for c in header):
             fix = "add a first row that names the two columns"
             raise InputError("the table has no header", fix, table.file, table.header_line)
+        table.refuse_totals(0)
         lines = table.lines.tolist()
         rows = _keys(table.number_texts(0), table.file, lines)
         texts = [table.number_texts(column) for column in range(1, len(table.header))]
-        cells: dict[str, Any] = {text: _cell(text) for column in texts for text in dict.fromkeys(column) if text}
+        cells: dict[str, Any] = {
+            text: _cell(text) for column in texts for text in dict.fromkeys(column) if text
+        }
         words = {text: exact.infinity(text) for text in cells if isinstance(cells[text], str)}
         # Among other names, `inf` is a name too.
         cells |= {t: v for t, v in words.items() if v and (v < 0 or all(words.values()))}
@@ -202,11 +205,12 @@ class _Reader:
             columns = []
             result = {row: cells[text] for row, text in zip(rows, texts[0], strict=True) if text}
         else:
-            columns = _keys(table.header[1:], table.file, [table.header_line] * len(texts))
+            columns = _keys(header[1:], table.file, [table.header_line] * len(texts))
             result = {
                 row: {key: cells[text] for key, text in zip(columns, line, strict=True) if text}
                 for row, *line in zip(rows, *texts, strict=True)
             }
+        _check_spelling(table, rows, columns)
         self.source.listed.update(dict.fromkeys(names_in([*rows, *columns, *cells.values()])))
         return result
 
@@ -227,6 +231,18 @@ def _check_numbers(table: Table, name: str, texts: list[str], cells: Mapping[str
             if not is_name(word) or word.lower() in ("nan", "na", "inf", "infinity", "null"):
                 cause = f"column '{name}' holds '{word}', which is not a number"
                 raise table.error(texts.index(word), cause, "write a number, or leave it empty")
+
+
+def _check_spelling(table: Table, rows: list[Any], columns: list[Any]) -> None:
+    """Keys that look alike are meant to differ only if both are rows and columns."""
+    both = set(rows).intersection(columns)
+    for keys in (rows, columns):
+        spelt = {str(exact.plain(key)): key for key in keys}
+        for one, other in look_alikes(spelt):
+            if not both >= {spelt[one], spelt[other]}:
+                line = table.lines[rows.index(spelt[other])] if keys is rows else table.header_line
+                fix = "keep one, or rename one"
+                raise InputError(typed_apart("key", one, other), fix, table.file, int(line))
 
 
 def _keys(texts: list[str], file: str, lines: list[int | None]) -> list[Fraction | str]:

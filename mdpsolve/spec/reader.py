@@ -6,16 +6,20 @@ import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
-from mdpsolve.core.rows import Mask
-from mdpsolve.errors import Fault, suggest
+import numpy as np
+
+from mdpsolve.core.rows import Mask, Rows
+from mdpsolve.errors import Fault, InputError, suggest
 from mdpsolve.files import FilePath, collector_paused
 from mdpsolve.model import MOST_STEPS, Criterion, Model, Objective
-from mdpsolve.names import first_few
+from mdpsolve.names import ListedNames, first_few
 from mdpsolve.spec import exact
-from mdpsolve.spec.expect import read_expect
+from mdpsolve.spec.expect import AsWritten, read_expect
 from mdpsolve.spec.form import Form, Part
+from mdpsolve.spec.memory import Solving, telling_of_shortage
 from mdpsolve.spec.nodes import Node, read_yaml
 from mdpsolve.spec.params import read_params
 from mdpsolve.spec.source import Source
@@ -50,7 +54,7 @@ class Draft:
     form: Form
     shared: dict[str, Any]
     expect: Node | None = None
-    resized: bool = False
+    as_written: AsWritten | None = None
 
     def model(self, part: Part | None = None, used: Mask | None = None) -> Model:
         """The model, with rows that are built now unless they are given, as to `form.whole`."""
@@ -58,7 +62,7 @@ class Draft:
         source, fields = self.form.source, self.form.whole(part, used) | self.shared
         if self.expect:
             names = fields["states"], fields["actions"]
-            fields["expect"] = read_expect(source, self.expect, *names, self.resized)
+            fields["expect"] = read_expect(source, self.expect, *names, self.as_written)
             source.check()
         return Model(**fields)
 
@@ -73,11 +77,27 @@ def read_spec(
 ) -> Model:
     """The model in a YAML or JSON spec. A param set to text is read as YAML."""
     posed = discount is not None or horizon is not None or criterion is not None
-    with collector_paused():
-        model = open_spec(path, params or {}, posed).model().posed(discount, horizon, criterion)
+    with collector_paused(), telling_of_shortage(os.fspath(path)):
+        draft = open_spec(path, params or {}, posed)
+        draft.form.solving = _solving(draft.shared, discount, horizon, criterion)
+        model = draft.model().posed(discount, horizon, criterion)
     if model.final_value is not None and model.horizon is None and not posed:
         _log.info("%s: the final value counts only where there is a horizon", model.file)
     return model
+
+
+def _solving(own: Mapping[str, Any], *asked: Any) -> Solving:
+    """What the spec's own question comes to once the caller's is put, tried on a tiny model."""
+    names = ListedNames(["state"])
+    tiny = Model(
+        rows=Rows.of([0, 1], [0, 1], [0], [1.0], [0.0]),
+        pair_action=np.zeros(1, np.int32),
+        states=names,
+        actions=names,
+        terminal_value=np.zeros(1),
+        **{key: own[key] for key in ("discount", "horizon", "average", "file") if key in own},
+    ).posed(*asked)
+    return Solving(tiny.criterion in (Criterion.TOTAL, Criterion.AVERAGE), tiny.horizon or 0)
 
 
 def open_spec(path: FilePath, params: Mapping[str, Any], posed: bool) -> Draft:
@@ -94,12 +114,13 @@ def open_spec(path: FilePath, params: Mapping[str, Any], posed: bool) -> Draft:
 
 def read_transitions(path: FilePath) -> Model:
     """The model in a CSV table of transitions. States that are never left are terminal."""
-    from mdpsolve.spec.records import read_csv_records
+    from mdpsolve.spec.records import check_spelling, read_csv_records
     from mdpsolve.spec.table import Table
 
     source = Source(os.fspath(path))
-    with collector_paused(), source.noting():
+    with collector_paused(), telling_of_shortage(source.file), source.noting():
         records = read_csv_records(source, source.file)
+        check_spelling(records)
         acting = set(records.coded["state"][0])
         ends = [name for name in records.coded["to"][0] if name not in acting]
         table = Table(source, {"terminal": Node([Node(end, None) for end in ends], None)}, records)
@@ -107,7 +128,8 @@ def read_transitions(path: FilePath) -> Model:
     if ends:
         shown = first_few(ends, len(ends), 10)
         _log.info("%s: taken as terminal, as they have no actions: %s", source.file, shown)
-    return Draft(table, _identity(source) | {"unstated": frozenset(["discount"])}).model()
+    unstated = frozenset(["discount"] if source.pays_anything else ["discount", "reward"])
+    return Draft(table, _identity(source) | {"unstated": unstated}).model()
 
 
 def _identity(source: Source) -> dict[str, Any]:
@@ -145,14 +167,30 @@ def _draft(source: Source, root: Node, params: Mapping[str, Any], posed: bool) -
     if "final_reward" in fields:
         with source.noting():
             shared["final_value"] = source.sign * form.final_value(fields["final_reward"]) + 0.0
+    if (
+        forms[0] == "transitions"
+        and isinstance(fields[forms[0]].value, str)
+        and not source.pays_anything
+    ):
+        shared["unstated"] = frozenset(["reward"])
+    as_written = cache(partial(_as_written, source.file, typed)) if params else None
     if "expect" in fields:
-        _check_expect(form, fields["expect"], shared, bool(params))
+        _check_expect(form, fields["expect"], shared, as_written)
     shared |= {
         key: source.text(fields[key], key).strip() for key in _NAMING_KEYS[2:] if key in fields
     }
     source.check()
     shared |= _identity(source) | {"params": exact.plain(source.params)}
-    return Draft(form, shared, fields.get("expect"), bool(params))
+    return Draft(form, shared, fields.get("expect"), as_written)
+
+
+def _as_written(file: str, typed: Mapping[str, Node]) -> Form | None:
+    """The spec's form under its own params; None if it works only with others."""
+    root = Node({key: node for key, node in typed.items() if key != "expect"}, None)
+    try:
+        return _draft(Source(file), root, {}, posed=True).form
+    except InputError:
+        return None
 
 
 def _is_blank(key: str, node: Node) -> bool:
@@ -209,9 +247,11 @@ def _question(source: Source, fields: Mapping[str, Node], posed: bool) -> dict[s
     return question
 
 
-def _check_expect(form: Form, node: Node, shared: Mapping[str, Any], resized: bool) -> None:
+def _check_expect(
+    form: Form, node: Node, shared: Mapping[str, Any], as_written: AsWritten | None
+) -> None:
     """Report its faults with the rest, before any rows are built."""
-    expect = read_expect(form.source, node, form.states, form.actions, resized)
+    expect = read_expect(form.source, node, form.states, form.actions, as_written)
     if expect.start_value is not None and shared.get("start", ()) is None:
         line = form.source.mapping(node, "expect")["start_value"].line
         form.source.fault("start_value is expected, but there is no start", "add start", line)

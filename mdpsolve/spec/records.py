@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from mdpsolve.core.rows import Integers
-from mdpsolve.csvfile import ENDED, Table, read_table
+from mdpsolve.csvfile import ENDED, TIMING, Table, read_table
 from mdpsolve.errors import InputError
-from mdpsolve.names import look_alikes, numbered
+from mdpsolve.names import by_value, look_alikes, numbered, typed_apart
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.params import is_csv
 from mdpsolve.spec.source import Source
@@ -29,6 +30,12 @@ _COLUMNS = {
     "prob": ("prob", "probability", "p"),
     "reward": ("reward", "rewards"),
     "cost": ("cost", "costs"),
+}
+# In a model, unlike a log, a time is how long a step takes.
+_UNREADABLE = {
+    **TIMING,
+    **dict.fromkeys(["time", "delay", "second", "minute", "hour", "day"], TIMING["duration"]),
+    **dict.fromkeys(["rate", "intensity", "hazard"], "rates in continuous time"),
 }
 
 
@@ -130,6 +137,9 @@ def read_csv_records(source: Source, path: str) -> Records:
         if column is not None:
             source.pays(word, table.header_line, table.file)
     payoff = cost if reward is None else reward
+    table = table.with_numbers_in(prob, payoff)
+    table.refuse_columns(_UNREADABLE, *named, prob, payoff)
+    table.refuse_totals(named[0], table.columns[named[2]])
     unread = [name for at, name in enumerate(table.header) if at not in (*named, prob, payoff)]
     if payoff is None and (unread := [name for name in unread if name]):
         # It may hold the rewards, and must not be passed over in silence.
@@ -141,8 +151,8 @@ def read_csv_records(source: Source, path: str) -> Records:
             raise table.error(cells.index(""), f"'{table.header[column]}' is empty", fix)
     numbers = [[""] * len(table) if at is None else _numbers(table, at) for at in (prob, payoff)]
     state, action, to = (table.columns[column] for column in named)
+    (state, to), (action,) = by_value(state, to), by_value(action)
     records = Records(table.file, state, action, to, numbers[0], numbers[1], table.lines.tolist())
-    _check_spelling(table, records)
     _check_ends(table, records)
     table.note_unread(*named, prob, payoff, table.find(*ENDED))
     return records
@@ -170,13 +180,23 @@ def _check_ends(table: Table, records: Records) -> None:
                 raise table.error(row, cause, fix)
 
 
-def _check_spelling(table: Table, records: Records) -> None:
-    """A slip in one cell must not make a new state: one that is only left, or only reached."""
+def check_spelling(records: Records, declared: Collection[str] = ()) -> None:
+    """A slip in typing must not make a new state, or split one state's actions between two.
+
+    States that look alike are meant to differ if they are `declared`, or have an action in common.
+    """
     left, reached = (dict.fromkeys(records.coded[column][0]) for column in ("state", "to"))
-    if not (strays := {name for name in left.keys() ^ reached.keys() if len(name) > 2}):
-        return
-    for other, name in look_alikes(left | reached):
-        if (stray := name if name in strays else other) in strays:
-            cause = f"the states {other!a} and {name!a} differ only in how they are typed"
-            row = (records.state if stray in left else records.to).index(stray)
-            raise table.error(row, cause, "spell them alike, or rename one")
+    alike = list(look_alikes(left | reached))
+    actions: dict[str, set[str]] = {name: set() for pair in alike for name in pair}
+    for state, action in zip(records.state, records.action, strict=True) if alike else ():
+        if state in actions:
+            actions[state].add(action)
+    for one, other in alike:
+        # A nested mapping names a state once, so one that is also reached is no slip.
+        nested = records.key_lines and all(
+            name in left and name in reached for name in (one, other)
+        )
+        if not (nested or one in declared or other in declared or actions[one] & actions[other]):
+            row = (records.state if other in left else records.to).index(other)
+            fix = "spell them alike or, if they differ, list both under a spec's states"
+            raise InputError(typed_apart("state", one, other), fix, records.file, records.line[row])

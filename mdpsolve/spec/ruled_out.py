@@ -61,9 +61,13 @@ def stored_outcomes(pair_counts: Integers, outcomes: Outcomes, fatal: Mask | Non
     worst = np.minimum.reduceat(paid, first_entry[:-1].astype(np.int64))
     if fatal is None and worst.min() > -np.inf:
         return outcomes
-    block = Block(pair_counts, np.zeros(len(worst), int), worst, np.diff(first_entry), successor, chance)
+    block = Block(
+        pair_counts, np.zeros(len(worst), int), worst, np.diff(first_entry), successor, chance
+    )
     kept = without_ruled_out(block, 0, fatal)
     # The outcomes' rewards take the same route as their probabilities.
     paid = without_ruled_out(block._replace(probability=paid), 0, fatal).probability
     paid[np.repeat(kept.reward == -np.inf, kept.entry_counts)] = -np.inf
-    return Outcomes(pointers(kept.entry_counts), kept.successor.astype(np.uint32), kept.probability, paid)
+    return Outcomes(
+        pointers(kept.entry_counts), kept.successor.astype(np.uint32), kept.probability, paid
+    )

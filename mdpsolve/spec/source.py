@@ -20,6 +20,7 @@ from mdpsolve.spec.nodes import MOST_FAULTS, Node
 # A `rest` this close to 0 is 0.
 REST_TOLERANCE = 1e-12
 ANY = "*"
+FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 _MOST_SUGGESTIONS = 10
 # What other tools call our keys.
@@ -58,6 +59,11 @@ class Source:
     def sign(self) -> int:
         """-1 if the spec speaks of costs, else 1."""
         return -1 if self._payoff_key and "cost" in self._payoff_key[0] else 1
+
+    @property
+    def pays_anything(self) -> bool:
+        """Whether any key or column says reward or cost."""
+        return self._payoff_key is not None
 
     def error(self, cause: str, fix: str, line: int | None) -> InputError:
         return InputError(cause, fix, self.file, line)
@@ -167,9 +173,8 @@ class Source:
         return extended_number(Origin(text, self.file, node.line), self.params, self.listed)
 
     def flag(self, node: Node, what: str) -> bool:
-        words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
         word = self.text(node, what).lower()
-        return words[word] if word in words else bool(self.number(node, what))
+        return FLAGS[word] if word in FLAGS else bool(self.number(node, what))
 
     def chances(self, nodes: Mapping[str, Node], what: str, line: int | None) -> dict[str, float]:
         """A distribution over names, one of which may take the `rest`."""

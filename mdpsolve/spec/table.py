@@ -10,19 +10,26 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.rows import SUM_TOLERANCE, Floats, Integers, Mask, Rows, pointers
+from mdpsolve.core.rows import SUM_TOLERANCE, Floats, Integers, Mask, pointers
 from mdpsolve.errors import Fault, InputError
 from mdpsolve.model import Outcomes
-from mdpsolve.names import ListedNames, Names
+from mdpsolve.names import ListedNames, Names, look_alikes, typed_apart
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import constant_number, extended_number
-from mdpsolve.spec.formula import Origin
-from mdpsolve.spec.ruled_out import fatal_states, stored_outcomes, without_ruled_out
 from mdpsolve.spec.form import Block, Form, Part, joined
+from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.observations import read_observations
-from mdpsolve.spec.records import FAULTY, Records
-from mdpsolve.spec.source import ANY, REST_TOLERANCE, Source, endless_gain, negative_chance, wrong_sum
+from mdpsolve.spec.records import FAULTY, Records, check_spelling
+from mdpsolve.spec.ruled_out import fatal_states, stored_outcomes, without_ruled_out
+from mdpsolve.spec.source import (
+    ANY,
+    REST_TOLERANCE,
+    Source,
+    endless_gain,
+    negative_chance,
+    wrong_sum,
+)
 
 Decimals = NDArray[np.object_]
 
@@ -81,6 +88,8 @@ class Table(Form):
             source.names(fields[key], kind) if key in fields else {}
             for key, kind in [("states", "state"), ("actions", "action"), ("terminal", "state")]
         )
+        with source.noting():
+            check_spelling(records, states | terminal)
         sources, codes = records.coded["state"]
         # Each acting state's first record.
         acting = dict(zip(sources, np.unique(codes, return_index=True)[1].tolist(), strict=True))
@@ -190,7 +199,11 @@ class Table(Form):
         # The slack lets a sum that is off by exactly the tolerance pass.
         for pair in np.flatnonzero(abs(totals - 1) > SUM_TOLERANCE + 1e-15):
             what, line = self._pair(pair)
-            self._fault(*wrong_sum(what, chance[self.firsts[pair] :][: self.widths[pair]]), line)
+            cause, fix = wrong_sum(what, chance[self.firsts[pair] :][: self.widths[pair]])
+            action = self.records.action[self.order[self.firsts[pair]]]
+            for both in [names for names in look_alikes(self.actions) if action in names]:
+                fix = f"{typed_apart('action', *both)}: spell them alike"
+            self._fault(cause, fix, line)
         return chance, totals
 
     def _reward_tree(self, node: Node, levels: list[tuple[Names, str]]) -> Any:

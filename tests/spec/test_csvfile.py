@@ -54,7 +54,7 @@ def test_lines_allow_for_titles_gaps_and_line_breaks_in_cells(read):
     ("text", "line", "words"),
     [
         ("k;x\na;1\nb;1,234\n", 3, "1234 or 1.234"),
-        ("k;x\na;0,5\nb;1.234\n", 3, "1234 or 1.234"),
+        ("k;x\n0,5;0.5\n1;0,5\nb;1.234\n", 4, "1234 or 1.234"),
         ("k,x\na,1\nb,n/a\n", 3, "'n/a'"),
         ("k,x\na,nan\n", 2, "finite"),
         ("k,x\na,1\nb,\n", 3, "empty"),

@@ -62,7 +62,7 @@ def test_functions_keep_digits_that_floats_would_lose():
         ("sqr(2)", "sqrt"),
         ("clip(1, 2)", "3 arguments"),
         ("1 if 1 else typo", "typo"),
-        ("poisson(2)", "random"),
+        ("poisson(2)", "one fixed number"),
         ("inf", "finite"),
         ("'a' * 9", "a name, not a number"),
     ],

@@ -44,6 +44,8 @@ def by_hand(rows, slip):
 def test_a_grid_compiles_as_it_would_by_hand(rows, slip, gap):
     rows[0] = "S" + rows[0][1:]
     keys = f"slip: {slip}", "step_reward: -1", f"cells: {CELLS}"
+    # Without spaces, 77 is refused as ambiguous.
+    gap = " " if "77" in "".join(rows) else gap
     model = load(spec(map(gap.join, rows), *keys))
     assert_same_choices(choices(model), by_hand(rows, slip))
     assert model.terminal_value.tolist() == [7 * (s == "7") for s in "".join(rows) if s not in "#C"]

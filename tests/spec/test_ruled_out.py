@@ -24,19 +24,30 @@ TABLE = """
     rewards: {b: -.inf}
 """
 TABLE_CHOICES = {("a", "safe"): (1, {"a": 0.5, "end": 0.5}), ("b", "risk"): (-inf, {"b": 1})}
-GRID = HEAD + "grid:\n  map: S . X . -inf\n  slip: 0.2\n  cells: {X: {on_enter: -inf}, S: {reward: -inf}}"
+GRID = (
+    HEAD
+    + "grid:\n  map: S . X . -inf\n  slip: 0.2\n  cells: {X: {on_enter: -inf}, S: {reward: -inf}}"
+)
 WEALTH = HEAD + "variables: {w: 0..2}\ndecisions: {c: 0..2}\nnext: {w: w - c}\n"
 
 
 def test_rows_without_ruled_out_pairs():
     rows = Rows.of(
-        [0, 2, 2, 4, 5], [0, 1, 3, 5, 6, 7], [1, 0, 3, 0, 1, 3, 2], [1, 0.25, 0.75, 0.5, 0.5, 1, 1],
+        [0, 2, 2, 4, 5],
+        [0, 1, 3, 5, 6, 7],
+        [1, 0, 3, 0, 1, 3, 2],
+        [1, 0.25, 0.75, 0.5, 0.5, 1, 1],
         [-inf, 4, -inf, -inf, 5],
     )._replace(reward_error=np.arange(5.0))
     left, kept = rows.without_ruled_out()
     assert kept.tolist() == [False, True, True, False, True]
     assert [each.tolist() for each in left] == [
-        [0, 1, 1, 2, 3], [0, 2, 3, 4], [0, 3, 2, 2], [0.25, 0.75, 1, 1], [4, -inf, 5], [1, 2, 4],
+        [0, 1, 1, 2, 3],
+        [0, 2, 3, 4],
+        [0, 3, 2, 2],
+        [0.25, 0.75, 1, 1],
+        [4, -inf, 5],
+        [1, 2, 4],
     ]
     assert [each.tolist() for each in left.without_ruled_out()[0]] == [a.tolist() for a in left]
 
@@ -44,7 +55,12 @@ def test_rows_without_ruled_out_pairs():
 def test_a_table():
     model = load(TABLE)
     assert choices(model) == TABLE_CHOICES
-    assert [each.tolist() for each in model.outcomes()] == [[0, 2, 3], [0, 2, 1], [0.5, 0.5, 1], [2, 0, -inf]]
+    assert [each.tolist() for each in model.outcomes()] == [
+        [0, 2, 3],
+        [0, 2, 1],
+        [0.5, 0.5, 1],
+        [2, 0, -inf],
+    ]
 
 
 @pytest.mark.parametrize("cost", ["inf", "Inf", "Infinity", "+inf", "-log(0)"])
@@ -83,7 +99,10 @@ def test_a_grid():
         },
     )
     ends, successor, chance, reward = model.outcomes()
-    assert np.add.reduceat(chance * reward, ends[:-1].astype(int)).tolist() == model.rows.reward.tolist()
+    assert (
+        np.add.reduceat(chance * reward, ends[:-1].astype(int)).tolist()
+        == model.rows.reward.tolist()
+    )
     assert successor[reward == -inf].tolist() == [0, 3, 4]
     assert not model.terminal_value.any()
 
@@ -174,7 +193,9 @@ def test_parts_join_to_the_whole(tmp_path, spec):
     count = len(form.states)
     whole, *parts = (form.part(*span).rows for span in [(0, count), (0, 2), (2, 4), (4, count)])
     for field in ("successor", "probability", "reward"):
-        assert np.array_equal(np.concatenate([getattr(p, field) for p in parts]), getattr(whole, field))
+        assert np.array_equal(
+            np.concatenate([getattr(p, field) for p in parts]), getattr(whole, field)
+        )
 
 
 @pytest.mark.parametrize(

@@ -28,10 +28,12 @@ def test_states_are_combinations_that_pass_where():
     assert model.states.columns["b"][1] == "out of use"
 
 
-def test_real_values_print_the_fewest_digits_and_split_linearly():
+def test_real_values_print_four_digits_and_split_linearly():
     model = load(HEAD + "variables:\n w: linspace(0, 1, 4)\nnext:\n w: min(w + 1/12, 1)")
-    assert list(model.states) == ["w=0", "w=0.3", "w=0.7", "w=1"]
-    assert choices(model)["w=0.3", "step"][1] == pytest.approx({"w=0.3": 0.75, "w=0.7": 0.25})
+    assert list(model.states) == ["w=0", "w=0.3333", "w=0.6667", "w=1"]
+    assert choices(model)["w=0.3333", "step"][1] == pytest.approx(
+        {"w=0.3333": 0.75, "w=0.6667": 0.25}
+    )
     model = load(
         HEAD + "variables:\n w: points([0.3, 0.2, 0.1])\nnext:\n w: min(w + 0.1, 0.4) - 0.1"
     )

@@ -39,6 +39,8 @@ def varies(value: Any) -> bool:
 class Compiler(Evaluator):
     """Gives a constant or a Ref. Only a `random` formula may hold draws."""
 
+    instead_of_a_draw = "for a value that is drawn afresh on every step, name it under random"
+
     def __init__(
         self,
         formula: Formula,

@@ -127,7 +127,7 @@ class DomainReader:
                 raise origin.error("the number of points must be a constant whole number", fix)
             ensure_fits(float(count), 0, 0, origin.file, origin.line)
             if isinstance(low, Fraction) and isinstance(high, Fraction):
-                return _distinct_points(origin, evenly_spaced(low, high, int(count)))
+                return _distinct_points(origin, evenly_spaced(low, high, int(count)), [low, high])
             ends = [compiler.lifted(end, True) for end in (low, high)]
             if not varies(low) and not varies(high):
                 raise origin.error("a grid's ends must be finite numbers", _DOMAINS)
@@ -144,7 +144,7 @@ class DomainReader:
             return Options([Term(compiler.lifted(item, True), origin) for item in items])
         if not items or not all(isinstance(item, Fraction) for item in items):
             raise origin.error("a grid's points must be finite numbers", _DOMAINS)
-        return _distinct_points(origin, np.array(items, float))
+        return _distinct_points(origin, np.array(items, float), items)
 
     def _listed(
         self, origin: Origin, items: list[Any], labels: list[str | None] | None = None
@@ -165,12 +165,13 @@ class DomainReader:
         return Listed(labelled)
 
 
-def _distinct_points(origin: Origin, points: Any) -> Points:
+def _distinct_points(origin: Origin, points: Any, stated: list[Fraction]) -> Points:
     with np.errstate(all="ignore"):
         gaps = np.diff(np.sort(points))
     if not np.all((gaps > 0) & (gaps < 1e300)) or abs(points).max() > 1e300:
         raise origin.error("the grid's points are not all different, or too large", _DOMAINS)
-    return Points(points)
+    decimals = (each for each in stated if each == Fraction(repr(float(each))))
+    return Points(points, frozenset(map(float, decimals)))
 
 
 def listed_values(text: str, most: float = math.inf) -> list[int | float] | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
+from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.core.rows import Floats, Integers
-from mdpsolve.names import Names
+from mdpsolve.names import Names, decimals_of
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import TRUTHS
 from mdpsolve.spec.grouping import distinct
@@ -124,43 +125,68 @@ class Listed(Domain):
 
 
 class Points(Domain):
-    """A real-valued grid. A value between two points is split between them."""
+    """A real-valued grid. A value between two points is split between them.
 
-    def __init__(self, points: Floats, in_full: bool = False) -> None:
-        self._in_full = in_full
+    `typed` holds the points that the spec gives as decimals, which are never shown rounded.
+    """
+
+    def __init__(
+        self, points: Floats, typed: Set[float] = frozenset(), in_full: bool = False
+    ) -> None:
+        self.typed, self._in_full = typed, in_full
         self.points, self.size, self.keys = points, len(points), Keys(points)
         self.whole = not (points % 1).any()
 
     def values(self, positions: Integers) -> Floats:
         return self.points.take(positions)
 
-    @cached_property
-    def _decimals(self) -> int:
+    def _fewest_decimals(self, label: Callable[[float, int], str]) -> int:
         """The fewest that tell the points apart."""
         points = self.keys.sorted
-        if self._in_full:
-            return max(12 - math.ceil(math.log10(np.abs(points).max() or 1.0)), 0)
         # Only points closer than a step of the last decimal can print alike.
         gaps = np.diff(points)
         for decimals in range(340):
             close = np.flatnonzero(gaps <= 2 * 10.0**-decimals)
-            if all(
-                _label(points[at], decimals) != _label(points[at + 1], decimals) for at in close
-            ):
+            if all(label(points[at], decimals) != label(points[at + 1], decimals) for at in close):
                 break
         return decimals
 
+    @cached_property
+    def _coarsest(self) -> int:
+        return self._fewest_decimals(_rounded)
+
+    @cached_property
+    def _decimals(self) -> int:
+        if self._in_full:
+            return max(12 - math.ceil(math.log10(np.abs(self.points).max() or 1.0)), 0)
+        return self._fewest_decimals(self._label)
+
+    @cached_property
+    def _zero(self) -> float:
+        """The point that is 0 up to rounding, if there is one."""
+        at = int(self.keys.find(np.array(0.0)))
+        return 0.0 if at < 0 else float(self.points[at])
+
+    def _label(self, point: float, decimals: int) -> str:
+        if point in self.typed:
+            return np.format_float_positional(point + 0.0, trim="-")
+        return "0" if point == self._zero else _rounded(point, max(decimals, decimals_of(point)))
+
     def labels(self, positions: Integers) -> list[str]:
-        return [_label(point, self._decimals) for point in self.values(positions).tolist()]
+        return [self._label(point, self._decimals) for point in self.values(positions).tolist()]
 
     def find(self, label: str) -> int | None:
-        if isinstance(value := exact.atom(label), Fraction):
-            # Rounding may have taken a label past the midpoint to its neighbour.
-            nearest = self.keys.nearest(np.array(float(value))) + np.arange(-1, 2)
-            near = self.keys.order.take(nearest, mode="clip")
-            if label in (labels := self.labels(near)):
-                return int(near[labels.index(label)])
-        return super().find(label)
+        """A point may be rounded to any number of decimals that tells the grid's points apart."""
+        if (found := super().find(label)) is not None or isinstance(exact.atom(label), str):
+            return found
+        # Rounding may have taken a label past the midpoint to its neighbour.
+        nearest = self.keys.nearest(np.array(float(label))) + np.arange(-1, 2)
+        near = np.unique(self.keys.order.take(nearest, mode="clip"))
+        if label in (labels := self.labels(near)):
+            return int(near[labels.index(label)])
+        decimals = max(self._coarsest, min(-int(Decimal(label).as_tuple().exponent), 340))
+        fitting = [at for at in near if float(_rounded(self.points[at], decimals)) == float(label)]
+        return int(fitting[0]) if len(fitting) == 1 else None
 
     def place(self, values: Floats) -> Placed:
         found = self.keys.find(values)
@@ -183,7 +209,7 @@ class Points(Domain):
         )
 
 
-def _label(point: float, decimals: int) -> str:
+def _rounded(point: float, decimals: int) -> str:
     text = f"{point:z.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
 
@@ -261,7 +287,9 @@ class Combinations(Names):
 
     def in_full(self) -> Names:
         grids = {
-            n: Points(d.points, True) for n, d in self.domains.items() if isinstance(d, Points)
+            n: Points(d.points, d.typed, True)
+            for n, d in self.domains.items()
+            if isinstance(d, Points)
         }
         return Combinations(self.domains | grids, self.codes)
 

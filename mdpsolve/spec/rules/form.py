@@ -13,8 +13,9 @@ from mdpsolve.core.threads import Span, spread, thread_count
 from mdpsolve.errors import InputError
 from mdpsolve.spec.form import Block, Form, Part, joined
 from mdpsolve.spec.formula import Origin
-from mdpsolve.spec.memory import ensure_fits
+from mdpsolve.spec.memory import ensure_fits, fitting
 from mdpsolve.spec.nodes import Node
+from mdpsolve.spec.ruled_out import fatal_states, without_ruled_out
 from mdpsolve.spec.rules.declared import Bounds, DomainReader
 from mdpsolve.spec.rules.domains import Combinations, Domain
 from mdpsolve.spec.rules.dynamics import Dynamics, Factor
@@ -24,7 +25,6 @@ from mdpsolve.spec.rules.queries import CompiledRules
 from mdpsolve.spec.rules.scope import Scope
 from mdpsolve.spec.rules.space import BLOCK, Choices, Pairs, by_state, list_states
 from mdpsolve.spec.rules.summation import MOST_OUTCOMES
-from mdpsolve.spec.ruled_out import fatal_states, without_ruled_out
 from mdpsolve.spec.source import Source
 
 MOST_CANDIDATES = 2e10
@@ -165,7 +165,7 @@ class RuleForm(Form):
         kept = share * found / count
         size = _Size(len(candidates.state) / count, kept, kept * width)
         tested, pair_total, entry_total = (each * len(acting) for each in size)
-        ensure_fits(len(acting), pair_total, entry_total, self.source.file, self.line)
+        ensure_fits(len(acting), pair_total, entry_total, self.source.file, self.line, self.solving)
         if tested > MOST_CANDIDATES:
             cause = f"there are about {tested:.3g} actions for 'allowed' to test"
             raise self.source.error(cause, "bound the decisions' ranges", self.choice_line)
@@ -205,8 +205,10 @@ class RuleForm(Form):
         )
         errors = [4 * ROUNDOFF]
         spans = [(begin, min(begin + states, stop)) for begin in range(first, stop, states)]
-        pairs, entries = (int(1.2 * each * len(acting)) for each in size[1:])
-        part = joined(self._blocks(spans, errors), stop - first, pairs, entries)
+        pairs, entries = (each * len(acting) for each in size[1:])
+        with fitting(stop - first, pairs, entries, self.source.file, self.line, self.solving):
+            blocks = self._blocks(spans, errors)
+            part = joined(blocks, stop - first, int(1.2 * pairs), int(1.2 * entries))
         return part._replace(rounding=max(errors))
 
     def _blocks(self, spans: list[Span], errors: list[float]) -> Iterator[Block]:
@@ -226,7 +228,8 @@ class RuleForm(Form):
                 if isinstance(block, InputError):
                     raise block
                 pairs, entries = pairs + len(block.reward), entries + len(block.successor)
-                ensure_fits(spans[-1][1] - spans[0][0], pairs, entries, self.source.file, self.line)
+                states = spans[-1][1] - spans[0][0]
+                ensure_fits(states, pairs, entries, self.source.file, self.line, self.solving)
                 yield block
 
     def _block(self, first: int, stop: int, mean: Mean, errors: list[float]) -> Block:

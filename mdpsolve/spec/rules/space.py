@@ -36,7 +36,12 @@ def known_values(graph: Graph, names: Combinations, indices: Integers) -> dict[R
 
 
 def finite_values(
-    graph: Graph, term: Term, known: Values, count: int, place: Callable[[int], str], barring: float = np.nan
+    graph: Graph,
+    term: Term,
+    known: Values,
+    count: int,
+    place: Callable[[int], str],
+    barring: float = np.nan,
 ) -> Floats:
     """A formula without draws, for each of `count` cases. `place` describes a case."""
     values = np.broadcast_to(graph.compute([term.ref], known)[0], count)
@@ -46,7 +51,9 @@ def finite_values(
     return values
 
 
-def by_state(graph: Graph, term: Term, states: Combinations, which: Integers, barring: float = np.nan) -> Floats:
+def by_state(
+    graph: Graph, term: Term, states: Combinations, which: Integers, barring: float = np.nan
+) -> Floats:
     """A formula of the variables, in these states."""
     result = np.empty(len(which))
     for first in range(0, len(which), BLOCK):

@@ -176,7 +176,9 @@ def merged(arrays: Sequence[Floats], key_count: int, chance: Floats) -> tuple[li
     if key_count > 1:
         key = distinct([each.ravel() for each in keys], key.size)[1].reshape(key.shape) * 1.0
     # Sort each column, with undefined values first and padding last. Sorted runs are quick.
-    key = np.ascontiguousarray(np.where(chance > 0, np.fmax(key.clip(-_TOP, _TOP), -np.inf), np.inf).T)
+    key = np.ascontiguousarray(
+        np.where(chance > 0, np.fmax(key.clip(-_TOP, _TOP), -np.inf), np.inf).T
+    )
     order = np.argsort(key, axis=1, kind="stable")
     key = key.take(order + height * np.arange(width)[:, None])
     new = np.ones(key.shape, bool)
