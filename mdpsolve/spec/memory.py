@@ -54,7 +54,7 @@ def ensure_fits(
     else:
         return
     cause = f"the model is too large: {_need(states, entries, needed)}; {limit}"
-    raise InputError(cause, _SMALLER, file, line)
+    raise InputError(cause, _SMALLER + ", or a shorter horizon" * bool(solving.horizon), file, line)
 
 
 @contextmanager
