@@ -109,6 +109,8 @@ class Model:
     # For reports: what the values are the chance of, or where totals stop, as the user put it.
     chance_of: str = ""
     until: str = ""
+    # Whether `until` built rows that would be wrong on changing to total reward, or from it.
+    tied_to_criterion: bool = False
     # How far a stored probability or reward may be from the stated one, relative to its size.
     rounding: float = 4 * ROUNDOFF
     # What its file leaves open, and a solve needs: a "discount", an "objective", or a "reward"
@@ -189,6 +191,13 @@ class Model:
         weights = ~self.rows.terminal() | (self.rows.pair_count == 0)
         return as_floats(weights / weights.sum())
 
+    def dead_ends(self) -> Mask:
+        """The states in which every action is ruled out."""
+        dead = np.zeros(self.rows.state_count, np.bool_)
+        pairs = np.flatnonzero(self.rows.reward == -np.inf)
+        dead[np.searchsorted(self.rows.first_pair, pairs, "right") - 1] = True
+        return dead
+
     def values_at_horizon(self) -> Floats:
         """What each state is worth when no step is left."""
         final = 0.0 if self.final_value is None else self.final_value
@@ -219,6 +228,7 @@ class Model:
             return self
         if criterion is not None and criterion not in list(Criterion):
             raise InputError(f"there is no criterion '{criterion}'", suggest(criterion, Criterion))
+        check_question(discount, criterion, reach=bool(self.chance_of), until=bool(self.until))
         if discount is None:
             undiscounted = criterion in (Criterion.TOTAL, Criterion.AVERAGE)
             discount = 1.0 if undiscounted else self.discount
@@ -240,6 +250,10 @@ class Model:
                 "finite": "a horizon",
             }
             raise InputError(f"the {criterion} criterion needs {needs[criterion]}", file=self.file)
+        totals = [each.criterion == Criterion.TOTAL for each in (self, model)]
+        if self.tied_to_criterion and totals[0] != totals[1]:
+            cause = f"--until {self.until} was asked under the {self.criterion} criterion"
+            raise InputError(cause, "load the file again with the new question", self.file)
         return model
 
     @classmethod
@@ -265,10 +279,15 @@ class Model:
         `terminal` lists the states that have no pairs, or maps them to their values. With
         `objective="minimize"` the rewards are costs. A reward of minus infinity (a cost of
         infinity) rules its action out. Arrays that are already in the stored form are shared, not
-        copied: leave them unchanged while the model is in use.
+        copied: leave them unchanged while the model is in use. pandas labels are followed.
         """
-        from mdpsolve.core import arrays, per_state
+        from mdpsolve.core import arrays, labels, per_state
 
+        given = {"state": state, "action": action, "transitions": transitions, "rewards": rewards}
+        named: dict[str, Any] = {"states": states, "actions": actions, "start": start}
+        named |= {"terminal": terminal, "final_reward": final_reward}
+        state, action, transitions, rewards = labels.of_pairs(given, named)
+        states, actions, start, terminal, final_reward = named.values()
         if discount is None and horizon is None and criterion in (None, Criterion.DISCOUNTED):
             raise InputError("no discount is given", "pass discount=, horizon= or criterion=")
         if objective not in list(Objective):
@@ -308,8 +327,9 @@ class Model:
         `rewards` is R[state], R[state, action] or R[action, state, next state]. The options are
         those of `from_pairs`.
         """
-        from mdpsolve.core import per_state, stacking
+        from mdpsolve.core import labels, per_state, stacking
 
+        transitions, rewards = labels.of_arrays(transitions, rewards, options)
         sign = -1.0 if options.get("objective") == Objective.MINIMIZE else 1.0
         terminal = per_state.terminal_numbers(options.pop("terminal", None), options.get("states"))
         stacked = stacking.stacked_pairs(transitions, rewards, sign, terminal)
@@ -322,6 +342,19 @@ class Model:
         from mdpsolve.formats.gym import read_environment
 
         return read_environment(env, **options)
+
+
+def check_question(
+    discount: float | None, criterion: str | None, *, reach: bool, until: bool
+) -> None:
+    """Refuse a discount or criterion under which `reach` or `until` would mean something else."""
+    if reach and discount is not None and discount != 1:
+        raise InputError("--reach asks for a probability, and takes no --discount", "drop it")
+    if reach and criterion in (Criterion.AVERAGE, Criterion.DISCOUNTED):
+        cause = f"--reach asks for a probability, and takes no --criterion {criterion}"
+        raise InputError(cause, "drop it")
+    if until and criterion == Criterion.AVERAGE:
+        raise InputError("--until asks for a total, not an average", "drop one of them")
 
 
 def with_outcomes(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers, Mask
+from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Mask, as_floats
 from mdpsolve.model import Model
 from mdpsolve.policy import Policy
 
@@ -73,6 +73,39 @@ class Solution:
     def error_bound(self) -> float:
         """The largest of the states' bounds."""
         return float(self.error_bounds.max())
+
+    @cached_property
+    def tightest_bounds(self) -> Floats:
+        """`error_bounds`, or what the relative bound proves where that is less."""
+        relative = self.relative_error_bound
+        if relative is None or not relative < 0.5:
+            return self.error_bounds
+        sizes = np.where(np.isfinite(self.proven), np.abs(self.proven), 0.0)
+        return np.minimum(self.error_bounds, relative / (1 - relative) * sizes)
+
+    @property
+    def start_error_bound(self) -> float:
+        """The bound of `start_value` or, under average reward, of `gain`."""
+        start = self.model.start
+        return (
+            self.error_bound
+            if start is None
+            else mean_bound(start, self.proven, self.tightest_bounds)
+        )
+
+    @cached_property
+    def q_error_bounds(self) -> Floats:
+        """The bound of each Q-value, from those of the states that it leads to."""
+        model, rows = self.model, self.model.rows
+        if model.average or not rows.pair_count:
+            return np.full(rows.pair_count, np.inf)
+        first = rows.first_entry[:-1].astype(np.int64)
+        rounding = model.rounding + (int(np.diff(rows.first_entry).max()) + 4) * ROUNDOFF
+        sizes = np.where(np.isfinite(self.values), np.abs(self.values), 0.0)
+        doubt = self.tightest_bounds + rounding * sizes
+        later = np.add.reduceat(rows.probability * doubt[rows.successor], first)
+        own = rounding * np.abs(rows.reward) + rows.reward_errors() + rows.by_pair(doubt)
+        return as_floats(np.where(np.isfinite(rows.reward), own + later, 0.0))
 
     @cached_property
     def policy(self) -> Integers:
@@ -141,6 +174,14 @@ class Solution:
         with np.errstate(invalid="ignore"):
             mean = float(np.sum(start[possible] * numbers[possible]))
         return None if np.isnan(mean) else mean
+
+
+def mean_bound(weights: Floats, numbers: Floats, bounds: Floats) -> float:
+    """The bound of a weighted mean of numbers, each within its own bound."""
+    possible = (weights > 0) & np.isfinite(numbers)
+    weights, sizes = weights[possible], np.abs(numbers[possible])
+    rounding = 0.0 if np.all(weights == 1) else (np.log2(len(weights)) + 32) * ROUNDOFF
+    return float(np.sum(weights * (bounds[possible] + rounding * sizes)) * (1 + rounding))
 
 
 class NotConverged(RuntimeError):

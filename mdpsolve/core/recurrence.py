@@ -2,79 +2,115 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
-from mdpsolve.core.backup import back_up_chain
+from mdpsolve.core.censoring import Moves
 from mdpsolve.core.components import all_moves, strong_components
-from mdpsolve.core.graphs import Graph
-from mdpsolve.core.linear import expected_visits, solve_chain
-from mdpsolve.core.rows import Chain, Floats, Mask, Rows, as_floats, owners, pointers
-
-# A leak so slow that visits are in the long-run proportions, yet their number is finite.
-_FAINT_LEAK = 1e-200
-# Each round of inverse iteration shrinks the error by about this, over the chain's spectral gap.
-_SHIFT = 1e-11
-_MOST_ROUNDS = 12
-_BALANCED = 1e-14
+from mdpsolve.core.rows import (
+    ROUNDOFF,
+    Chain,
+    Floats,
+    Indices,
+    Mask,
+    Rows,
+    as_floats,
+    as_indices,
+    owners,
+)
+from mdpsolve.core.stationary import Effort, Shares, stationary
 
 
 class Recurrence:
     """The closed classes of rows that have at most one pair for each state."""
 
     def __init__(self, rows: Rows) -> None:
-        self._rows, self._moves, graph = rows, all_moves(rows), Graph(rows)
-        self._class_of, _, self._order = strong_components(self._moves)
+        self._rows, self._source = rows, owners(rows.first_entry[rows.first_pair])
+        self._class_of = strong_components(all_moves(rows)).of_state
+        origin = self._class_of[self._source]
         open_classes = np.zeros(rows.state_count, np.bool_)
-        open_classes[self._class_of[graph.owning(graph.crossing(self._class_of))]] = True
+        open_classes[origin[origin != self._class_of[rows.successor]]] = True
         self.recurrent: Mask = ~open_classes[self._class_of]
-        even = self._normalised(self.recurrent.astype(np.float64))
-        self.stationary = self._normalised(self._visits(self.recurrent, even))
 
     def class_means(self, numbers: Floats) -> Floats:
-        """For each recurrent state, the long-run mean of `numbers` in its class."""
-        return self._class_sums(self.stationary * numbers)
+        """For each recurrent state, an estimate of the long-run mean of `numbers` in its class."""
+        return as_floats(np.bincount(self._class_of, self._estimate * numbers)[self._class_of])
 
-    def shares(self, start: Floats) -> Floats:
-        """The long-run share of time in each state."""
-        rows, arrivals = self._rows, start
-        if start[~self.recurrent].any():
-            visits = self._visits(~self.recurrent, np.where(self.recurrent, 0.0, start))
-            flows = np.repeat(visits, self._moves.end - self._moves.begin) * rows.probability
-            arrivals = start + np.bincount(rows.successor, flows, len(start))
-        shares = self.stationary * self._class_sums(arrivals)
-        return as_floats(shares / shares.sum())
+    @cached_property
+    def _estimate(self) -> Floats:
+        return self._within(self.recurrent, 0.0, Effort()).values
 
-    def _visits(self, among: Mask, start: Floats) -> Floats:
-        """The steps in each of these states before leaving them; if closed, in proportion only."""
-        leak = np.full(len(start), _FAINT_LEAK)
-        visits = expected_visits(self._moves, leak, start, self._order[among[self._order]])
-        return self._iterated_visits(among, start) if visits is None else visits
+    def shares(self, start: Floats, rounding: float, effort: Effort) -> tuple[Shares, Mask]:
+        """The long-run share of time in each state, and the states where it is truly above 0.
 
-    def _iterated_visits(self, among: Mask, start: Floats) -> Floats:
-        """Balance the flows of the chain of moves, in which no state stays put."""
+        Each probability, the start's too, may be off by `rounding` of itself.
+        """
+        reached = self._reached(start)
+        kept = reached & self.recurrent
+        effort = effort._replace(goal=effort.goal / 2)
+        within = self._within(kept, rounding, effort)
+        if not np.ptp(self._class_of[kept]):
+            return within, kept
+        ending = self._endings(start, reached, rounding, effort)
+        relative = (1 + within.relative) * (1 + ending.relative) - 1 + 4 * ROUNDOFF
+        absolute = (within.absolute + ending.absolute) * (2 + relative)
+        return Shares(within.values * ending.values, relative, absolute), kept
+
+    def _reached(self, start: Floats) -> Mask:
+        """With a move from every state to every start, they are the starts' component."""
         rows, size = self._rows, len(start)
-        source = owners(rows.first_entry[rows.first_pair])
-        moving = (source != rows.successor) & among[source]
-        source, target, flow = source[moving], rows.successor[moving], rows.probability[moving]
-        pace = np.bincount(source, flow, size)
-        flow = np.where(among[target], flow / pace[source], 0.0)
-        pointer, order = pointers(np.bincount(target, minlength=size)), np.argsort(target)
-        inflow = Chain(pointer[:-1], pointer[1:], source[order], flow[order])
-        leak = as_floats(1 + _SHIFT - np.bincount(target, flow, size))
-        closed = among is self.recurrent
-        moves, arriving = start.copy(), np.empty(size)
-        for _ in range(_MOST_ROUNDS):
-            back_up_chain(0, size, inflow, moves, 1.0, 0.0, False, arriving, np.zeros(0))
-            imbalance = np.where(pace > 0, arriving - moves + (0.0 if closed else start), 0.0)
-            if np.abs(imbalance).sum() <= _BALANCED * moves.sum():
-                break
-            moves = np.maximum(moves + solve_chain(inflow, 1.0, leak, imbalance, 1e-5).solution, 0)
-            moves = self._normalised(moves) if closed else moves
-        return as_floats(moves / np.where(pace > 0, pace, 1.0))
+        if start.all():
+            return np.ones(size, np.bool_)
+        pointer = rows.first_entry[rows.first_pair]
+        successor = np.insert(rows.successor, pointer[1:].astype(np.int64), size)
+        successor = np.append(successor, as_indices(np.flatnonzero(start)))
+        pointer = as_indices(np.append(pointer + np.arange(size + 1), len(successor)))
+        graph = Chain(pointer[:-1], pointer[1:], successor, rows.probability)
+        component = strong_components(graph).of_state
+        return np.asarray(component[:-1] == component[-1])
 
-    def _class_sums(self, numbers: Floats) -> Floats:
-        return as_floats(np.bincount(self._class_of, numbers)[self._class_of])
+    def _within(self, closed: Mask, rounding: float, effort: Effort) -> Shares:
+        """The stationary distribution of each class of these states."""
+        number = as_indices(np.cumsum(closed) - closed)
+        class_of = as_indices(np.unique(self._class_of[closed], return_inverse=True)[1])
+        moves = Moves(*self._moves_from(closed, number), class_of)
+        found, values = stationary(moves, rounding, effort), np.zeros(len(closed))
+        values[closed] = found.values
+        return found._replace(values=values)
 
-    def _normalised(self, weights: Floats) -> Floats:
-        sums = self._class_sums(weights)
-        return as_floats(weights / np.where(sums > 0, sums, 1.0))
+    def _endings(self, start: Floats, reached: Mask, rounding: float, effort: Effort) -> Shares:
+        """For each state, the chance of ending in its class.
+
+        Make each class one state, from which the chain starts again. It then visits them in
+        proportion to these chances.
+        """
+        passing, closed = reached & ~self.recurrent, reached & self.recurrent
+        count, number = int(passing.sum()), as_indices(np.cumsum(passing) - passing)
+        ends = count + np.unique(self._class_of[closed], return_inverse=True)[1]
+        number[closed], again = ends, int(ends.max()) + 1
+        source, target, rate = self._moves_from(passing, number)
+        starts, classes = np.flatnonzero(start), np.arange(count, again)
+        moves = Moves(
+            as_indices(np.concatenate([source, classes, np.full(len(starts), again)])),
+            as_indices(np.concatenate([target, np.full(len(classes), again), number[starts]])),
+            np.concatenate([rate, np.ones(len(classes)), start[starts]]),
+            np.zeros(again + 1, np.uint32),
+        )
+
+        def chances(visits: Shares) -> Shares:
+            total, values = float(visits.values[classes].sum()), np.zeros(len(start))
+            if not total > 0:
+                return Shares(values)
+            values[closed] = visits.values[ends] / total
+            if visits.relative > 0.01:
+                return Shares(values)
+            relative = 2.1 * visits.relative + len(classes) * ROUNDOFF
+            return Shares(values, relative, 2.1 * visits.absolute / total)
+
+        return stationary(moves, rounding, effort, chances)
+
+    def _moves_from(self, states: Mask, number: Indices) -> tuple[Indices, Indices, Floats]:
+        source, target = self._source, self._rows.successor
+        kept = states[source] & (source != target)
+        return number[source[kept]], number[target[kept]], self._rows.probability[kept]

@@ -40,8 +40,13 @@ def asked(
             )
         if not until:
             return model
-        ending = totalling_until if model.criterion == Criterion.TOTAL else stopping_at
-        return replace(ending(model, _states(model, until, "--until")), until=" or ".join(until))
+        target, total = _states(model, until, "--until"), model.criterion == Criterion.TOTAL
+        ended = (totalling_until if total else stopping_at)(model, target)
+        # A total turns the other terminal states into loops, and forgets what they were worth.
+        others = model.rows.terminal() & ~target
+        final = 0.0 if model.final_value is None else model.final_value
+        lossy = bool(np.any(others & ((model.terminal_value != 0) | (final != 0))))
+        return replace(ended, until=" or ".join(until), tied_to_criterion=lossy or not total)
 
 
 def _states(model: Model, texts: Sequence[str], option: str) -> Mask:
@@ -96,8 +101,12 @@ def with_objective(model: Model, objective: Objective) -> Model:
     """The model whose numbers, as its file states them, are maximised or minimised."""
     if objective == model.objective:
         return model
+    # What is ruled out stays so.
+    dead = model.rows.reward == -np.inf
+    turned = rewired(model, np.ones(len(dead), bool), -1.0)
     return replace(
-        rewired(model, np.ones(model.rows.pair_count, bool), -1.0),
+        turned,
+        rows=turned.rows._replace(reward=np.where(dead, -np.inf, turned.rows.reward)),
         objective=objective,
         terminal_value=0.0 - model.terminal_value,
         final_value=None if model.final_value is None else 0.0 - model.final_value,
@@ -107,8 +116,10 @@ def with_objective(model: Model, objective: Objective) -> Model:
 def reaching(model: Model, target: Mask, avoided: Mask | None, objective: Objective) -> Model:
     """The model whose values are the chance of reaching a target before any avoided state."""
     ended = target if avoided is None else target | avoided
+    # A dead end is only a place from which nothing is reached.
+    unpaid = rewired(model, _pairs_outside(model, ended | model.dead_ends()), 0.0)
     return replace(
-        rewired(model, _pairs_outside(model, ended), 0.0),
+        unpaid,
         objective=objective,
         terminal_value=np.where(target, 1.0 if objective == Objective.MAXIMIZE else -1.0, 0.0),
         final_value=None,
@@ -133,7 +144,7 @@ def totalling_until(model: Model, target: Mask) -> Model:
     dead_ends = np.flatnonzero(model.rows.terminal() & ~target)
     loops = Moves(dead_ends, dead_ends, np.zeros(len(dead_ends)))
     model = rewired(model, _pairs_outside(model, target), moves=loops)
-    paid = model.sign * model.rows.reward
+    paid = np.where(np.isinf(model.rows.reward), 0.0, model.sign * model.rows.reward)
     if paid.min(initial=0.0) < 0:
         pair = int(paid.argmin())
         state, action = model.rows.pair_state()[pair], model.pair_action[pair]

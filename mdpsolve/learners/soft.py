@@ -42,14 +42,17 @@ def softened(model: Model, epsilon: float) -> Model:
         places = ranges(first_entry[:-1], own)
         successor[places], probability[places] = rows.successor, (1 - epsilon) * rows.probability
 
+    dead = rows.reward == -np.inf
+    paid = np.where(dead, 0.0, rows.reward)
     reward, size, error = (
         (1 - epsilon) * each + np.bincount(state, share * each)[state]
-        for each in (rows.reward, np.abs(rows.reward), rows.reward_errors())
+        for each in (paid, np.abs(paid), rows.reward_errors())
     )
     # 1 - epsilon magnifies the rounding of epsilon itself.
     terms = int(np.diff(by_state).max()) + 8 + (1 / (1 - epsilon) if epsilon < 1 else 0)
     rounding = model.rounding + terms * ROUNDOFF
     reward, noise = denoised(reward, size, rounding)
+    reward[dead] = -np.inf
     soft = Rows.of(rows.first_pair, first_entry, successor, probability, reward)
     return replace(
         model,

@@ -18,6 +18,13 @@ _GROWTH = 4
 def world_of(model: Model, exploring_starts: bool = False) -> World:
     """Without a start, or with exploring starts, episodes begin in any state equally often."""
     rows, horizon = model.rows, model.horizon
+    if (dead := model.dead_ends()).any():
+        where = model.states.some(dead)
+        raise InputError(
+            f"a learner needs finite rewards, but every action is ruled out in {where}",
+            "give a finite penalty there, or use solve",
+            model.file,
+        )
     first_pair, ends = rows.first_pair.astype(np.int64), rows.terminal()
     if horizon is None and not model.average and not model.must_end:
         # Formats without terminal states end an episode in one that stays put and pays nothing.

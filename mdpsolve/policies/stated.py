@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpsolve.core.labels import Axis, arranged, holds_labels
 from mdpsolve.errors import InputError
 from mdpsolve.files import FilePath
 from mdpsolve.model import Model
@@ -53,7 +54,18 @@ def as_policy(model: Model, policy: PolicyLike | None, rules: Sequence[str] = ()
         return read_policy(model, policy)
     if isinstance(policy, Mapping):
         return mapped_entries(model, policy).policy()
-    return _of_array(model, policy)
+    return _of_array(model, _unlabelled(model, policy) if holds_labels(policy) else policy)
+
+
+def _unlabelled(model: Model, given: Any) -> NDArray[Any]:
+    """A pandas policy in the model's order: by state, by step and state, or by state and action."""
+    states, actions = Axis("state", model.states), Axis("action", model.actions)
+    plain = np.array(np.asarray(given).tolist())
+    staged = plain.shape == (model.horizon, len(model.states)) and plain.dtype.kind in "iu"
+    axes = [states] if plain.ndim == 1 or staged else [states, actions]
+    if staged and hasattr(given, "sort_index"):
+        given = given.sort_index()
+    return np.array(np.asarray(arranged(given, "the policy", *axes)).tolist())
 
 
 def _of_solution(model: Model, solution: Solution) -> Policy:

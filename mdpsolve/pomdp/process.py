@@ -29,6 +29,12 @@ class Process:
     def __init__(self, model: Model) -> None:
         if model.observations is None:
             raise InputError("the model has no observations: its state is known", file=model.file)
+        if (dead := model.dead_ends()).any():
+            raise InputError(
+                f"every action is ruled out in {model.states.some(dead)}, and states are hidden",
+                "give a finite penalty there",
+                model.file,
+            )
         rows, terminal = model.rows, model.rows.terminal()
         self.discount, self.leaks = model.discount, bool(terminal.any())
         self.action_count, self.state_count, self.observation_count = shape = (

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from mdpsolve.model import Criterion, Model, Objective
-from mdpsolve.report.numbers import bound_text, seconds_text
+from mdpsolve.report.numbers import are_uneven, bound_text, seconds_text
 from mdpsolve.report.text import BOLD, DIM, YELLOW, Screen, counted
 from mdpsolve.solution import Progress, Solution, Status
+
+# Beside a bound this large, the digits of better known states need explaining.
+_COARSE_BOUND = 1e-5
 
 
 def title(model: Model) -> str:
@@ -58,6 +61,8 @@ def closing(solution: Solution, screen: Screen) -> Iterator[str]:
         state = "Truncated" if solution.status == Status.TRUNCATED else "Not converged"
         yield from screen.say(f"{state}: the values are estimates.", YELLOW)
     bound = f"error bound {bound_text(solution.error_bound)}"
+    if solution.error_bound > _COARSE_BOUND and are_uneven(bounds := solution.error_bounds):
+        bound += f" (by state, from {bound_text(bounds[bounds > 0].min())})"
     if solution.relative_error_bound is not None:
         bound = f"relative error bound {bound_text(solution.relative_error_bound)}"
     work = counted(solution.iterations, "iteration")

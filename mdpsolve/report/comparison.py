@@ -27,7 +27,7 @@ class ComparisonReport(NamedTuple):
         columns = columns_of([_cells(run) for run in runs])
         yield from screen.table(columns, list(columns)[1:])
         yield ""
-        legend = "distance: from the best answer. off: states where the action is not optimal."
+        legend = "distance: from the best answer. off: states with an action proven not optimal."
         if model.observations is not None:
             legend = "lower and upper: bounds on the optimal value at the start."
         yield from screen.say(legend, DIM)
@@ -37,7 +37,9 @@ class ComparisonReport(NamedTuple):
         if any(run.status == Status.NOT_CONVERGED for run in short):
             limit = f"Each method had {seconds_text(time_limit)}; --time-limit changes that."
             yield from screen.say(limit, DIM)
-        if agree:
+        if agree and not any(run.error_bound < inf for run in runs):
+            yield from screen.say("No method has a bound to compare by.", YELLOW)
+        elif agree:
             yield from screen.say("The methods agree within their bounds.", GREEN)
         else:
             yield from screen.say("The methods disagree by more than their bounds allow.", RED)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.core.rows import Integers, Mask
+from mdpsolve.core.rows import Floats, Integers, Mask
 from mdpsolve.policy import Policy
-from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
+from mdpsolve.report.numbers import ESTIMATE, Precision, bound_text, percent_text
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.text import Screen, listed, plain
+from mdpsolve.solution import Status
 from mdpsolve.studies.evaluate import Evaluation
 
 # Shares cost another linear solve, which a larger model pays for only when asked.
@@ -24,25 +25,21 @@ class EvaluationReport(SolutionReport):
     q_heading = "Q-values (* where the policy takes the action)"
 
     def __init__(
-        self,
-        evaluation: Evaluation,
-        subject: str,
-        states: Integers | None = None,
-        *,
-        shares: bool = False,
-        **options: Any,
+        self, evaluation: Evaluation, subject: str, states: Integers | None = None, **options: Any
     ) -> None:
         super().__init__(evaluation.solution, states, **options)
         self.evaluation, self.subject, self.chance = evaluation, subject, evaluation.policy.chance
         self.random = bool(((self.chance > 0) & (self.chance < 1)).any())
-        self.shares_asked = shares or self.model.average or bool(evaluation.quantities)
+        wanted = evaluation.shares_asked or self.model.average
         cheap = len(self.model.states) <= _MOST_STATES_FOR_SHARES and not self.staged
-        self.shares = evaluation.shares if self.shares_asked or cheap else None
+        self.occupancy = evaluation.occupancy_at_hand() if wanted or cheap else None
+        self.shares = self.occupancy.shares.values if self.occupancy else None
+        self.shows_shares = wanted and self.occupancy is not None
         self.optimum_precision = self.loss_precision = ESTIMATE
         if optimum := evaluation.optimum:
-            self.optimum_precision = Precision.of(optimum, options.get("tol"))
-            if None not in (self.precision.bound, self.optimum_precision.bound):
-                self.loss_precision = Precision(optimum.error_bound + evaluation.error_bound)
+            self.optimum_precision = Precision.of_start(optimum, options.get("tol"))
+            if optimum.status == self.solution.status == Status.CONVERGED:
+                self.loss_precision = Precision(evaluation.loss_error_bounds)
 
     @cached_property
     def marked(self) -> Mask:
@@ -50,15 +47,16 @@ class EvaluationReport(SolutionReport):
 
     def needs_list(self) -> bool:
         uneven = self.random and (self.chance != Policy.uniform(self.model).chance).any()
-        return super().needs_list() or self.shares_asked or bool(uneven)
+        return super().needs_list() or self.shows_shares or bool(uneven)
 
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
         columns = {}
-        losses = self.evaluation.losses
+        losses = None if self.loss_precision.bound is None else self.evaluation.losses
         if losses is not None and (not self.model.average or (losses != losses[0]).any()):
-            columns["loss"] = self.loss_precision.texts(losses[states])
-        if self.shares is not None and self.shares_asked:
-            columns["share of time"] = list(map(percent_text, self.shares[states].round(9)))
+            columns["loss"] = self.loss_precision.at(states).texts(losses[states])
+        if self.occupancy and self.shows_shares:
+            shares, bounds = self.occupancy.shares.values, self.occupancy.error_bounds
+            columns["share of time"] = list(map(_share_text, shares[states], bounds[states]))
         return columns
 
     def action_cells(self, states: Integers) -> dict[str, list[str]]:
@@ -83,25 +81,17 @@ class EvaluationReport(SolutionReport):
 
     def facts(self) -> dict[str, str]:
         facts, evaluation = super().facts(), self.evaluation
-        best, loss, losses = evaluation.optimal_value, evaluation.policy_loss, evaluation.losses
-        if best is not None:
-            facts["Optimum"] = self.optimum_precision.text(best)
-        if loss is not None and losses is not None:
-            text, worst = self.loss_precision.text(loss), int(losses.argmax())
-            most = self.loss_precision.text(losses[worst])
-            facts["Loss"] = f"up to {most}, in {self.model.states[worst]}"
-            if most == "0":
-                facts["Loss"] = "0 in every state, to within the bounds"
-            elif best is not None:
-                part = (
-                    f" ({100 * loss / abs(best):.3g}%)"
-                    if 0 < float(text) < abs(best) < np.inf
-                    else ""
-                )
-                facts["Loss"] = text + part + f"; {facts['Loss']}" * (most != text)
-        for formula, mean in evaluation.means.items():
-            facts[f"Mean of {plain(formula)}"] = ESTIMATE.text(mean)
-        if self.shares is not None and self.shares_asked:
+        if (best := evaluation.optimal_value) is not None:
+            estimate = self.optimum_precision.bound is None
+            facts["Optimum"] = self.optimum_precision.text(best) + " (estimate)" * estimate
+        if evaluation.losses is not None:
+            facts["Loss"] = self._loss_text(evaluation.losses, best)
+        if self.shares is not None and self.shows_shares:
+            for formula, mean in evaluation.means.items():
+                precision = Precision(evaluation.mean_error_bounds[formula], relative=True)
+                facts[f"Mean of {plain(formula)}"] = precision.text(mean)
+            if self.model.start is None and self.model.rows.terminal().any():
+                facts["Start"] = "any state that is not terminal, equally often"
             if self.staged:
                 facts["Time"] = "shares and means are those of the horizon's steps"
             elif self.model.horizon:
@@ -109,6 +99,27 @@ class EvaluationReport(SolutionReport):
             if evaluation.quantities and (ended := self.shares[self.pairs < 0].sum()) > 0:
                 facts["Ended"] = f"{percent_text(ended)} of the time, where a quantity counts as 0"
         return facts
+
+    def _loss_text(self, losses: Floats, best: float | None) -> str:
+        evaluation, bounds = self.evaluation, self.evaluation.loss_error_bounds
+        proven, worst = self.loss_precision.bound is not None, evaluation.worst_state
+        if proven and np.all(losses <= bounds):
+            return "0 in every state, to within the bounds"
+        most = self.loss_precision.at([worst]).text(losses[worst])
+        if not proven or most == "0":
+            ceiling = float(np.max(losses + bounds))
+            return (
+                f"at most {bound_text(ceiling)} in any state" if ceiling < np.inf else "not known"
+            )
+        where, loss = f"up to {most}, in {self.model.states[worst]}", evaluation.policy_loss
+        if best is None or loss is None:
+            return where
+        text = Precision(evaluation.policy_loss_error_bound).text(loss)
+        if not 0 < float(text) < abs(best) < np.inf:
+            return text + f"; {where}" * (most != text)
+        doubt = evaluation.policy_loss_error_bound * (1 + loss / abs(best)) / abs(best)
+        part = Precision(100 * doubt, relative=True, digits=3).text(100 * loss / abs(best))
+        return f"{text} ({part}%)" + f"; {where}" * (most != text)
 
     def policy_fields(self) -> dict[str, Any]:
         evaluation, listing = self.evaluation, self.listing
@@ -124,14 +135,25 @@ class EvaluationReport(SolutionReport):
             fields[key] = evaluation.optimal_value
             fields["loss_error_bound"] = evaluation.optimum.error_bound + evaluation.error_bound
             fields["losses"] = listing.numbers(evaluation.losses)
-        if self.shares is not None:
-            fields["shares"] = listing.numbers(self.shares)
-        return {**fields, "means": evaluation.means} if evaluation.quantities else fields
+        if self.occupancy:
+            fields["shares"] = listing.numbers(self.occupancy.shares.values)
+            fields["shares_error_bound"] = self.occupancy.shares.error_bound
+            if evaluation.quantities:
+                fields["means"] = evaluation.means
+                fields["mean_error_bounds"] = evaluation.mean_error_bounds
+        return fields
 
     def policy_columns(self, states: Integers) -> dict[str, Any]:
         if self.random:
             columns = self.listing.action_matrix("p:", states, self.chance)
         else:
             columns = self.listing.action_columns(self.solution.pairs[states])
-        numbers = {"loss": self.evaluation.losses, "share": self.shares}
+        # A sheet has no place for the bound that an unproven loss would need.
+        losses = None if self.loss_precision.bound is None else self.evaluation.losses
+        numbers = {"loss": losses, "share": self.shares}
         return columns | {name: each[states] for name, each in numbers.items() if each is not None}
+
+
+def _share_text(share: float, bound: float) -> str:
+    known = Precision(max(bound, 4e-10), relative=True, digits=12).text(share)
+    return percent_text(float(known))

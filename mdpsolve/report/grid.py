@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpsolve.core.rows import Floats, Integers, Mask
 from mdpsolve.model import Layout, Model
-from mdpsolve.report.numbers import Precision
+from mdpsolve.report.numbers import Precision, outsized
 from mdpsolve.report.text import BOLD, DIM, MOST_ROWS, Screen, fitted, plain, width_of
 
 # From the worst value to the best, in the terminal's 256 colours.
@@ -43,11 +43,12 @@ class GridDrawing(NamedTuple):
 
         return self._fitting(cells, precision)
 
-    def with_q(self, q: Floats, precision: Precision) -> list[str]:
+    def with_q(self, q: Floats, precision: Precision, of_values: Precision) -> list[str]:
         """Boxes with each action's Q-value on its side; none if they do not fit."""
 
         def cells(precision: Precision) -> list[tuple[str, str, str]]:
-            texts, ends = precision.texts(q), precision.texts(self.values)
+            texts = precision.texts(q)
+            ends = of_values._replace(digits=precision.digits).texts(self.values)
             side = max(map(len, texts), default=0)
             middle = max(width_of(self._arrows(state)) for state in range(len(ends)))
             boxes = []
@@ -146,6 +147,7 @@ class GridDrawing(NamedTuple):
             return [""] * len(self.values)
         worth = self.model.sign * self.values
         ordinary = worth[np.isfinite(worth) & (self.pairs >= 0)]
+        ordinary = ordinary[~outsized(ordinary)]
         ends = [ordinary.min(), ordinary.max()] if len(ordinary) else [0.0, 0.0]
         # The two outer shades are for what lies beyond every ordinary cell.
         edges = np.linspace(ends[0], np.nextafter(ends[1], np.inf), len(_SHADES) - 1)

@@ -64,7 +64,8 @@ class LearningReport(SolutionReport):
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
         exact = self.learning.exact
         precision = ESTIMATE if self.model.average else Precision.of(exact)
-        return {"exact": precision.texts(exact.values[states])}
+        name = "planned (estimate)" if precision.bound is None else "exact"
+        return {name: precision.at(states).texts(exact.values[states])}
 
     def action_cells(self, states: Integers) -> dict[str, list[str]]:
         cells = super().action_cells(states)
@@ -93,7 +94,9 @@ class LearningReport(SolutionReport):
         facts, exact = super().facts(), self.learning.exact
         name = captions.headline_name(self.model).capitalize()
         if name in facts and (truth := headline(exact)) is not None:
-            facts[name] += f" (estimate; exact: {Precision.of(exact).text(truth)})"
+            precision = Precision.of_start(exact)
+            word = "planned, also an estimate" if precision.bound is None else "exact"
+            facts[name] += f" (estimate; {word}: {precision.text(truth)})"
         episodic = self.learning.course.world.ends.any()
         for key, name in SCORES.items():
             mean, margin = mean_and_margin(self.learning.scores(key))

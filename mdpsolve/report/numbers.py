@@ -8,49 +8,59 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats
+from mdpsolve.core.rows import Floats, Integers, Mask
 from mdpsolve.solution import Solution, Status
 
 DIGITS = 6
 _FLOAT_DIGITS = 15
 _PLAIN_POWERS = range(-4, 12)
 _FINEST_DECIMAL = 400
+_WIDE_GAP = 1000.0
 
 
 class Precision(NamedTuple):
-    """How well some numbers are known: to within `bound`, or, where that is None, as estimates."""
+    """How well some numbers are known: to within `bound`, or, where that is None, as estimates.
 
-    bound: float | None = None
+    The bound is one for all, or one for each. `relative` numbers are not rounded at one place.
+    """
+
+    bound: Floats | float | None = None
     relative: bool = False
     digits: int = DIGITS
 
     @classmethod
     def of(cls, solution: Solution, tol: float | None = None) -> Precision:
-        """That of a solution's values, or gains. A fine `tol` brings out further digits."""
+        """That of each state's value, or gain. A fine `tol` brings out further digits."""
         if solution.status != Status.CONVERGED:
             return cls()
-        relative = solution.relative_error_bound
-        digits = DIGITS
+        relative, digits = solution.relative_error_bound is not None, DIGITS
         if tol and isfinite(tol):
-            proven = solution.values if solution.gains is None else solution.gains
-            lead = -1 if relative is not None else _lead(proven)
+            lead = -1 if relative else _lead(solution.proven[~outsized(solution.proven)])
             digits = min(max(digits, lead + 1 - floor(log10(tol))), _FLOAT_DIGITS)
-        if relative is not None:
-            return cls(relative, True, digits)
-        return cls(solution.error_bound, False, digits)
+        return cls(solution.tightest_bounds, relative, digits)
+
+    @classmethod
+    def of_start(cls, solution: Solution, tol: float | None = None) -> Precision:
+        """That of the start value, or gain."""
+        return cls.of(solution, tol).within(solution.start_error_bound)
+
+    def within(self, bound: Floats | float) -> Precision:
+        """That of other numbers from the same answer. Estimates stay estimates."""
+        return self if self.bound is None else self._replace(bound=bound)
+
+    def at(self, positions: Integers | Sequence[int]) -> Precision:
+        """That of some of the numbers."""
+        bound = self.bound
+        return self.within(bound[positions]) if isinstance(bound, np.ndarray) else self
 
     def texts(self, numbers: Floats | Sequence[float]) -> list[str]:
-        """A column of numbers: rounded at one place, unless that would hide the small ones."""
+        """A column of numbers: rounded at one place, unless that would wrong some of them."""
         values = np.asarray(numbers, float) + 0.0
-        if self.bound is None or self.relative:
-            digits = max(min(self.digits, _decimals(self.bound or 0.0)), 1)
-            return [f"{value:.{digits}g}" for value in values.tolist()]
-        lead, sure = _lead(values), _decimals(self.bound)
-        decimals = min(sure, max(self.digits - 1 - lead, 0))
-        sizes = np.abs(values)
-        hidden = (sizes > 1e-12 * 10.0**lead) & (sizes > 10.0**-sure) & (sizes < 10.0**-decimals)
-        if lead not in _PLAIN_POWERS or sure < 0 or (self.digits >= DIGITS and hidden.any()):
-            return [self._alone(value, sure) for value in values.tolist()]
+        if self.bound is None:
+            return [f"{value:.{self.digits}g}" for value in values.tolist()]
+        sure = np.broadcast_to(_decimals(self.bound), values.shape)
+        if (decimals := self._common_decimals(values, sure)) is None:
+            return list(map(self._alone, values.tolist(), sure.tolist()))
         rounded = values.round(decimals)
         while decimals and np.array_equal(rounded, rounded.round(decimals - 1), equal_nan=True):
             decimals -= 1
@@ -58,6 +68,20 @@ class Precision(NamedTuple):
 
     def text(self, number: float) -> str:
         return self.texts([number])[0]
+
+    def _common_decimals(self, values: Floats, sure: Integers) -> int | None:
+        values, sure = values[np.isfinite(values)], sure[np.isfinite(values)]
+        lead, sizes = _lead(values), np.abs(values)
+        if self.relative or lead not in _PLAIN_POWERS or not len(values):
+            return None
+        known = sizes > 10.0 ** -np.minimum(sure, 300)
+        places = np.minimum(sure, max(self.digits - 1 - lead, 0))
+        decimals = int(places.min())
+        # A rough number, or a huge one, must not cost the others their digits.
+        if decimals < 0 or np.any(places[known] > decimals + 1) or outsized(sizes[known]).any():
+            return None
+        hides = self.digits >= DIGITS and np.any(sizes[known] < 10.0**-decimals)
+        return None if hides else decimals
 
     def _alone(self, value: float, sure: int) -> str:
         value = round(value, sure) + 0.0
@@ -90,11 +114,24 @@ def percent_text(share: float) -> str:
     return ">99.99%" if text == "100" and share < 1 - 1e-9 else f"{text}%"
 
 
-def _decimals(bound: float) -> int:
+def outsized(values: Floats) -> Mask:
+    """The huge numbers: those beyond the first wide gap in size, such as penalties."""
+    sizes = np.abs(values)
+    steps = np.unique(np.maximum(sizes[(sizes > 0) & (sizes < np.inf)], 1.0))
+    beyond = steps[1:][steps[1:] / _WIDE_GAP >= steps[:-1]]
+    return np.asarray(sizes >= beyond.min(initial=np.inf))
+
+
+def are_uneven(bounds: Floats) -> bool:
+    """Whether the largest of these bounds says little about some of the numbers."""
+    return bool(bounds.max() / _WIDE_GAP > bounds.min(initial=np.inf, where=bounds > 0))
+
+
+def _decimals(bound: Floats | float) -> Integers:
     """The last decimal place that is worth at least twice the bound."""
-    if not bound:
-        return _FINEST_DECIMAL
-    return floor(-log10(2 * bound)) if bound < 1e300 else -300
+    with np.errstate(divide="ignore"):
+        places = np.floor(-np.log10(2 * np.fmin(bound, 1e300)))
+    return np.asarray(np.minimum(places, _FINEST_DECIMAL), np.int64)
 
 
 def _lead(values: Floats) -> int:

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from mdpsolve.core.rows import Floats, Integers
 from mdpsolve.model import Layout, Model
 from mdpsolve.report.captions import title
-from mdpsolve.report.numbers import Precision
+from mdpsolve.report.numbers import Precision, outsized
 from mdpsolve.report.plots import label
 from mdpsolve.report.regions import Axis, Slice, policy_over, value_text
 from mdpsolve.solution import Solution
@@ -45,7 +45,7 @@ def draw_solution(
     """`opacity` is that of each pair's arrow, on a grid."""
     model = solution.model
     values = np.where(np.isfinite(solution.values), solution.values, np.nan)
-    name = "bias" if model.average else "value"
+    name = "bias (estimate)" if model.average else "value"
     part = Slice.of(model, states)
     figure.suptitle(label(title(model) + (f", where {part.fixed}" if part and part.fixed else "")))
     if model.layout:
@@ -71,6 +71,7 @@ def _grid(
     height, width = cells.shape
     figure.set_size_inches(8, np.clip(6.6 * height / width + 0.7, 2.5, 7.5))
     ordinary = values[(solution.pairs >= 0) & ~np.isnan(values)]
+    ordinary = ordinary[~outsized(ordinary)]
     low, high = (ordinary.min(), ordinary.max()) if len(ordinary) else (0.0, 0.0)
     margin = (high - low) / 4 or 1.0
     shades = colormaps["RdYlGn" if model.sign > 0 else "RdYlGn_r"](np.linspace(0.12, 0.88, 256))
@@ -121,6 +122,8 @@ def _by_state(
     if len(states) > _MOST_NAMED:
         axes.plot(states, values[states], linewidth=1)
         axes.set(xlabel="state, by position", ylabel=name)
+        if scale := _squeezed(values[states]):
+            axes.set_yscale("symlog", **scale)
         return
     bars = axes.barh(range(len(states)), np.nan_to_num(values[states], posinf=0, neginf=0))
     words = [
@@ -131,6 +134,8 @@ def _by_state(
     axes.bar_label(bars, words, padding=4)
     axes.set_yticks(range(len(states)), list(map(label, model.states.take(states))))
     axes.invert_yaxis()
+    if scale := _squeezed(values[states]):
+        axes.set_xscale("symlog", **scale)
     axes.margins(x=0.15)
     axes.set_xlabel(f"{name}, and the action chosen")
 
@@ -146,7 +151,10 @@ def _curves(place: Axes, panel: _Panel, is_value: bool) -> None:
     if len(axes) == 2:
         names = [label(f"{axes[1].name} = {value_text(each)}") for each in axes[1].values]
         place.legend(curves, names)
-    _tick(place.yaxis, levels, panel.names)
+    if is_value and (scale := _squeezed(levels)):
+        place.set_yscale("symlog", **scale)
+    else:
+        _tick(place.yaxis, levels, panel.names)
 
 
 def _heat_map(place: Axes, panel: _Panel, is_value: bool) -> None:
@@ -155,8 +163,21 @@ def _heat_map(place: Axes, panel: _Panel, is_value: bool) -> None:
     if panel.names:
         shades = colormaps["coolwarm"](np.linspace(0.15, 0.85, len(panel.names)))
         style = {"cmap": ListedColormap(shades), "vmin": -0.5, "vmax": len(shades) - 0.5}
+    if scale := is_value and _squeezed(panel.levels):
+        style["norm"] = SymLogNorm(**scale)
     mesh = place.pcolormesh(x, y, panel.levels, shading="nearest", rasterized=True, **style)
-    _tick(place.figure.colorbar(mesh).ax.yaxis, panel.levels, panel.names)
+    ruler = place.figure.colorbar(mesh).ax.yaxis
+    if not scale:
+        _tick(ruler, panel.levels, panel.names)
+
+
+def _squeezed(values: Floats) -> dict[str, Any]:
+    """A scale that is linear over the usual values and squeezes huge ones, if there are any."""
+    sizes = np.abs(values[np.isfinite(values)])
+    if not (huge := outsized(sizes)).any():
+        return {}
+    usual = sizes[~huge].max()
+    return {"linthresh": usual, "linscale": 2 * (np.log10(sizes.max()) - np.log10(usual))}
 
 
 def _decisions(model: Model, axes: list[Axis], actions: Integers) -> Iterator[_Panel]:

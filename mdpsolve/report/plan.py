@@ -12,6 +12,7 @@ from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.text import Screen, counted, plain
 from mdpsolve.report.writers import Columns, columns_of
+from mdpsolve.solution import Status
 from mdpsolve.studies.plan import Ending, Plan
 from mdpsolve.studies.results import headline
 
@@ -40,7 +41,8 @@ class PlanReport(NamedTuple):
         plan, solution = self.plan, self.plan.solution
         model, word = solution.model, captions.reward_word(solution.model)
         sure = plan.probability > 1 - 1e-12
-        yield from captions.heading(model, screen, "best route" if sure else "likeliest route")
+        best = "best route" if solution.status == Status.CONVERGED else "route found so far"
+        yield from captions.heading(model, screen, best if sure else "likeliest route")
         if plan.steps:
             columns = columns_of(self._records(screen.shown(len(plan.steps))))
             chances = list(map(percent_text, columns.pop("probability")))
@@ -53,10 +55,10 @@ class PlanReport(NamedTuple):
         facts = {"Route": f"{counted(len(plan.steps), 'step')}, {self._ending()}"}
         if not sure:
             facts["Chance"] = f"{percent_text(plan.probability)} that events follow it exactly"
-        if plan.ending in (Ending.TERMINAL, Ending.HORIZON):
+        if plan.ending in (Ending.TERMINAL, Ending.HORIZON, Ending.DEAD_END):
             facts["Total"] = ESTIMATE.text(plan.total) + " along it" * (not sure)
         if (mean := headline(solution)) is not None:
-            value = Precision.of(solution).text(mean) + " over all routes" * (not sure)
+            value = Precision.of_start(solution).text(mean) + " over all routes" * (not sure)
             facts[captions.headline_name(model).capitalize()] = value
         yield from screen.facts(facts)
         yield from captions.closing(solution, screen)
@@ -69,6 +71,7 @@ class PlanReport(NamedTuple):
             return f"then again from step {again} (--steps follows it further)"
         return {
             Ending.TERMINAL: f"ending in {plan.solution.model.states[last]}",
+            Ending.DEAD_END: f"to {plan.solution.model.states[last]}, where no action is allowed",
             Ending.HORIZON: "to the horizon",
             Ending.CUT_SHORT: "and not yet at an end",
         }[plan.ending]

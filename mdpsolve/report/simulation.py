@@ -14,12 +14,12 @@ from mdpsolve.report.plots import label
 from mdpsolve.report.text import DIM, YELLOW, Screen, counted, listed
 from mdpsolve.report.writers import BLOCK, Columns, blocks
 from mdpsolve.solution import Solution
-from mdpsolve.studies.simulate import CUT_SHORT, HORIZON, IDLE, NEGLIGIBLE, Simulation
+from mdpsolve.studies.simulate import CUT_SHORT, DEAD_END, HORIZON, IDLE, NEGLIGIBLE, Simulation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_ENDINGS = {HORIZON: "horizon", CUT_SHORT: "cut-short", IDLE: "idle"}
+_ENDINGS = {HORIZON: "horizon", CUT_SHORT: "cut-short", IDLE: "idle", DEAD_END: "dead-end"}
 _QUANTILE_NAMES = {0.0: "least", 0.5: "median", 1.0: "most"}
 _MOST_BARS = 30
 
@@ -39,6 +39,8 @@ class SimulationReport(NamedTuple):
         """How many episodes end in each way, and in each terminal state, commonest first."""
         codes, counts = np.unique(self.simulation.endings, return_counts=True)
         ways = {name: int(counts[codes == code].sum()) for code, name in _ENDINGS.items()}
+        if not ways["dead-end"]:
+            del ways["dead-end"]
         order = np.argsort(-counts, kind="stable")
         order = order[codes[order] >= 0]
         names = self.simulation.solution.model.states.take(codes[order])
@@ -60,6 +62,14 @@ class SimulationReport(NamedTuple):
             )
         return cautions
 
+    def _calculated(self) -> dict[str, str]:
+        """The policy's value, which is called exact only if it is proven."""
+        solution, value = self.simulation.from_start, self.simulation.exact
+        if solution is None or value is None:
+            return {}
+        precision = Precision.of_start(solution)
+        return {"Estimate" if precision.bound is None else "Exact": precision.text(value)}
+
     def table(self, screen: Screen) -> Iterator[str]:
         run, model = self.simulation, self.simulation.solution.model
         yield from captions.heading(model, screen, self.subject)
@@ -68,8 +78,7 @@ class SimulationReport(NamedTuple):
             from mdpsolve.report.beliefs import value_text
 
             facts["Exact"] = value_text(run.solution)
-        elif (exact := run.exact) is not None:
-            facts["Exact"] = Precision.of(run.solution).text(exact)
+        facts |= self._calculated()
         if run.deviation is not None:
             facts["Standard deviation"] = f"{float(f'{run.deviation:.4g}'):.12g}"
         ways, by_state = self._endings()
@@ -77,12 +86,13 @@ class SimulationReport(NamedTuple):
             "horizon": "at the horizon",
             "cut-short": f"stopped after {counted(run.steps, 'step')}",
             "idle": "idle for ever",
+            "dead-end": "in a dead end",
         }
         ends = {f"in {name}": count for name, count in by_state.items()}
         shares = (f"{percent_text(n / len(run.returns))} {how}" for how, n in ends.items())
         parts = [listed(shares, len(ends))] * bool(ends)
         parts += [
-            f"{percent_text(ways[k] / len(run.returns))} {words[k]}" for k in words if ways[k]
+            f"{percent_text(ways[k] / len(run.returns))} {words[k]}" for k in words if ways.get(k)
         ]
         facts["Endings"] = ", ".join(parts)
         if np.ptp(run.lengths):
@@ -143,17 +153,18 @@ class SimulationReport(NamedTuple):
 
     def draw(self, figure: Figure) -> None:
         run, axes = self.simulation, figure.subplots()
-        values, counts = np.unique(run.returns, return_counts=True)
+        finite = run.returns[np.isfinite(run.returns)]
+        values, counts = np.unique(finite, return_counts=True)
         if len(values) <= _MOST_BARS or np.ptp(values) < 1e-9 * np.abs(values).max():
             axes.vlines(values, 0, counts, linewidth=8, alpha=0.7)
         else:
             bins = min(int(len(run.returns) ** 0.5), 60)
-            axes.hist(run.returns, bins, alpha=0.7, edgecolor="white", linewidth=0.5)
+            axes.hist(finite, bins, alpha=0.7, edgecolor="white", linewidth=0.5)
         axes.axvline(run.mean, color="C1", label=f"mean {ESTIMATE.text(run.mean)}")
         exact = run.exact
-        if isinstance(run.solution, Solution) and exact is not None and isfinite(exact):
-            text = Precision.of(run.solution).text(exact)
-            axes.axvline(exact, color="black", linestyle=":", label=f"exact {text}")
+        if exact is not None and isfinite(exact):
+            ((name, text),) = self._calculated().items()
+            axes.axvline(exact, color="black", linestyle=":", label=f"{name.lower()} {text}")
         heading = label(f"{captions.title(run.solution.model)}: {self.subject}")
         axes.set(xlabel=self._quantity, ylabel="episodes", title=heading, ylim=(0, None))
         axes.legend()

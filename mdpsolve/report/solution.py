@@ -11,7 +11,7 @@ import numpy as np
 from mdpsolve.core.rows import Integers, Mask
 from mdpsolve.model import Criterion
 from mdpsolve.report import captions
-from mdpsolve.report.numbers import ESTIMATE, Precision
+from mdpsolve.report.numbers import ESTIMATE, Precision, are_uneven
 from mdpsolve.report.states import Listing
 from mdpsolve.report.text import BOLD, DIM, MOST_ROWS, Screen, counted, listed, plain, width_of
 from mdpsolve.report.writers import Columns
@@ -40,6 +40,7 @@ class SolutionReport:
         self.states = np.arange(len(self.model.states)) if states is None else states
         self.listing = Listing(self.model, self.states)
         self.precision = Precision.of(solution, tol)
+        self.start_precision = Precision.of_start(solution, tol)
         # The bound covers gains, not the bias.
         self.value_precision = ESTIMATE if self.model.average else self.precision
         self.pairs = solution.pairs_at((step or 1) - 1)
@@ -76,13 +77,15 @@ class SolutionReport:
         facts, solution = {}, self.solution
         if solution.gain is not None:
             where = "" if self.gains is None else " from the start"
-            facts["Gain"] = f"{self.precision.text(solution.gain)} per step{where}"
+            facts["Gain"] = f"{self.start_precision.text(solution.gain)} per step{where}"
         elif solution.start_value is not None and not self.model.average:
-            facts["Start value"] = self.precision.text(solution.start_value)
+            facts["Start value"] = self.start_precision.text(solution.start_value)
         if len(self.states) > MOST_ROWS:
             shown = solution.values[self.states]
-            ends = self.value_precision.texts([shown.min(), shown.max()])
-            facts["Range of bias" if self.model.average else "Range"] = " to ".join(ends)
+            at = self.states[[shown.argmin(), shown.argmax()]]
+            ends = " to ".join(self.value_precision.at(at).texts(solution.values[at]))
+            average = self.model.average
+            facts["Range of bias" if average else "Range"] = ends + " (estimate)" * average
         if self.staged:
             facts["Values"] = "at the first step"
             if self.step or self.model.layout or len(self.model.states.columns) > 1:
@@ -106,19 +109,30 @@ class SolutionReport:
             )
             boxes = drawing.with_values(self.value_precision)
             if self.q and boxes:
-                q_boxes = drawing.with_q(self.solution.q, self.value_precision)
+                q_boxes = drawing.with_q(self.solution.q, self._q_precision, self.value_precision)
             legend = "In brackets: tied moves, which may only idle."
             tied = any("(" in line for line in boxes)
-            yield [*boxes, *screen.say(legend * tied, DIM)] or list(drawing.arrows_alone())
+            legend = (
+                "The numbers are the bias, an estimate."
+                if boxes and self.model.average
+                else legend * tied
+            )
+            yield [*boxes, *screen.say(legend, DIM)] or list(drawing.arrows_alone())
         if not boxes or self.needs_list():
             yield self._state_list(screen)
         if self.q and (self.pairs[self.states] >= 0).any():
+            heading = "Q-values" if q_boxes else self.q_heading
             yield [
-                screen.paint("Q-values" if q_boxes else self.q_heading, BOLD),
+                screen.paint(heading + ", estimated from the bias" * self.model.average, BOLD),
                 *(q_boxes or self._q_list(screen)),
             ]
         if not self.model.layout and self.model.states.columns:
             yield list(self.regions(screen))
+
+    @cached_property
+    def _q_precision(self) -> Precision:
+        known = self.value_precision
+        return known if known.bound is None else known.within(self.solution.q_error_bounds)
 
     def needs_list(self) -> bool:
         """Whether there is more to say of each state than a grid's boxes hold."""
@@ -126,10 +140,14 @@ class SolutionReport:
 
     def _state_list(self, screen: Screen) -> list[str]:
         states = self.states[: screen.shown(len(self.states))]
-        numbers = {} if self.gains is None else {"gain": self.precision.texts(self.gains[states])}
+        numbers = (
+            {}
+            if self.gains is None
+            else {"gain": self.precision.at(states).texts(self.gains[states])}
+        )
         name = "bias" if self.model.average else "value"
         name += " (estimate)" * (self.value_precision.bound is None)
-        numbers[name] = self.value_precision.texts(self.solution.values[states])
+        numbers[name] = self.value_precision.at(states).texts(self.solution.values[states])
         numbers.update(self.more_numbers(states))
         words = {key: cells for key, cells in self.action_cells(states).items() if any(cells)}
         names = list(map(plain, self.model.states.take(states)))
@@ -141,8 +159,10 @@ class SolutionReport:
         return {}
 
     def action_cells(self, states: Integers) -> dict[str, list[str]]:
+        names = self.listing.action_names(self.pairs[states], none="-")
+        dead = self.model.dead_ends()[states].tolist()
         cells = {
-            "action": list(map(plain, self.listing.action_names(self.pairs[states], none="-")))
+            "action": ["none allowed" if d else plain(n) for n, d in zip(names, dead, strict=True)]
         }
         others = self.listing.other_actions(states, self.marked, self.pairs)
         cells["tied with"] = [listed(each, len(each), 2) if each else "" for each in others]
@@ -165,7 +185,7 @@ class SolutionReport:
         shown = states[: screen.shown(len(states))]
         pairs, cuts = self.listing.pairs(shown)
         names = list(map(plain, self.model.states.take(shown)))
-        texts = self.value_precision.texts(self.solution.q[pairs])
+        texts = self._q_precision.at(pairs).texts(self.solution.q[pairs])
         owners = np.repeat(np.arange(len(shown)), np.diff(cuts)).tolist()
         marks = ["*" if each else " " for each in self.marked[pairs]]
         actions = self.listing.action_names(pairs)
@@ -216,6 +236,8 @@ class SolutionReport:
         if self.gains is not None:
             fields["gains"] = listing.numbers(self.gains)
         fields["values"] = listing.numbers(solution.values)
+        if are_uneven(solution.error_bounds):
+            fields["error_bounds"] = listing.numbers(solution.error_bounds)
         fields.update(self.policy_fields())
         if self.q:
             fields["q"] = listing.by_action(solution.q)

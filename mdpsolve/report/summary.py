@@ -105,6 +105,8 @@ def _facts(summary: Summary) -> dict[str, str]:
     facts["States"] = some(model.states)
     if summary.terminal_states:
         facts["Terminal"] = _some_of(model, rows.terminal())
+    if (dead := model.dead_ends()).any():
+        facts["Dead ends"] = _some_of(model, dead)
     facts["Actions"] = some(model.actions)
     facts["Observations"] = some(model.observations.names) if model.observations else ""
     facts["Transitions"] = (
@@ -134,6 +136,9 @@ def _state_lines(model: Model, state: int, choices: list[Choice], screen: Screen
     if not choices:
         value = ESTIMATE.text(model.sign * model.terminal_value[state])
         yield from screen.say(f"{name} is terminal, with the value {value}", BOLD)
+        return
+    if np.isinf(choices[0].reward):
+        yield from screen.say(f"{name} is a dead end: every action is ruled out", BOLD)
         return
     yield from screen.say(f"{name} has {counted(len(choices), 'action')}", BOLD)
     records = []

@@ -44,9 +44,9 @@ class SweepReport(NamedTuple):
         yield ""
         short = sum(point.status != Status.CONVERGED for point in points)
         bound = max(point.error_bound for point in points)
-        precision = ESTIMATE if short else Precision(bound)
         spaced = np.linspace(0, len(points) - 1, screen.shown(len(points))).round()
         shown = [points[int(at)] for at in spaced]
+        precision = ESTIMATE if short else _precision(shown)
         columns = {f"{name} ": [value_text(each.params[name]) for each in shown] for name in names}
         columns[self._quantity] = precision.texts([point.value for point in shown])
         if priced := points[0].rule_value is not None:
@@ -61,9 +61,9 @@ class SweepReport(NamedTuple):
         yield from screen.rest(len(points), "point")
         yield ""
         yield from self._changes(screen)
-        if priced:
+        if priced and not short:
             best = min(points, key=lambda point: point.rule_loss or 0.0)
-            loss = precision.text(best.rule_loss or 0.0)
+            loss = _precision([best]).text(best.rule_loss or 0.0)
             yield from screen.say(f"The rule loses least, {loss}, at {self._setting(best, names)}.")
         if self._quantity.startswith("mean"):
             yield from screen.say("With no start in the spec, the mean is over all states.", DIM)
@@ -84,10 +84,15 @@ class SweepReport(NamedTuple):
         if apart := sum(not each.change.share_states for each in points if each.change):
             where = counted(apart, "point")
             yield from screen.say(f"At {where}, no state is left to compare the policy in.", DIM)
+        proven = all(point.status == Status.CONVERGED for point in points)
+        policy = "The optimal policy" if proven else "The policy found"
         if not changes:
-            yield from screen.say("The optimal policy is the same at every point." * (not apart))
+            same = (
+                "is the same at every point" if proven else "shows no change that the bounds prove"
+            )
+            yield from screen.say(f"{policy} {same}." * (not apart))
             return
-        yield screen.paint("The optimal policy changes", BOLD)
+        yield screen.paint(f"{policy} changes", BOLD)
         arrow = screen.either("→", "->")
         shown = changes if screen.everything else changes[:_MOST_CHANGES]
         facts = {}
@@ -172,7 +177,14 @@ class SweepReport(NamedTuple):
             axes.legend()
 
 
+def _precision(points: list[Point]) -> Precision:
+    bounds = [p.error_bound if p.value_error_bound is None else p.value_error_bound for p in points]
+    return Precision(np.array(bounds))
+
+
 def _verdict(point: Point) -> str:
     if point.change is None or not point.change.share_states:
         return ""
-    return f"changes in {counted(point.change.states, 'state')}" if point.change.states else "same"
+    if point.change.states:
+        return f"changes in {counted(point.change.states, 'state')}"
+    return "same" if point.status == Status.CONVERGED else ""

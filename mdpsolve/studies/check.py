@@ -38,7 +38,8 @@ def check(model: Model | FilePath, states: Sequence[str] = (), **options: Any) -
 
         model = load(model, **options)
     rows = model.rows
-    ends = [model.sign * end(rows.reward) + 0.0 for end in (np.min, np.max) if rows.pair_count]
+    paid = rows.reward[rows.reward > -np.inf]
+    ends = [model.sign * end(paid) + 0.0 for end in (np.min, np.max) if len(paid)]
     asked = [model.states.require(name, "state") for name in states]
     return Summary(
         model,

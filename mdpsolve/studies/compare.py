@@ -46,10 +46,11 @@ class Run:
     suboptimal_states: int | None = None
     # Where states are hidden: the lower and the upper bound at the start belief.
     bounds: tuple[float, float] | None = None
+    error_bounds: Floats | None = None
 
 
 class Comparison(NamedTuple):
-    """`agree` says that every two answers are within the sum of their bounds of each other."""
+    """`agree` says that every two answers differ, in each state, by at most its two bounds."""
 
     model: Model
     results: list[Run]
@@ -92,7 +93,7 @@ def compare(
             # Loads the method's kernels, which is no part of its time.
             solve(model, method, **{**options, "max_iterations": 2})
             solution, run = _run(model, options, method)
-            best = min(best, solution, key=lambda each: each.error_bound)
+            best = min(best, solution, key=_roughness)
             # Once kernels are compiled, the times taken before are no longer comparable.
             runs = [*runs, run] if compiled == is_compiling() else []
     except KeyboardInterrupt:
@@ -120,8 +121,15 @@ def _run(model: Model, options: dict[str, Any], method: str) -> tuple[Solution, 
         headline(solution),
         history,
         solution.notes if solution.status != Status.CONVERGED else (),
+        error_bounds=solution.error_bounds,
     )
     return solution, run
+
+
+def _roughness(solution: Solution) -> tuple[bool, float, float]:
+    """The usual bound counts before the largest, which one huge value may set."""
+    usual = float(np.quantile(solution.error_bounds, 0.5, method="lower"))
+    return solution.status != Status.CONVERGED, usual, solution.error_bound
 
 
 def _run_linear(model: Model, options: dict[str, Any]) -> Run:
@@ -146,11 +154,15 @@ def _judged(runs: list[Run], best: Solution, time_limit: float) -> Comparison:
             suboptimal_states=int(np.count_nonzero(~best.tied[run.pairs[run.pairs >= 0]])),
         )
 
-    answers = [(run.values, run.error_bound) for run in runs if run.values is not None]
+    answers = [
+        (run.values, run.error_bounds)
+        for run in runs
+        if run.values is not None and run.error_bounds is not None
+    ]
     agree = all(
-        apart(first, second) <= first_bound + second_bound
+        np.all(np.abs(differences(first, second)) <= first_bound + second_bound)
         for (first, first_bound), (second, second_bound) in combinations(
-            [(best.proven, best.error_bound), *answers], 2
+            [(best.proven, best.error_bounds), *answers], 2
         )
     )
     return Comparison(best.model, list(map(judge, runs)), agree, time_limit)

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers, owners
+from mdpsolve.core.rows import Floats
 from mdpsolve.errors import InputError, Unfinished
 from mdpsolve.model import Model, posed_model
 from mdpsolve.planners.evaluation import policy_values
 from mdpsolve.planners.solve import solve
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.policy import Policy
-from mdpsolve.solution import Interrupted, Solution, Status
-from mdpsolve.studies.occupancy import long_run_shares
+from mdpsolve.solution import Interrupted, NotConverged, Solution, Status, mean_bound
+from mdpsolve.studies.occupancy import Occupancy, occupancy
 from mdpsolve.studies.results import differences, headline
+
+_NO_SHARES = "no bound could be proven for the shares of time, so shares and means are left out"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +34,11 @@ class Evaluation:
     optimum: Solution | None
     # Each quantity's expected value for each pair.
     quantities: Mapping[str, Floats] = field(default_factory=dict)
+    shares_asked: bool = False
+    # None unless it was asked for, and proven.
+    occupancy: Occupancy | None = None
+    # When the time limit ends, by `perf_counter`.
+    deadline: float = inf
 
     @property
     def values(self) -> Floats:
@@ -53,7 +62,9 @@ class Evaluation:
 
     @property
     def status(self) -> Status:
-        """Converged only if the optimum did too."""
+        """Converged only if the optimum did too, and any shares that were asked for are proven."""
+        if self.shares_asked and self.occupancy is None:
+            return Status.NOT_CONVERGED
         mine = self.solution.status
         return self.optimum.status if self.optimum and mine == Status.CONVERGED else mine
 
@@ -65,6 +76,13 @@ class Evaluation:
         gaps = differences(self.optimum.proven, self.solution.proven)
         return np.maximum(self.solution.model.sign * gaps, 0.0)
 
+    @cached_property
+    def loss_error_bounds(self) -> Floats:
+        """The bound of each state's loss."""
+        if self.optimum is None:
+            return np.full(len(self.values), inf)
+        return self.optimum.tightest_bounds + self.solution.tightest_bounds
+
     @property
     def policy_loss(self) -> float | None:
         """The loss at the start if there is one, else the most in any state."""
@@ -72,8 +90,25 @@ class Evaluation:
         if self.losses is None:
             return None
         if start is None:
-            return float(self.losses.max())
+            return float(self.losses[self.worst_state])
         return float(start[start > 0] @ self.losses[start > 0])
+
+    @property
+    def worst_state(self) -> int:
+        """Where the loss is greatest. One that its bound proves comes before one that may be 0."""
+        assert self.losses is not None
+        proven = self.losses > self.loss_error_bounds
+        return int(np.argmax(np.where(proven, self.losses, 0.0) if proven.any() else self.losses))
+
+    @property
+    def policy_loss_error_bound(self) -> float:
+        """The bound of `policy_loss`: that of the start, else that of `worst_state`."""
+        start = self.solution.model.start
+        if self.losses is None:
+            return inf
+        if start is None:
+            return float(self.loss_error_bounds[self.worst_state])
+        return mean_bound(start, self.losses, self.loss_error_bounds)
 
     @property
     def optimal_value(self) -> float | None:
@@ -82,23 +117,42 @@ class Evaluation:
     @property
     def shares(self) -> Floats:
         """The long-run share of time in each state; if the policy has stages, that of its steps."""
-        return self._shares[0]
+        return self._proven.shares.values
+
+    @property
+    def shares_error_bound(self) -> float:
+        """The most that the errors of all the shares add up to."""
+        return self._proven.shares.error_bound
 
     @property
     def means(self) -> dict[str, float]:
         """Each quantity's mean per step, by those shares. It counts as 0 in a terminal state."""
-        return {
-            formula: float(self._shares[1] @ by_pair)
-            for formula, by_pair in self.quantities.items()
-        }
+        return {formula: mean for formula, (mean, _) in self._means.items()}
+
+    @property
+    def mean_error_bounds(self) -> dict[str, float]:
+        return {formula: bound for formula, (_, bound) in self._means.items()}
+
+    def occupancy_at_hand(self) -> Occupancy | None:
+        """The one that was asked for, or else one that is quick to prove within the time limit."""
+        if self.shares_asked:
+            return self.occupancy
+        return occupancy(self.solution.model, self.policy, False, _timer(self.deadline))
 
     @cached_property
-    def _shares(self) -> tuple[Floats, Floats]:
-        model = self.solution.model
-        if self.policy.stages is not None:
-            return _shares_of_steps(model, self.policy.stages)
-        by_state = long_run_shares(model, self.policy)
-        return by_state, by_state[model.rows.pair_state()] * self.policy.chance
+    def _means(self) -> dict[str, tuple[float, float]]:
+        rounding = self.solution.model.rounding
+        return {key: self._proven.mean(each, rounding) for key, each in self.quantities.items()}
+
+    @cached_property
+    def _proven(self) -> Occupancy:
+        found = self.occupancy
+        if not self.shares_asked:
+            found = occupancy(self.solution.model, self.policy, True, _timer(inf))
+        if found is None:
+            notes = tuple(dict.fromkeys([*self.solution.notes, _NO_SHARES]))
+            raise NotConverged(replace(self.solution, status=Status.NOT_CONVERGED, notes=notes))
+        return found
 
 
 def evaluate(
@@ -109,6 +163,7 @@ def evaluate(
     *,
     rules: Sequence[str] = (),
     means: Sequence[str] = (),
+    shares: bool = False,
     optimum: Solution | None = None,
     **options: Any,
 ) -> Evaluation:
@@ -117,41 +172,55 @@ def evaluate(
     A policy is a file, a mapping from states to an action or to probabilities of actions, an
     array of action indices by state (or by step and state), an array of probabilities by state
     and action, a Solution, "uniform" or "optimal". `means` are formulas to average over time.
-    The other options are those of `solve`.
+    With those or `shares`, the occupancy is found at once, within the time limit, and counts
+    towards the status. The other options are those of `solve`.
     """
     posed_model(model)
     if means and model.rules is None:
         raise InputError("a mean needs a rule spec, whose variables it can use", file=model.file)
     quantities = {formula: model.rules.mean(formula) for formula in means if model.rules}
+    began, limit = perf_counter(), options.get("time_limit")
+
+    def remaining() -> dict[str, Any]:
+        """The options, with one time limit for all the work together."""
+        if limit is None or not limit > 0:
+            return options
+        return {**options, "time_limit": max(began + limit - perf_counter(), 0.0)}
+
     if is_optimal(policy, rules):
-        optimum = optimum or solve(model, tol=tol, **options)
+        optimum = optimum or solve(model, tol=tol, **remaining())
         policy = optimum
     acting = as_policy(model, policy, rules)
     solution = None
     try:
-        solution = policy_values(model, acting, method, tol, **options)
-        optimum = optimum or solve(model, tol=tol, **options)
+        solution = policy_values(model, acting, method, tol, **remaining())
+        optimum = optimum or solve(model, tol=tol, **remaining())
     except Interrupted as interruption:
-        raise Unfinished(Evaluation(acting, solution or interruption.solution, None)) from None
+        so_far = Evaluation(acting, solution or interruption.solution, None, deadline=-inf)
+        raise Unfinished(so_far) from None
     except InputError as refusal:
         if solution is None:
             raise
         note = f"there is no optimum to compare with: {refusal.faults[0].cause}"
         solution = replace(solution, notes=(*solution.notes, note))
-    return Evaluation(acting, solution, optimum, quantities)
+    deadline = inf if limit is None else began + limit
+    asked = shares or bool(quantities)
+    evaluation = Evaluation(acting, solution, optimum, quantities, asked, deadline=deadline)
+    if not asked:
+        return evaluation
+    try:
+        found = occupancy(model, acting, True, _timer(deadline))
+    except KeyboardInterrupt:
+        raise Unfinished(evaluation) from None
+    if found is None:
+        late = ["stopped at the time limit"] * (perf_counter() > deadline)
+        solution = replace(
+            solution, notes=tuple(dict.fromkeys([*solution.notes, *late, _NO_SHARES]))
+        )
+        if options.get("strict", True):
+            raise NotConverged(replace(solution, status=Status.NOT_CONVERGED))
+    return replace(evaluation, solution=solution, occupancy=found)
 
 
-def _shares_of_steps(model: Model, stages: Integers) -> tuple[Floats, Floats]:
-    """The share of the horizon's steps that is spent in each state, and on each pair."""
-    rows, count = model.rows, len(model.states)
-    chances = np.full(count, 1 / count) if model.start is None else model.start
-    by_state, by_pair = np.zeros(count), np.zeros(rows.pair_count)
-    pair_of_entry = owners(rows.first_entry)
-    for pairs in stages:
-        taken = np.zeros(rows.pair_count)
-        taken[pairs[pairs >= 0]] = chances[pairs >= 0]
-        by_state += chances
-        by_pair += taken
-        arrivals = np.bincount(rows.successor, taken[pair_of_entry] * rows.probability, count)
-        chances = arrivals + np.where(pairs < 0, chances, 0.0)
-    return by_state / len(stages), by_pair / len(stages)
+def _timer(deadline: float) -> Callable[[], bool]:
+    return lambda: perf_counter() > deadline

@@ -22,6 +22,7 @@ _SAME_CHANCE = 1e-9
 class Ending(StrEnum):
     TERMINAL = "terminal"
     HORIZON = "horizon"
+    DEAD_END = "dead-end"
     LOOP = "loop"
     CUT_SHORT = "cut-short"
 
@@ -79,6 +80,8 @@ def plan(
         state, weight, probability = successor, weight * model.discount, probability * chance
     if ending in (Ending.TERMINAL, Ending.HORIZON):
         total += weight * model.sign * float(model.values_at_horizon()[state])
+    if ending == Ending.DEAD_END:
+        total = -model.sign * np.inf
     return Plan(solution, first, route, ending, probability, total)
 
 
@@ -99,6 +102,8 @@ def _ending(
         return Ending.TERMINAL
     if taken == model.horizon:
         return Ending.HORIZON
+    if model.rows.reward[model.rows.first_pair[state]] == -np.inf:
+        return Ending.DEAD_END
     if taken == most:
         return Ending.CUT_SHORT
     return Ending.LOOP if state in seen and model.horizon is None and most is None else None

@@ -101,11 +101,13 @@ class Examiner:
                 earned = policy_values(model, policy, **EXACTLY)
             except InputError:  # it loops on rewards that cancel, and has no total
                 return nan
-        loss = Evaluation(policy, earned, self.optimum).policy_loss
+        evaluation = Evaluation(policy, earned, self.optimum)
+        loss, doubt = evaluation.policy_loss, evaluation.policy_loss_error_bound
         if loss is None or self.optimum is None:
             return nan
-        doubt = earned.error_bound + self.optimum.error_bound
-        return 0.0 if loss <= doubt < np.inf else loss
+        if loss > doubt:
+            return loss
+        return 0.0 if earned.status == self.optimum.status == Status.CONVERGED else nan
 
     def _greedy(self, liking: Floats) -> Integers:
         """Each state's best-liked pair; with a horizon, at each step."""
@@ -140,13 +142,9 @@ class Examiner:
             gains=gains,
             stage_choices=None if pairs.ndim == 1 else np.maximum(pairs - rows.first_pair[:-1], 0),
         )
-        distance = np.abs(differences(learned.proven, self.exact.proven)).max()
-        bound = (distance + self.exact.error_bound) * (1 + 1e-15)
-        return (
-            learned
-            if np.isnan(bound)
-            else replace(learned, error_bounds=np.full(len(values), bound))
-        )
+        distances = np.abs(differences(learned.proven, self.exact.proven))
+        bounds = (distances + self.exact.error_bounds) * (1 + 1e-15)
+        return replace(learned, error_bounds=np.where(np.isnan(bounds), np.inf, bounds))
 
 
 def _by_step(course: Course, chance: Floats | None) -> tuple[Floats, Floats]:

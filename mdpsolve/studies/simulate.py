@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import ceil, log, sqrt
+from math import ceil, isfinite, log, sqrt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 MOST_EPISODES = 100_000_000
 QUANTILES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
 # How an episode ends, where that is not in a terminal state.
-HORIZON, CUT_SHORT, IDLE = -1, -2, -3
+HORIZON, CUT_SHORT, IDLE, DEAD_END = -1, -2, -3, -4
 # A discounted episode runs until later rewards weigh this little.
 NEGLIGIBLE = 1e-9
 
@@ -46,7 +46,8 @@ class Simulation:
 
     Under average reward a return is the mean reward per step, after `warm_up` uncounted steps.
     An ending is a terminal state, HORIZON, IDLE (in a state that it can never leave, and that
-    pays nothing) or CUT_SHORT. `exact` is the policy's value, by calculation.
+    pays nothing), DEAD_END (where no action is allowed) or CUT_SHORT. `exact` is the policy's
+    value, by calculation.
     """
 
     solution: Solution | BeliefSolution
@@ -60,11 +61,15 @@ class Simulation:
 
     @property
     def exact(self) -> float | None:
+        solution = self.from_start
+        return None if solution is None else headline(solution)
+
+    @property
+    def from_start(self) -> Solution | None:
+        """The solution, with the start that the episodes had."""
         if not isinstance(self.solution, Solution):
             return None
-        return headline(
-            replace(self.solution, model=replace(self.solution.model, start=self.start))
-        )
+        return replace(self.solution, model=replace(self.solution.model, start=self.start))
 
     @cached_property
     def mean(self) -> float:
@@ -72,7 +77,11 @@ class Simulation:
 
     @cached_property
     def deviation(self) -> float | None:
-        return float(self.returns.std(ddof=1)) if len(self.returns) > 1 else None
+        return (
+            float(self.returns.std(ddof=1))
+            if len(self.returns) > 1 and isfinite(self.mean)
+            else None
+        )
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -181,7 +190,7 @@ class _Runner:
         used = policy.chance > 0
         self._used = np.flatnonzero(used)
         self._choices = Lottery(pointers(used)[model.rows.first_pair], policy.chance[used])
-        self._terminal = model.rows.terminal()
+        self._terminal, self._dead = model.rows.terminal(), model.dead_ends()
         self._stops = self._terminal
         if model.rules:
             self._step: Step = model.rules.draw
@@ -217,15 +226,21 @@ class _Runner:
         for step in range(warm_up):
             moved, _ = self._step(self._choose(alive, states, 0, self.generator), self.generator)
             states = np.where(step < lead, moved, states)
-        can_stop = self._stops.any()
+        # A dead end does no harm once the horizon leaves no step to take.
+        stops = self._stops | self._dead
+        can_stop = stops.any()
         for step in range(steps + 1):
             if not step % 256:
                 report(count - len(alive) * (1 - step / steps))
-            if can_stop and (stopped := self._stops[states]).any():
+            stops = self._stops if step == model.horizon else stops
+            if can_stop and (stopped := stops[states]).any():
                 ended, last = alive[stopped], states[stopped].astype(np.int64)
                 totals[ended] = earned[stopped] + weight * model.terminal_value[last]
                 lengths[ended] = step
                 endings[ended] = np.where(self._terminal[last], last, IDLE)
+                if step != model.horizon:
+                    doomed = ended[self._dead[last]]
+                    totals[doomed], endings[doomed] = -np.inf, DEAD_END
                 alive, states, earned = alive[~stopped], states[~stopped], earned[~stopped]
             if step == steps or not len(alive):
                 break

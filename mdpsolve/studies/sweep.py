@@ -15,13 +15,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from mdpsolve.cluster.launch import led_ranks
-from mdpsolve.core.rows import Floats, Integers
+from mdpsolve.core.rows import Floats, Integers, Mask
 from mdpsolve.errors import InputError, Unfinished
 from mdpsolve.files import FilePath, keeping_inputs, note_inputs, reading
 from mdpsolve.model import Model
 from mdpsolve.names import Names
 from mdpsolve.planners.solve import solve
-from mdpsolve.solution import Solution
+from mdpsolve.solution import Solution, mean_bound
 from mdpsolve.spec.params import is_csv
 from mdpsolve.studies.evaluate import evaluate
 from mdpsolve.studies.executor import Executor, Lost, executor_for
@@ -187,6 +187,8 @@ class _Solver:
             model.states,
             model.actions,
             _by_step(solution),
+            value_error_bound=_summary_bound(solution),
+            ties=_ties(solution),
         )
         if not self._rules:
             return point
@@ -197,6 +199,7 @@ class _Solver:
             point,
             status=priced.status,
             error_bound=solution.error_bound + priced.error_bound,
+            value_error_bound=_summary_bound(solution) + _summary_bound(priced.solution),
             rule_value=_summary(priced.solution)[0],
             rule_loss=priced.policy_loss if from_start else _mean(priced.losses),
         )
@@ -225,6 +228,26 @@ def _summary(solution: Solution) -> tuple[float, bool]:
     return (_mean(solution.proven), False) if value is None else (value, True)
 
 
+def _summary_bound(solution: Solution) -> float:
+    if headline(solution) is not None:
+        return solution.start_error_bound
+    evenly = np.full(len(solution.values), 1 / len(solution.values))
+    return mean_bound(evenly, solution.proven, solution.tightest_bounds)
+
+
+def _ties(solution: Solution) -> Integers:
+    model, others = solution.model, solution.tied.copy()
+    others[solution.pairs[solution.pairs >= 0]] = False
+    pairs = np.flatnonzero(others)
+    states = np.searchsorted(model.rows.first_pair, pairs, "right") - 1
+    return np.asarray(states * len(model.actions) + model.pair_action[pairs])
+
+
+def _are_tied(point: Point, states: Integers, actions: Integers) -> Mask:
+    keys = states * len(point.actions) + actions
+    return (actions >= 0) & np.isin(keys, () if point.ties is None else point.ties)
+
+
 def _mean(numbers: Floats) -> float:
     with np.errstate(invalid="ignore"):
         return float(numbers.mean())
@@ -246,12 +269,21 @@ def _with_changes(model: Model, axes: dict[str, list[Any]], points: list[Point])
 
 
 def _change(since: int, old: Point, new: Point) -> Change:
-    """Only states that both have, and that are terminal in neither, can change."""
+    """Only states that both have, and that are terminal in neither, can change.
+
+    A swap between two actions that tie at both points is no change.
+    """
     new_states, _, states = _matched(new.states, old.states)
     old_actions, new_actions, actions = _matched(old.actions, new.actions)
     steps = len(new.policy) if len(new.policy) == len(old.policy) else 1
     before, after = old.policy[:steps, states], new.policy[:steps]
     differs = (states >= 0) & (before >= 0) & (after >= 0) & (actions[before] != after)
+    if len(swapped := np.flatnonzero(differs[0])):
+        back = _matched(new.actions, old.actions)[2][after[0, swapped]]
+        differs[0, swapped] = ~(
+            _are_tied(new, swapped, actions[before[0, swapped]])
+            & _are_tied(old, states[swapped], back)
+        )
     changed = np.flatnonzero(differs.any(axis=0))
     examples = []
     for state in changed[:_EXAMPLES].tolist():

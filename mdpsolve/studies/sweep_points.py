@@ -16,7 +16,15 @@ from mdpsolve.model import Model
 from mdpsolve.names import ListedNames, Names
 from mdpsolve.solution import Status
 
-_NUMBERS = ("status", "error_bound", "value", "from_start", "rule_value", "rule_loss")
+_NUMBERS = (
+    "status",
+    "error_bound",
+    "value",
+    "from_start",
+    "rule_value",
+    "rule_loss",
+    "value_error_bound",
+)
 
 
 class Change(NamedTuple):
@@ -44,6 +52,10 @@ class Point:
     rule_value: float | None = None
     rule_loss: float | None = None
     change: Change | None = None
+    # The bound of `value`, `rule_value` and `rule_loss`. `error_bound` covers every state.
+    value_error_bound: float | None = None
+    # The first step's ties: state * len(actions) + action, for those that were not chosen.
+    ties: Integers | None = None
 
 
 class PointStore:
@@ -73,6 +85,8 @@ class PointStore:
             self._records[str(position)] = {name: getattr(point, name) for name in _NUMBERS}
             kind = np.min_scalar_type(-len(point.actions))
             self._arrays[f"{position}.policy"] = point.policy.astype(kind)
+            if point.ties is not None and len(point.ties):
+                self._arrays[f"{position}.ties"] = point.ties
             for name in ("states", "actions"):
                 if not same_names(names := getattr(point, name), getattr(self._model, name)):
                     self._arrays[f"{position}.{name}"] = _packed(names.in_full()[:])
@@ -83,7 +97,10 @@ class PointStore:
         self._file.save(self._arrays | {"points": _packed(self._records)})
 
     def _point(self, at: str, setting: dict[str, Any]) -> Point:
-        fields = self._records[at] | {"status": Status.CONVERGED}
+        fields = self._records[at] | {
+            "status": Status.CONVERGED,
+            "ties": self._arrays.get(f"{at}.ties"),
+        }
         for name in ("states", "actions"):
             own = _text(self._arrays.get(f"{at}.{name}"))
             fields[name] = ListedNames(json.loads(own)) if own else getattr(self._model, name)

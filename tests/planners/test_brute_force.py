@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mdpsolve.core import recurrence
 from mdpsolve.errors import InputError
 from mdpsolve.planners.evaluation import policy_values
 from mdpsolve.planners.methods import METHODS
@@ -159,6 +158,6 @@ def test_long_run_shares(exact, eliminate):
     with (
         nullcontext()
         if eliminate
-        else patch.object(recurrence, "expected_visits", return_value=None)
+        else patch("mdpsolve.core.stationary.eliminated", return_value=None)
     ):
         assert_within(long_run_shares(model, Policy.uniform(model)), truth, 1e-12)

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 import click
@@ -21,7 +22,7 @@ from mdpsolve.studies.evaluate import evaluate
     "--method",
     type=click.Choice(["linear", "iterative"]),
     default="linear",
-    help="One exact linear solve (the default), or repeated sweeps.",
+    help="One linear solve (the default), or repeated sweeps.",
 )
 @click.option(
     "--mean",
@@ -55,8 +56,9 @@ def command(
         shown = view.of(model)
         meter.say("evaluating")
         limits.update(rules=choice.rules, means=means, on_iteration=meter.iteration, strict=False)
-        evaluation, interrupted = so_far(lambda: evaluate(model, choice.policy, method, **limits))
-        shown.update(tol=limits["tol"], shares=shares)
+        study = partial(evaluate, model, choice.policy, method, shares=shares, **limits)
+        evaluation, interrupted = so_far(study)
+        shown.update(tol=limits["tol"])
         report = EvaluationReport(evaluation, choice.description, **shown)
     output.emit(report)
     finish(evaluation.status, interrupted=interrupted)
