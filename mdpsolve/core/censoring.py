@@ -72,7 +72,10 @@ class _Kept(NamedTuple):
 
 
 def given_order(moves: Moves) -> Order:
-    return _order(moves, np.arange(len(moves.class_of)))
+    """The states by number, in the direction of most moves: the last should be likely."""
+    states = np.arange(len(moves.class_of))
+    rising = 2 * moves.rate.sum(where=moves.target > moves.source) >= moves.rate.sum()
+    return _order(moves, states if rising else states[::-1])
 
 
 def narrow_order(moves: Moves) -> Order:

@@ -112,7 +112,9 @@ def test_methods_disagree_by_the_bounds_of_each_state(penalised):
 
 def test_the_bias_is_labelled_in_a_grid(tmp_path):
     spec = tmp_path / "grid.yaml"
-    spec.write_text("criterion: average\ngrid:\n  map: S . A\n  cells: {A: {reward: 1, terminal: false}}\n")
+    spec.write_text(
+        "criterion: average\ngrid:\n  map: S . A\n  cells: {A: {reward: 1, terminal: false}}\n"
+    )
     shown = run("solve", spec)
     assert "bias, an estimate" in shown and "Start value" not in shown
 
