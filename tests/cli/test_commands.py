@@ -176,7 +176,7 @@ def test_a_plan_reports_the_value_of_the_whole_start(run_json):
 
 def test_a_state_between_points_is_told_the_nearest(run):
     spec = "discount: 0.5\nvariables:\n  k: linspace(0.01, 0.5, 100)"
-    assert "'k=0.099'" in run("solve", spec, "--state", "k=0.1", code=2).stderr
+    assert "'k=0.09909'" in run("solve", spec, "--state", "k=0.1", code=2).stderr
 
 
 def test_the_heading_says_what_is_reached(run):
