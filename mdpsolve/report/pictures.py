@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, SymLogNorm
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -122,8 +122,7 @@ def _by_state(
     if len(states) > _MOST_NAMED:
         axes.plot(states, values[states], linewidth=1)
         axes.set(xlabel="state, by position", ylabel=name)
-        if scale := _squeezed(values[states]):
-            axes.set_yscale("symlog", **scale)
+        _squeeze(axes, "y", values[states])
         return
     bars = axes.barh(range(len(states)), np.nan_to_num(values[states], posinf=0, neginf=0))
     words = [
@@ -134,8 +133,7 @@ def _by_state(
     axes.bar_label(bars, words, padding=4)
     axes.set_yticks(range(len(states)), list(map(label, model.states.take(states))))
     axes.invert_yaxis()
-    if scale := _squeezed(values[states]):
-        axes.set_xscale("symlog", **scale)
+    _squeeze(axes, "x", values[states])
     axes.margins(x=0.15)
     axes.set_xlabel(f"{name}, and the action chosen")
 
@@ -151,10 +149,9 @@ def _curves(place: Axes, panel: _Panel, is_value: bool) -> None:
     if len(axes) == 2:
         names = [label(f"{axes[1].name} = {value_text(each)}") for each in axes[1].values]
         place.legend(curves, names)
-    if is_value and (scale := _squeezed(levels)):
-        place.set_yscale("symlog", **scale)
-    else:
-        _tick(place.yaxis, levels, panel.names)
+    _tick(place.yaxis, levels, panel.names)
+    if is_value:
+        _squeeze(place, "y", levels)
 
 
 def _heat_map(place: Axes, panel: _Panel, is_value: bool) -> None:
@@ -163,21 +160,26 @@ def _heat_map(place: Axes, panel: _Panel, is_value: bool) -> None:
     if panel.names:
         shades = colormaps["coolwarm"](np.linspace(0.15, 0.85, len(panel.names)))
         style = {"cmap": ListedColormap(shades), "vmin": -0.5, "vmax": len(shades) - 0.5}
-    if scale := is_value and _squeezed(panel.levels):
-        style["norm"] = SymLogNorm(**scale)
+    known, extend = panel.levels[np.isfinite(panel.levels)], "neither"
+    if is_value and (huge := outsized(known)).any():
+        style.update(vmin=known[~huge].min(), vmax=known[~huge].max())
+        extend = "both"
     mesh = place.pcolormesh(x, y, panel.levels, shading="nearest", rasterized=True, **style)
-    ruler = place.figure.colorbar(mesh).ax.yaxis
-    if not scale:
-        _tick(ruler, panel.levels, panel.names)
+    _tick(place.figure.colorbar(mesh, extend=extend).ax.yaxis, panel.levels, panel.names)
 
 
-def _squeezed(values: Floats) -> dict[str, Any]:
-    """A scale that is linear over the usual values and squeezes huge ones, if there are any."""
-    sizes = np.abs(values[np.isfinite(values)])
-    if not (huge := outsized(sizes)).any():
-        return {}
-    usual = sizes[~huge].max()
-    return {"linthresh": usual, "linscale": 2 * (np.log10(sizes.max()) - np.log10(usual))}
+def _squeeze(place: Axes, side: str, values: Floats) -> None:
+    """If some values are huge, give most of the `side` axis to the others."""
+    known = values[np.isfinite(values)]
+    if not (huge := outsized(known)).any():
+        return
+    usual, extremes = known[~huge], [known[huge].min(), known[huge].max()]
+    reach = np.abs(usual).max()
+    decades = np.log10(np.abs(extremes).max()) - np.log10(reach)
+    getattr(place, f"set_{side}scale")("symlog", linthresh=reach, linscale=2 * decades)
+    ticks = np.array(MaxNLocator(4).tick_values(min(usual.min(), 0), max(usual.max(), 0)))
+    ticks = np.unique([*ticks[np.abs(ticks) <= reach], *extremes])
+    getattr(place, f"set_{side}ticks")(ticks, [f"{tick:.3g}" for tick in ticks])
 
 
 def _decisions(model: Model, axes: list[Axis], actions: Integers) -> Iterator[_Panel]:

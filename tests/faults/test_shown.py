@@ -97,6 +97,15 @@ def test_a_huge_value_takes_no_digits_from_the_others(huge):
     assert list(map(float, texts)) == [20.1234, 3.5, huge]
 
 
+def test_a_plot_leaves_room_for_the_usual_values(penalised):
+    from matplotlib.figure import Figure
+
+    SolutionReport(penalised).draw(figure := Figure())
+    axes = figure.axes[0]
+    zero, twenty = axes.transData.transform([(0, 0), (20, 0)])[:, 0]
+    assert twenty - zero > axes.bbox.width / 5
+
+
 def test_a_loss_goes_by_its_own_state(penalised):
     poor = replace(penalised, values=np.array([10, -1e16 - 64]), pairs=np.array([0, 3]))
     evaluation = mdpsolve.studies.evaluate.Evaluation(poor.as_policy(), poor, penalised)
