@@ -14,8 +14,9 @@ from scipy import sparse
 import mdpsolve
 from benchmarks import workloads
 from benchmarks.memory import peak_megabytes
-from mdpsolve.core.search import Problem, Search
 from mdpsolve.core.threads import thread_count, together
+from mdpsolve.operators.stored import StoredOperator
+from mdpsolve.planners.iterate import Iterate
 
 ACTIONS, SUCCESSORS = 5, 20
 
@@ -45,9 +46,9 @@ def random_model(states):
 
 def sweep_figures(model):
     rows = model.rows
-    search = Search(Problem(rows, 0.9), np.ones(rows.state_count))
-    search.take_shortcuts = False
-    seconds = least_seconds(search.improve)
+    state = Iterate(StoredOperator(rows, 0.9), np.ones(rows.state_count))
+    state.operator.restart(exhaustive=True)
+    seconds = least_seconds(state.back_up)
     traffic = sum(array.nbytes for array in rows) + 20 * rows.state_count
     return {"ns an entry": 1e9 * seconds / rows.entry_count, "GB/s": traffic / seconds / 1e9}
 

@@ -176,6 +176,9 @@ class Model:
         """Why the model cannot be solved as it is, if its file leaves the question open."""
         if not self.unstated:
             return None
+        if "reward" in self.unstated and not self.reward_names:
+            fix = "add a column 'reward' or 'cost', or ask for a chance with --reach STATE"
+            return InputError("the table has no rewards or costs", fix, self.file)
         causes = []
         if "reward" in self.unstated:
             causes.append(f"has several rewards ({', '.join(self.reward_names)})")

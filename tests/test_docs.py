@@ -25,6 +25,8 @@ def blocks(page, language):
 
 def steady(text):
     text = ROUNDING.sub("tiny", TIMING.sub("time", text))
+    # So does whether two answers are equal to the last bit.
+    text = re.sub(r"tiny +tiny", "tiny 0", text)
     return [re.sub(r"─+", "─", " ".join(line.split())) for line in text.strip().splitlines()]
 
 

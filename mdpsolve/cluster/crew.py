@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mdpsolve.cluster.ranks import Ranks
 from mdpsolve.core.jit import kernel, unsigned
 from mdpsolve.core.rows import Floats, Indices, Rows
-from mdpsolve.core.team import Size, Team
+from mdpsolve.core.team import Team
 
 
 class Crew(Team):
@@ -29,7 +29,6 @@ class Crew(Team):
 
     def connect(self, rows: Rows) -> Rows:
         """This rank's rows, renumbered in place and followed by their ghosts."""
-        self._size = Size(self._cuts[-1], *map(int, self.total(rows.pair_count, rows.entry_count)))
         # Only the pages that hold a ghost take up memory.
         place = np.zeros(self._cuts[-1], np.uint32)
         _mark_ghosts(rows.successor, self._first, self.count, place)
@@ -52,9 +51,6 @@ class Crew(Team):
 
     def own_count(self, states: int) -> int:
         return self.count
-
-    def size(self, rows: Rows) -> Size:
-        return self._size
 
     def refresh(self, numbers: Floats) -> None:
         line = self._communicator

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.cluster.checkpoint import Checkpoint, checksums_of, identity
-from mdpsolve.core.search import Search
 from mdpsolve.core.team import Team
 from mdpsolve.errors import InputError
 from mdpsolve.files import FilePath
 from mdpsolve.model import Model
+from mdpsolve.planners.iterate import Iterate
 from mdpsolve.planners.solve import Options, attempt, released
 from mdpsolve.solution import Solution
 
@@ -34,7 +34,7 @@ def solve_kept(
     if options.get("sweeps") is not None:
         raise InputError("sweeps are counted from zero, and take no checkpoint", "drop one of them")
     keeper = CheckpointKeeper(path, model, options.get("relative", False))
-    return released(*attempt(model, method, tol, options, keeper=keeper), options)
+    return released(*attempt(model, method, tol, options, checkpointer=keeper), options)
 
 
 class _Solo(Team):
@@ -49,7 +49,7 @@ class _Solo(Team):
 
 
 class CheckpointKeeper:
-    """A solve may run several searches in turn. Each has its arrays, under its number."""
+    """A solve may run several iterations in turn. Each has its arrays, under its number."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class CheckpointKeeper:
     ) -> None:
         """A member of a `crew` passes its share of the model, before it has ghosts."""
         self._crew = crew or _Solo()
-        self._search: Search | None = None
+        self._state: Iterate | None = None
         self._number = 0
         self._file: Checkpoint | None = None
         self._arrays: dict[str, Any] = {}
@@ -72,33 +72,33 @@ class CheckpointKeeper:
             if self._arrays:
                 _log.info("resuming from %s", self._file.path)
 
-    def resume(self, search: Search) -> dict[str, Any]:
-        if search is self._search:
+    def resume(self, state: Iterate) -> dict[str, Any]:
+        if state is self._state:
             return {}
-        self._search, self._number = search, self._number + 1
+        self._state, self._number = state, self._number + 1
         crew, prefix = self._crew, f"{self._number}."
         arrays = {
             key.removeprefix(prefix): array
             for key, array in self._arrays.items()
             if key.startswith(prefix)
         }
-        fits = "values" in arrays and len(arrays["values"]) == search.size.states
+        fits = "values" in arrays and len(arrays["values"]) == state.operator.size.states
         listed = {key: None if each.ndim else each.item() for key, each in arrays.items() if fits}
         saved = {
             key: crew.deal(arrays.get(key)) if number is None else number
             for key, number in crew.announce(listed).items()
         }
         if saved:
-            acting = ~crew.own(search.rows).terminal()
-            np.copyto(search.values[: len(acting)], saved["values"], where=acting)
+            acting = ~state.operator.terminal[: crew.own_count(len(state.values))]
+            np.copyto(state.values[: len(acting)], saved["values"], where=acting)
         return saved
 
-    def keep(self, search: Search, now: bool = False, **more: Any) -> None:
+    def save(self, state: Iterate, now: bool = False, **more: Any) -> None:
         crew, file = self._crew, self._file
-        if search is not self._search or not (now or crew.greatest(bool(file and file.due))[0]):
+        if state is not self._state or not (now or crew.greatest(bool(file and file.due))[0]):
             return
-        count = crew.own(search.rows).state_count
-        for name, item in {"values": search.values, **more}.items():
+        count = crew.own_count(len(state.values))
+        for name, item in {"values": state.values, **more}.items():
             shares = crew.gather(item[..., :count]) if np.ndim(item) else []
             kept = np.concatenate(shares, axis=-1) if shares else item
             self._arrays[f"{self._number}.{name}"] = np.asarray(kept)

@@ -23,17 +23,20 @@ from mdpsolve.errors import InputError
 from mdpsolve.loading import is_spec, load
 from mdpsolve.model import Criterion, Model, posed_model
 from mdpsolve.names import NumberedNames
-from mdpsolve.planners.converge import is_small
-from mdpsolve.planners.loop import Stop
 from mdpsolve.planners.methods import checked_method
-from mdpsolve.planners.solve import Options, attempt, released
-from mdpsolve.solution import PairValues, Solution
+from mdpsolve.planners.run import Stop
+from mdpsolve.planners.solve import Options, attempt, operator_of, released
+from mdpsolve.solution import PairValues, Solution, Status
 from mdpsolve.spec.form import Part
 from mdpsolve.spec.reader import open_spec
 
 _QUESTION = ("discount", "horizon", "objective", "must_end")
 
 _log = logging.getLogger("mdpsolve")
+
+
+class _NeedsWholeGraph(InputError):
+    """The ranks have found, in their rows, something that keeps the solve to one of them."""
 
 
 class _Task(NamedTuple):
@@ -69,7 +72,7 @@ class _Outcome(NamedTuple):
     used_actions: Mask
     largest_reward: float
     fields: dict[str, Any]
-    interrupted: bool
+    stop: Stop
     small: bool
 
 
@@ -119,15 +122,17 @@ class Spreader:
         posed_model(model)
         if not (obstacle := _obstacle(model, method, options)):
             try:
-                solution, interrupted, small = self._spread(supply, method, tol, options)
+                solution, stop, small = self._spread(supply, method, tol, options)
             except NotInRanges as error:
                 whole = self._read_whole(supply.whole, error)
                 return self.solve(alone, whole, method, tol, **options)
-            stuck = {Stop.STALLED.value, Stop.SLOW.value}.intersection(solution.notes)
-            if not (small and stuck):
-                return released(solution, interrupted, {"strict": options.get("strict", True)})
-            # One process has exact elimination, and a sharper certificate.
-            obstacle = "a bound this near to rounding"
+            except _NeedsWholeGraph as error:
+                obstacle = str(error)
+            else:
+                if solution.status != Status.NOT_CONVERGED or stop.cut_short or not small:
+                    return released(solution, stop, {"strict": options.get("strict", True)})
+                # One process has exact elimination.
+                obstacle = "a bound this near to rounding"
         whole = supply.whole()
         _log.info("solving on one rank of %d: %s cannot be spread", self._ranks.size, obstacle)
         return alone(whole, method, tol, **options)
@@ -139,7 +144,7 @@ class Spreader:
 
     def _spread(
         self, supply: Supply, method: str, tol: float | None, options: dict[str, Any]
-    ) -> tuple[Solution, bool, bool]:
+    ) -> tuple[Solution, Stop, bool]:
         ranks, model = self._ranks, supply.model
         cuts = supply.cuts(min(ranks.size, len(model.states)))
         builders = [supply.builder(*span) for span in pairwise(cuts)]
@@ -154,7 +159,7 @@ class Spreader:
         if isinstance(outcomes, InputError):
             raise outcomes
         solution = _joined(supply, outcomes)
-        return solution, outcomes[0].interrupted, outcomes[0].small
+        return solution, outcomes[0].stop, outcomes[0].small
 
 
 def _obstacle(model: Model, method: str, options: dict[str, Any]) -> str | None:
@@ -189,7 +194,9 @@ def _solve_share(
     part = _agreed_part(crew, supply, builder)
     if isinstance(part, InputError):
         return part
-    (rounding,) = crew.greatest(part.rounding)
+    rounding, worst = crew.greatest(part.rounding, -part.rows.reward.min(initial=0.0))
+    if worst == np.inf and task.question["horizon"] is None:
+        return _NeedsWholeGraph("a model with dead ends")
     model = Model(
         **part._replace(rounding=rounding)._asdict(),
         states=NumberedNames(crew.count),
@@ -211,8 +218,8 @@ def _solve_share(
         final_value=None if model.final_value is None else np.pad(model.final_value, ghosts),
     )
     with crew.interrupted_together():
-        solution, interrupted = attempt(
-            model, task.method, task.tol, task.options, team=crew, keeper=keeper
+        solution, stop = attempt(
+            model, task.method, task.tol, task.options, team=crew, checkpointer=keeper
         )
     used = np.zeros(task.actions, np.bool_)
     used[model.pair_action] = True
@@ -222,8 +229,8 @@ def _solve_share(
         used,
         max(rows.reward.max(initial=0.0), -rows.reward.min(initial=0.0)),
         {name: getattr(solution, name) for name in names},
-        interrupted,
-        is_small(rows, crew),
+        stop,
+        operator_of(model, crew).is_small,
     )
 
 

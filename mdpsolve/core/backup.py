@@ -19,10 +19,10 @@ from mdpsolve.core.graphs import Sources
 from mdpsolve.core.jit import helper, kernel, prefetch, unsigned
 from mdpsolve.core.rows import ROUNDOFF, Chain, Floats, Indices, Mask, Rows
 
-_PLAIN, _BLANK, _SHARED, _LEADS = range(4)
+_PLAIN, _ALL_ZERO, _SHARED, _GAPS = range(4)
 _ROWS_AHEAD, _ENTRIES_AHEAD = 8, 384
 _LARGE_COMPONENT = 2000
-_MOST_PREFETCHED = 32
+_MAX_PREFETCHED = 32
 
 
 class Shortcuts(NamedTuple):
@@ -31,25 +31,24 @@ class Shortcuts(NamedTuple):
     # Pairs with equal rows share one mean of the values.
     shared_row: Indices
     shared_mean: Floats
-    # A state's choice beats its other pairs by at least its lead less `drift`. If its lead is
-    # above `safe`, only its row in `chosen` is read.
-    lead: Floats
-    drift: float
+    # Action elimination: where a state's gap is above `safe`, only its row in `chosen` is read.
+    gaps: Floats
+    movement: float
     safe: float
     chosen: Chain
     # All values are 0.
-    blank: bool
+    all_zero: bool
 
 
 class Job(NamedTuple):
-    """Back up `values` into `result`: as TV - V if `as_change`, else as TV.
+    """Back up `values` into `result`: as TV - V if `as_residual`, else as TV.
 
     A later pair displaces an earlier one as the `choice` only if better by more than `margin`.
     """
 
     values: Floats
     discount: float
-    as_change: bool
+    as_residual: bool
     margin: float
     result: Floats
     choice: Indices
@@ -79,7 +78,7 @@ def _mean(
 @helper
 def _prefetch_row(first: int, stop: int, successor: Indices, probability: Floats) -> None:
     """Rows that are not read end to end take the processor by surprise."""
-    for entry in range(first, min(stop, first + _MOST_PREFETCHED) + 7, 8):
+    for entry in range(first, min(stop, first + _MAX_PREFETCHED) + 7, 8):
         prefetch(probability, entry)
         prefetch(successor, entry)
 
@@ -106,12 +105,12 @@ def back_up(
     new value, and the number of choices switched.
     """
     # Each call is compiled by itself, without the branches that it never takes.
-    if shortcuts.blank:
-        return _back_up(_BLANK, first, stop, rows, shortcuts, job)
+    if shortcuts.all_zero:
+        return _back_up(_ALL_ZERO, first, stop, rows, shortcuts, job)
     if len(shortcuts.shared_row):
         return _back_up(_SHARED, first, stop, rows, shortcuts, job)
-    if len(shortcuts.lead):
-        return _back_up(_LEADS, first, stop, rows, shortcuts, job)
+    if len(shortcuts.gaps):
+        return _back_up(_GAPS, first, stop, rows, shortcuts, job)
     return _back_up(_PLAIN, first, stop, rows, shortcuts, job)
 
 
@@ -120,14 +119,14 @@ def _back_up(
     way: int, first: int, stop: int, rows: Rows, shortcuts: Shortcuts, job: Job
 ) -> tuple[float, float, float, float, int]:
     first_pair, first_entry, successor, probability, reward, _ = rows
-    shared_row, shared_mean, lead, drift, safe, chosen, _ = shortcuts
+    shared_row, shared_mean, gaps, movement, safe, chosen, _ = shortcuts
     scattered = len(chosen.successor) == len(successor)
-    values, discount, as_change, margin, result, choice = job
+    values, discount, as_residual, margin, result, choice = job
     low, high, least, most, switched = np.inf, -np.inf, np.inf, -np.inf, 0
     one = unsigned(1)
     for state in range(unsigned(first), unsigned(stop)):
         value = values[state]
-        origin = value if as_change else 0.0
+        origin = value if as_residual else 0.0
         begin, end = unsigned(first_pair[state]), unsigned(first_pair[state + one])
         if begin == end:
             result[state] = value - origin
@@ -136,7 +135,7 @@ def _back_up(
         # A gain is a Q-value less `base`.
         base = discount * origin
         best, second, taken, taken_pair, pair = -np.inf, -np.inf, -np.inf, begin, begin
-        settled = way == _LEADS and lead[state] > safe
+        settled = way == _GAPS and gaps[state] > safe
         if settled:
             ahead = state + unsigned(_ROWS_AHEAD)
             if scattered and ahead < unsigned(stop):
@@ -148,7 +147,7 @@ def _back_up(
             taken_pair, pair = begin + unsigned(choice[state]), end
             best = taken = reward[taken_pair] + discount * mean
         while pair < end:
-            if way == _BLANK:
+            if way == _ALL_ZERO:
                 gain = reward[pair]
             elif way == _SHARED:
                 gain = reward[pair] + (shared_mean[shared_row[pair]] - base)
@@ -157,15 +156,15 @@ def _back_up(
                 _read_ahead(row, row_end, successor, probability)
                 mean = _mean(row, row_end, successor, probability, values, origin)
                 gain = reward[pair] + discount * mean
-            if way == _LEADS:
+            if way == _GAPS:
                 second = max(second, min(best, gain))
             if way != _SHARED or gain > best:
                 best = max(best, gain)
                 if gain > taken + margin:
                     taken, taken_pair = gain, pair
             pair += one
-        if way == _LEADS and not settled:
-            lead[state] = taken - second + drift
+        if way == _GAPS and not settled:
+            gaps[state] = taken - second + movement
         decay = (1.0 - discount) * origin
         result[state] = taken - decay
         low = min(low, taken - decay - (value - origin))
@@ -177,7 +176,7 @@ def _back_up(
 
 
 @kernel
-def back_up_chain(
+def apply_chain(
     first: int,
     stop: int,
     chain: Chain,
@@ -232,7 +231,7 @@ def back_up_outwards(
 ) -> tuple[float, int]:
     """Sweep the first `count` states of `order` in place; return the largest change and the count.
 
-    A state that is terminal, or changes by more than `goal`, adds those that lead to it.
+    A state that is terminal, or changes by more than `goal`, adds those that gaps to it.
     """
     first_source, source_pair, pair_state = sources
     largest, place = 0.0, 0
@@ -310,7 +309,7 @@ def _update(
 
 
 @kernel
-def weigh_pairs(
+def advantages(
     first: int,
     stop: int,
     rows: Rows,
@@ -318,7 +317,7 @@ def weigh_pairs(
     discount: float,
     rounding: float,
     advantage: Floats,
-    doubt: Floats,
+    error: Floats,
 ) -> None:
     """Each pair's Q(s, a) - V(s), and how far rounding may have moved it.
 
@@ -339,5 +338,21 @@ def weigh_pairs(
                 width += 1.0
             advantage[pair] = reward[pair] + discount * mean - decay
             size = abs(reward[pair]) + discount * distance + abs(decay)
-            doubt[pair] = (rounding + (width + 6) * ROUNDOFF) * size
-            doubt[pair] += discount_error * (abs(value) + distance)
+            error[pair] = (rounding + (width + 6) * ROUNDOFF) * size
+            error[pair] += discount_error * (abs(value) + distance)
+
+
+@kernel
+def moving_sizes(
+    first: int, stop: int, rows: Rows, values: Floats, discount: float, sizes: Floats
+) -> None:
+    """The sum of |coefficient * value| over the values in each pair's Q(s, a) - V(s)."""
+    first_pair, first_entry, successor, probability, _, _ = rows
+    for state in range(first, stop):
+        own = abs(values[state])
+        for pair in range(first_pair[state], first_pair[unsigned(state + 1)]):
+            total = 0.0
+            for entry in range(first_entry[pair], first_entry[unsigned(pair + 1)]):
+                if successor[entry] != state:
+                    total += probability[entry] * (own + abs(values[successor[entry]]))
+            sizes[pair] = discount * total + (1.0 - discount) * own

@@ -23,40 +23,6 @@ class Envelope(NamedTuple):
     factor: Floats
     row: Floats
     position: Indices
-    # If there is room here, each row's lower factor, its width and its pivot, end to end.
-    multipliers: Floats
-
-
-@kernel
-def substitute_transposed(
-    whole: Components,
-    chain: Chain,
-    leak: Floats,
-    zeros: Floats,
-    block: Block,
-    envelope: Envelope,
-    budget: float,
-    counts: Floats,
-) -> bool:
-    """Turn `counts` from the right side into the solution, if that takes no more than `budget`."""
-    first_factor, factor, _, _, multipliers = envelope
-    cost = _gather(0, whole, chain, 1.0, leak, zeros, zeros, block, envelope)
-    if not 0 <= cost <= budget or first_factor[len(counts)] > len(factor):
-        return False
-    top = _eliminate(len(counts), block, envelope)
-    if top < 0:
-        return False
-    for row in range(len(counts)):
-        start = int(first_factor[row])
-        for step in range(int(first_factor[row + 1]) - start):
-            counts[row + 1 + step] += factor[start + step] * counts[row]
-    for row in range(len(counts) - 1, -1, -1):
-        counts[row] /= multipliers[top - 1]
-        width = int(multipliers[top - 2])
-        top -= width + 2
-        for step in range(width):
-            counts[row - width + step] += multipliers[top + step] * counts[row]
-    return True
 
 
 @kernel
@@ -72,8 +38,11 @@ def substitute(
     block: Block,
     envelope: Envelope,
     effort: float,
-) -> int:
-    """Solve blocks in order. Stops at one too costly to eliminate, leaving it in `block`."""
+) -> tuple[int, float]:
+    """Solve blocks in order. Stops at one too costly to eliminate, leaving it in `block`.
+
+    Returns that block's number, and the operations that it would take.
+    """
     _, first_state, states = blocks
     begin, end, successor, probability = chain
     for number in range(first, stop):
@@ -87,20 +56,40 @@ def substitute(
                 pivot += weight
                 total += weight * solution[successor[entry]]
             if pivot <= 0:
-                return TRAPPED
+                return TRAPPED, 0.0
             solution[state] = total / pivot
             continue
         cost = _gather(number, blocks, chain, discount, leak, rhs, solution, block, envelope)
         if cost < 0:
-            return TRAPPED
+            return TRAPPED, 0.0
         entries = block.first_lower[size] + block.first_upper[size]
         if cost > effort * (entries + size) or envelope.first[size] > len(envelope.factor):
-            return number
-        if _eliminate(size, block, envelope) < 0:
-            return TRAPPED
+            return number, cost
+        if not _eliminate(0, size, size, block, envelope):
+            return TRAPPED, 0.0
         for row in range(size):
             solution[states[offset + row]] = block.rhs[row]
-    return stop
+    return stop, 0.0
+
+
+@kernel
+def gather(
+    number: int,
+    blocks: Components,
+    chain: Chain,
+    discount: float,
+    leak: Floats,
+    rhs: Floats,
+    solution: Floats,
+    block: Block,
+    envelope: Envelope,
+) -> float:
+    return _gather(number, blocks, chain, discount, leak, rhs, solution, block, envelope)
+
+
+@kernel
+def eliminate(first: int, stop: int, size: int, block: Block, envelope: Envelope) -> bool:
+    return _eliminate(first, stop, size, block, envelope)
 
 
 @helper
@@ -119,7 +108,7 @@ def _gather(
     block_of, first_state, states = blocks
     begin, end, successor, probability = chain
     first_lower, lower_column, lower_weight, first_upper, upper_column, upper_weight, _, _ = block
-    first_factor, _, _, position, _ = envelope
+    first_factor, _, _, position = envelope
     offset = first_state[number]
     size = int(first_state[number + 1]) - int(offset)
     for row in range(size):
@@ -150,14 +139,16 @@ def _gather(
 
 
 @helper
-def _eliminate(size: int, block: Block, envelope: Envelope) -> int:
-    """Leave the block's solution in its right side. Returns the multipliers kept; -1 on failure."""
+def _eliminate(first: int, stop: int, size: int, block: Block, envelope: Envelope) -> bool:
+    """Factorise a range of rows. After the last, the block's right side holds its solution.
+
+    Returns False if the system is singular.
+    """
     first_lower, lower_column, lower_weight, first_upper, upper_column, upper_weight, leak, rhs = (
         block
     )
-    first_factor, factor, work, _, multipliers = envelope
-    kept = 0
-    for row in range(size):
+    first_factor, factor, work, _ = envelope
+    for row in range(first, stop):
         leftmost = row
         for entry in range(first_lower[row], first_lower[row + 1]):
             work[lower_column[entry]] += lower_weight[entry]
@@ -165,12 +156,8 @@ def _eliminate(size: int, block: Block, envelope: Envelope) -> int:
         for entry in range(first_upper[row], first_upper[row + 1]):
             work[upper_column[entry]] += upper_weight[entry]
         leaving, total = leak[row], rhs[row]
-        if 0 < len(multipliers) < kept + row - leftmost + 2:
-            return -1
         for above in range(leftmost, row):
             weight, work[above] = work[above], 0.0
-            if len(multipliers):
-                multipliers[kept + above - leftmost] = weight
             if weight != 0:
                 leaving += weight * leak[above]
                 total += weight * rhs[above]
@@ -183,16 +170,13 @@ def _eliminate(size: int, block: Block, envelope: Envelope) -> int:
         for step in range(width):
             pivot += work[column + step]
         if pivot <= 0:
-            return -1
-        if len(multipliers):
-            kept += row - leftmost + 2
-            multipliers[kept - 2], multipliers[kept - 1] = row - leftmost, pivot
+            return False
         for step in range(width):
             factor[start + step], work[column + step] = work[column + step] / pivot, 0.0
         leak[row], rhs[row] = leaving / pivot, total / pivot
-    for row in range(size - 1, -1, -1):
+    for row in range(size - 1 if stop == size else -1, -1, -1):
         start, column, total = unsigned(int(first_factor[row])), unsigned(row + 1), rhs[row]
         for step in range(unsigned(int(first_factor[row + 1])) - start):
             total += factor[start + step] * rhs[column + step]
         rhs[row] = total
-    return kept
+    return True

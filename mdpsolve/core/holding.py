@@ -19,6 +19,8 @@ class Held(NamedTuple):
 
     choice: Indices
     chain: Chain
+    # Whether the chain holds copies of the rows, or points into the model's own.
+    copies: bool
 
 
 def make_slots(rows: Rows) -> tuple[Indices, int]:
@@ -31,20 +33,18 @@ def room_to_hold(rows: Rows, slots: Indices) -> Held:
     """With nothing held yet. Rows that would take too much memory are not copied, only found."""
     size, count = int(slots[-1]), rows.state_count
     ends = np.zeros(count, np.uint32)
-    if size > min(_MOST_COPIED_ENTRIES, rows.entry_count - 1):
-        chain = Chain(np.zeros(count, np.uint32), ends, rows.successor, rows.probability)
-    else:
+    if copies := size <= min(_MOST_COPIED_ENTRIES, rows.entry_count - 1):
         chain = Chain(slots[:-1], ends, np.empty(size, np.uint32), np.empty(size))
-    return Held(np.full(count, 2**32 - 1, np.uint32), chain)
+    else:
+        chain = Chain(np.zeros(count, np.uint32), ends, rows.successor, rows.probability)
+    return Held(np.full(count, 2**32 - 1, np.uint32), chain, copies)
 
 
 @kernel
-def hold_rows(
-    first: int, stop: int, rows: Rows, choice: Indices, held: Held, copying: bool
-) -> None:
+def hold_rows(first: int, stop: int, rows: Rows, choice: Indices, held: Held) -> None:
     """Bring `held` up to date, in a range of states."""
     first_pair, first_entry, successor, probability, _, _ = rows
-    held_choice, (begin, end, held_successor, held_probability) = held
+    held_choice, (begin, end, held_successor, held_probability), copying = held
     for state in range(unsigned(first), unsigned(stop)):
         ahead = unsigned(state + _STATES_AHEAD)
         if copying and ahead < unsigned(stop) and choice[ahead] != held_choice[ahead]:

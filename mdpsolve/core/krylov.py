@@ -66,11 +66,12 @@ def iterate(
     block: Block,
     size: int,
     goal: float,
+    max_steps: float,
     expired: Callable[[], bool],
     team: Team = ALONE,
     ghosts: int = 0,
-) -> tuple[Floats, bool]:
-    """The best solution found, ghosts included, and whether its residuals are about `goal` or less.
+) -> tuple[Floats, float, int]:
+    """The best solution found, ghosts included, an estimate of its residual, and the steps taken.
 
     Scales the block's weights, so the block cannot be used again.
     """
@@ -80,7 +81,7 @@ def iterate(
     lower, upper = (*block[:3], before, excess, up, down), (*block[3:6], after, up)
     (scale,) = team.greatest(float(np.abs(block.rhs[:size]).max()))
     if scale == 0:
-        return up, True
+        return up, 0.0, 0
 
     def apply(vector: Floats, result: Floats, against: Floats) -> tuple[float, ...]:
         """The preconditioned matrix times `vector`; its products with `against` and with itself."""
@@ -92,8 +93,12 @@ def iterate(
     compensation = _COMPENSATION if block.leak[:size].min() >= 0 else 0.0
     (product,) = team.total(_precondition(block, vectors, scale, compensation))
     best, least, largest, idle, goal = np.zeros(size), np.inf, np.inf, 0, goal / scale
-    while least > goal and abs(product) < np.inf and idle < _IDLE_ROUNDS and not expired():
+    steps = 0
+    while least > goal and abs(product) < np.inf and idle < _IDLE_ROUNDS:
+        if steps >= max_steps or expired():
+            break
         for _ in range(_STEPS_A_ROUND):
+            steps += 1
             stride = _ratio(product, apply(direction, image, shadow)[0])
             _subtract(residual, stride, image)
             damping = _ratio(*apply(residual, second_image, residual))
@@ -110,7 +115,7 @@ def iterate(
     _sweep_up(*upper, best)
     team.refresh(up)
     with np.errstate(over="ignore"):
-        return up * scale, least <= goal
+        return up * scale, least * scale, steps
 
 
 def _ratio(top: float, bottom: float) -> float:

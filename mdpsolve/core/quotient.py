@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.core.graphs import EndComponents
-from mdpsolve.core.rows import Floats, Indices, Integers, Mask, Rows, as_indices, pointers
+from mdpsolve.core.rows import NOTHING, Floats, Indices, Integers, Mask, Rows, as_indices, pointers
 
 STOP = -1
 
@@ -34,11 +34,13 @@ class Quotient(NamedTuple):
         return old[:-1], stopping[self.new_state]
 
 
-def collapse(rows: Rows, kept: Mask, loops: EndComponents, stop_reward: Floats) -> Quotient:
+def collapse(
+    rows: Rows, kept: Mask, loops: EndComponents, stop_reward: Floats, stop_error: Floats = NOTHING
+) -> Quotient:
     """The kept pairs, with each end component merged into its first state.
 
-    A component with a finite `stop_reward` gets a last pair, which pays that and leads to a
-    terminal state added at the end.
+    A component with a finite `stop_reward` gets a last pair, which pays that, to within any
+    `stop_error`, and leads to a terminal state added at the end.
     """
     states = np.arange(rows.state_count, dtype=np.uint32)
     if not loops.total:
@@ -59,12 +61,13 @@ def collapse(rows: Rows, kept: Mask, loops: EndComponents, stop_reward: Floats) 
         np.append(new_state[rows.successor], np.uint32(end)),
         np.append(rows.probability, 1.0),
         np.append(rows.reward, 0.0),
-        np.append(rows.reward_error, 0.0) if len(rows.reward_error) else rows.reward_error,
     )
     taken = np.where(pairs == STOP, rows.pair_count, pairs)[order]
     merged = with_stop.take(pointers(np.bincount(owner, minlength=end + 1)), taken)
     reward = np.concatenate([rows.reward[kept], stop_reward[stops]])[order]
-    return Quotient(merged._replace(reward=reward), new_state, pairs[order])
+    stop_errors = stop_error[stops] if len(stop_error) else np.zeros(stops.sum())
+    error = np.concatenate([rows.reward_errors()[kept], stop_errors])[order]
+    return Quotient(merged.with_rewards(reward, error), new_state, pairs[order])
 
 
 def renumber(rows: Rows, order: Integers) -> tuple[Rows, Integers]:

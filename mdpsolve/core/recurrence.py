@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from mdpsolve.core.censoring import Moves
@@ -33,13 +31,10 @@ class Recurrence:
         open_classes[origin[origin != self._class_of[rows.successor]]] = True
         self.recurrent: Mask = ~open_classes[self._class_of]
 
-    def class_means(self, numbers: Floats) -> Floats:
+    def class_means(self, numbers: Floats, effort: Effort) -> Floats:
         """For each recurrent state, an estimate of the long-run mean of `numbers` in its class."""
-        return as_floats(np.bincount(self._class_of, self._estimate * numbers)[self._class_of])
-
-    @cached_property
-    def _estimate(self) -> Floats:
-        return self._within(self.recurrent, 0.0, Effort()).values
+        shares = self._within(self.recurrent, 0.0, effort).values
+        return as_floats(np.bincount(self._class_of, shares * numbers)[self._class_of])
 
     def shares(self, start: Floats, rounding: float, effort: Effort) -> tuple[Shares, Mask]:
         """The long-run share of time in each state, and the states where it is truly above 0.

@@ -34,14 +34,75 @@ class Chain(NamedTuple):
     probability: Floats
 
 
-class Rows(NamedTuple):
-    """State s owns pairs first_pair[s]:first_pair[s+1], and pairs own entries likewise.
+class PairIndex:
+    """Which pairs are whose: state s owns pairs first_pair[s]:first_pair[s+1].
 
-    A state without pairs is terminal. A pair's probabilities are positive and sum to 1, up to
-    rounding; its successors may come in any order, and may repeat. Rewards are always maximised.
-    They are finite, but for the -inf of a dead end: see `without_ruled_out`.
+    A state without pairs is terminal. A `choice` counts each state's pairs from 0.
     """
 
+    first_pair: Indices
+
+    @property
+    def state_count(self) -> int:
+        return len(self.first_pair) - 1
+
+    @property
+    def pair_count(self) -> int:
+        return int(self.first_pair[-1])
+
+    def terminal(self) -> Mask:
+        """Which states have no pairs."""
+        mask: Mask = self.first_pair[1:] == self.first_pair[:-1]
+        return mask
+
+    def pairs_of(self, state: int) -> range:
+        return range(self.first_pair[state], self.first_pair[state + 1])
+
+    def pairs_of_each(self, states: Integers) -> tuple[Integers, Indices]:
+        """These states' pairs end to end, and where each state's begin among them."""
+        first = self.first_pair[states]
+        counts = self.first_pair[1:][states] - first
+        return ranges(first, counts), pointers(counts)
+
+    def pair_state(self) -> Indices:
+        """The state of each pair."""
+        return owners(self.first_pair)
+
+    def chosen_pairs(self, choice: Indices) -> NDArray[np.int64]:
+        """Each state's pair number `choice`, counted among all pairs; -1 if terminal."""
+        pairs = np.add(self.first_pair[:-1], choice, dtype=np.int64)
+        pairs[self.terminal()] = -1
+        return pairs
+
+    def taken(self, choice: Indices) -> Mask:
+        """Which pairs are their state's pair number `choice`."""
+        taken = np.zeros(self.pair_count + 1, np.bool_)
+        taken[self.chosen_pairs(choice)] = True
+        return taken[:-1]
+
+    def best_of_state(self, numbers: Floats) -> Floats:
+        """For each pair, the greatest of these numbers among its state's pairs."""
+        acting, best = ~self.terminal(), np.zeros(self.state_count)
+        best[acting] = np.maximum.reduceat(numbers, self.first_pair[:-1][acting].astype(np.int64))
+        return self.by_pair(best)
+
+    def best_pairs(self, numbers: Floats) -> NDArray[np.int64]:
+        """Each state's first pair with the greatest of these numbers; -1 if terminal."""
+        best = numbers == self.best_of_state(numbers)
+        return self.chosen_pairs(self.first_choice(best, np.zeros(self.state_count, np.uint32)))
+
+    def first_choice(self, wanted: Mask, otherwise: Indices) -> Indices:
+        """The number of each state's first wanted pair."""
+        choice = otherwise.copy()
+        _find_first(self.first_pair, wanted, choice)
+        return choice
+
+    def by_pair(self, by_state: NDArray[Item]) -> NDArray[Item]:
+        """Each state's item, once for each of its pairs."""
+        return np.repeat(by_state, np.diff(self.first_pair))
+
+
+class _RowArrays(NamedTuple):
     first_pair: Indices
     first_entry: Indices
     successor: Indices
@@ -49,6 +110,15 @@ class Rows(NamedTuple):
     reward: Floats
     # How far each reward may be off because its terms cancelled. Empty if none did.
     reward_error: Floats = NOTHING
+
+
+class Rows(_RowArrays, PairIndex):
+    """Pair k owns entries first_entry[k]:first_entry[k+1].
+
+    A pair's probabilities are positive and sum to 1, up to rounding; its successors may come in any
+    order, and may repeat. Rewards are always maximised. They are finite, but for the -inf of a dead
+    end: see `without_ruled_out`.
+    """
 
     @classmethod
     def of(
@@ -72,14 +142,6 @@ class Rows(NamedTuple):
             as_floats(probability),
             as_floats(reward),
         )
-
-    @property
-    def state_count(self) -> int:
-        return len(self.first_pair) - 1
-
-    @property
-    def pair_count(self) -> int:
-        return len(self.reward)
 
     @property
     def entry_count(self) -> int:
@@ -114,26 +176,8 @@ class Rows(NamedTuple):
         chain = Chain(begin[kept], end[kept], successor, probability)
         return self._gathered(pointers(kept)[self.first_pair], np.flatnonzero(kept), chain), kept
 
-    def terminal(self) -> Mask:
-        """Which states have no pairs."""
-        mask: Mask = self.first_pair[1:] == self.first_pair[:-1]
-        return mask
-
-    def pairs_of(self, state: int) -> range:
-        return range(self.first_pair[state], self.first_pair[state + 1])
-
-    def pairs_of_each(self, states: Integers) -> tuple[Integers, Indices]:
-        """These states' pairs end to end, and where each state's begin among them."""
-        first = self.first_pair[states]
-        counts = self.first_pair[1:][states] - first
-        return ranges(first, counts), pointers(counts)
-
     def entries_of(self, pair: int) -> slice:
         return slice(int(self.first_entry[pair]), int(self.first_entry[pair + 1]))
-
-    def pair_state(self) -> Indices:
-        """The state of each pair."""
-        return owners(self.first_pair)
 
     def keep(self, kept: Mask) -> Rows:
         """These pairs alone. A state that keeps none becomes terminal."""
@@ -163,44 +207,18 @@ class Rows(NamedTuple):
         chance = as_floats(np.bincount(which, self.probability))
         return self._replace(first_entry=ends, successor=key.astype(np.uint32), probability=chance)
 
+    def as_scipy(self) -> Any:
+        """The probabilities as a SciPy sparse array, with a row for each pair."""
+        from scipy.sparse import csr_array
+
+        arrays = (self.probability, self.successor, self.first_entry)
+        return csr_array(arrays, (self.pair_count, self.state_count), copy=True)
+
     def follow(self, choice: Indices) -> Chain:
         """The chain of taking each state's pair number `choice`. Terminal rows are empty."""
         begin, end = np.empty_like(choice), np.empty_like(choice)
         _locate(self.first_pair, self.first_entry, choice, begin, end)
         return Chain(begin, end, self.successor, self.probability)
-
-    def chosen_pairs(self, choice: Indices) -> NDArray[np.int64]:
-        """Each state's pair number `choice`, counted among all pairs; -1 if terminal."""
-        pairs = np.add(self.first_pair[:-1], choice, dtype=np.int64)
-        pairs[self.terminal()] = -1
-        return pairs
-
-    def taken(self, choice: Indices) -> Mask:
-        """Which pairs are their state's pair number `choice`."""
-        taken = np.zeros(self.pair_count + 1, np.bool_)
-        taken[self.chosen_pairs(choice)] = True
-        return taken[:-1]
-
-    def best_of_state(self, numbers: Floats) -> Floats:
-        """For each pair, the greatest of these numbers among its state's pairs."""
-        acting, best = ~self.terminal(), np.zeros(self.state_count)
-        best[acting] = np.maximum.reduceat(numbers, self.first_pair[:-1][acting].astype(np.int64))
-        return self.by_pair(best)
-
-    def best_pairs(self, numbers: Floats) -> NDArray[np.int64]:
-        """Each state's first pair with the greatest of these numbers; -1 if terminal."""
-        best = numbers == self.best_of_state(numbers)
-        return self.chosen_pairs(self.first_choice(best, np.zeros(self.state_count, np.uint32)))
-
-    def first_choice(self, wanted: Mask, otherwise: Indices) -> Indices:
-        """The number of each state's first wanted pair."""
-        choice = otherwise.copy()
-        _find_first(self.first_pair, wanted, choice)
-        return choice
-
-    def by_pair(self, by_state: NDArray[Item]) -> NDArray[Item]:
-        """Each state's item, once for each of its pairs."""
-        return np.repeat(by_state, np.diff(self.first_pair))
 
 
 @kernel
@@ -270,5 +288,6 @@ def denoised(means: Floats, sizes: Floats, rounding: float | Floats) -> tuple[Fl
 
     A fair bet pays exactly nothing: a trace of rounding must not pass for a loop that pays.
     """
-    noise = rounding * (sizes - np.abs(means))
+    with np.errstate(invalid="ignore"):
+        noise = np.where(np.isinf(means), 0.0, rounding * (sizes - np.abs(means)))
     return np.where(np.abs(means) < noise, 0.0, means), 2 * noise

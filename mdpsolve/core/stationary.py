@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.backup import back_up_chain
+from mdpsolve.core.backup import apply_chain
 from mdpsolve.core.censoring import UNDERFLOW, Moves, eliminated, given_order, narrow_order
-from mdpsolve.core.linear import Trapped, solve_chain
+from mdpsolve.core.linear import solve_chain
 from mdpsolve.core.rows import ROUNDOFF, Chain, Floats, Indices, as_floats, pointers
 
 # Elimination is the first choice up to this many operations, and this many more for each move.
@@ -88,7 +88,7 @@ def _iterated(moves: Moves, expired: Callable[[], bool]) -> Floats:
     visits, arriving = _normalised(np.ones(size), class_of), np.empty(size)
     least = np.inf
     for _ in range(_MAX_ROUNDS):
-        back_up_chain(0, size, inflow, visits, 1.0, 0.0, False, arriving, np.zeros(0))
+        apply_chain(0, size, inflow, visits, 1.0, 0.0, False, arriving, np.zeros(0))
         imbalance = np.where(pace > 0, arriving - visits, 0.0)
         total = np.abs(imbalance).sum()
         if total <= _BALANCED * visits.sum() or not total < least / 2 or expired():
@@ -131,10 +131,7 @@ def _solved(
     chain: Chain, leak: Floats, rhs: Floats, reduction: float, expired: Callable[[], bool]
 ) -> Floats:
     """A guess, which the caller checks. It is 0 where the system is beyond the range of floats."""
-    try:
-        solution = solve_chain(chain, 1.0, leak, rhs, reduction, expired).solution
-    except Trapped:
-        return np.zeros(len(rhs))
+    solution = solve_chain(chain, 1.0, leak, rhs, reduction, expired).solution
     return np.where(np.isfinite(solution), solution, 0.0)
 
 

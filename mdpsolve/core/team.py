@@ -27,10 +27,6 @@ class Team:
         """These rows without their ghosts."""
         return rows._replace(first_pair=rows.first_pair[: self.own_count(rows.state_count) + 1])
 
-    def size(self, rows: Rows) -> Size:
-        """The size of the whole problem, of which these rows are this member's share."""
-        return Size(rows.state_count, rows.pair_count, rows.entry_count)
-
     def refresh(self, numbers: Floats) -> None:
         """Give each ghost the number that its owner has for it."""
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar, cast
@@ -100,8 +101,11 @@ def together(calls: Sequence[Callable[[], Result]]) -> list[Result]:
     return results
 
 
-def abandonable(call: Callable[[], Result]) -> Result:
-    """Wait for a long library call on a thread of its own, which Ctrl-C leaves behind."""
+def abandonable(call: Callable[[], Result], seconds: float = math.inf) -> Result:
+    """Wait for a long library call on a thread of its own, which Ctrl-C leaves behind.
+
+    So does TimeoutError, once these seconds have passed.
+    """
     from concurrent.futures import Future
 
     outcome: Future[Result] = Future()
@@ -112,8 +116,8 @@ def abandonable(call: Callable[[], Result]) -> Result:
         except Exception as failure:
             outcome.set_exception(failure)
 
-    threading.Thread(target=run, daemon=True).start()
-    return outcome.result()
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    return outcome.result(min(seconds, threading.TIMEOUT_MAX))
 
 
 def _start_workers(count: int) -> None:

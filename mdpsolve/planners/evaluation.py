@@ -10,7 +10,7 @@ import numpy as np
 from mdpsolve.core.rows import ROUNDOFF, Integers, Rows, as_floats, denoised, pointers
 from mdpsolve.errors import InputError, suggest
 from mdpsolve.model import Model
-from mdpsolve.planners.solve import Options, attempt, problem_of, released
+from mdpsolve.planners.solve import Options, attempt, operator_of, released
 from mdpsolve.planners.ties import Lookahead
 from mdpsolve.policy import Policy
 from mdpsolve.solution import Solution
@@ -35,19 +35,19 @@ def policy_values(
     pairs = model.rows.best_pairs(policy.chance)
     followed = model if stages is not None else following(model, policy, pairs)
     planner = _METHODS[method] if model.horizon is None else "auto"
-    solution, interrupted = attempt(followed, planner, tol, options, stages)
+    solution, stop = attempt(followed, planner, tol, options, stages)
     lookahead = cast(Lookahead, solution.pair_values)
     solution = replace(
         solution,
         model=model,
         method=method,
         pairs=pairs,
-        pair_values=replace(lookahead, problem=problem_of(model), chosen_pairs=pairs),
+        pair_values=replace(lookahead, operator=operator_of(model), chosen_pairs=pairs),
         stage_choices=None
         if stages is None
         else np.maximum(stages - model.rows.first_pair[:-1].astype(np.int64), 0),
     )
-    return released(solution, interrupted, options)
+    return released(solution, stop, options)
 
 
 def following(model: Model, policy: Policy, pairs: Integers) -> Model:

@@ -1,4 +1,9 @@
-"""A finite horizon, by backward induction."""
+"""A finite horizon, by backward induction (Puterman, section 4.5): V_t = T V_{t+1}.
+
+Each step's error is the discounted error of the next, plus its own rounding. That is first added up
+for all states at once. Where the result is too wide for some state, or values can be -inf, it is
+added up for each state by itself, at three times the cost.
+"""
 
 from __future__ import annotations
 
@@ -7,93 +12,153 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Rows, pointers
-from mdpsolve.core.search import Problem, Search
+from mdpsolve.core.rows import ROUNDOFF, Floats, Integers
 from mdpsolve.errors import InputError
-from mdpsolve.planners.gauges import largest_ratio
-from mdpsolve.planners.loop import Run, Stop
-from mdpsolve.planners.optimum import Answer
+from mdpsolve.operators.base import BellmanOperator
+from mdpsolve.operators.stored import MAX_VALUE, TOO_LARGE
+from mdpsolve.planners.iterate import Iterate
+from mdpsolve.planners.run import Run, Stop
+from mdpsolve.planners.tolerance import FINE, Answer, Tolerance, largest_finite
 
-MOST_STAGE_BYTES = 1 << 32
+MAX_STAGE_BYTES = 1 << 32
+# A job of this many entries in all, counting a step's overhead as a thousand, takes a moment.
+_QUICK_JOB, _STEP_OVERHEAD = 2e6, 1000
 
 
 class Induction(NamedTuple):
-    """The first step's answer, the values one step later, and (if finished) each step's choices."""
+    """The first step's answer, that of one step later, and (if finished) each step's choices."""
 
     answer: Answer
-    next_values: Floats
+    later: Answer
     stage_choices: Integers | None
 
 
-def induct(
-    problem: Problem,
-    values: Floats,
+def solve_finite(
+    operator: BellmanOperator,
+    final_values: Floats,
     horizon: int,
+    tolerance: Tolerance,
     run: Run,
-    *,
-    relative: bool,
-    take_shortcuts: bool = True,
+    exhaustive: bool = False,
     fixed_pairs: Integers | None = None,
 ) -> Induction:
-    """Work back from the final `values`, taking `fixed_pairs` by step and state if given."""
-    rows = problem.rows
-    choices = _room_for_choices(rows, horizon)
-    one_signed = relative and not _mixed_signs(rows.reward, values, len(rows.reward_error))
-    search = Search(problem, values)
-    search.take_shortcuts = take_shortcuts and not relative
-    (bound,) = search.team.greatest(problem.rounding * float(np.abs(values).max()))
-    later, step, margin = values, horizon, 0.0
-    if saved := run.keeper and run.keeper.resume(search):
-        step, bound, margin = saved["step"], saved["bound"], saved["margin"]
+    """Work back from the final values, taking `fixed_pairs` by step and state if given."""
+    choices = _room_for_choices(operator, horizon)
+    (dead_ends,) = operator.team.greatest(operator.reward.min(initial=0.0) == -math.inf)
+    if not (dead_ends or tolerance.relative):
+        state = _Normwise(operator, final_values.copy(), exhaustive)
+        found = _induct(state, choices, fixed_pairs, run)
+        quick = horizon * (operator.size.entries + _STEP_OVERHEAD) <= _QUICK_JOB
+        fine = not quick or tolerance.coarseness(found.answer) <= FINE
+        if run.stop.cut_short or (fine and tolerance.suffices(found.answer, at_rounding=True)):
+            return found
+        # The user counts the horizon's steps, however often they are taken.
+        again = run.aside()
+        again.checkpointer = run.checkpointer
+        sharp = _induct(_Componentwise(operator, final_values), choices.copy(), fixed_pairs, again)
+        return found if again.stop.cut_short else sharp
+    return _induct(_Componentwise(operator, final_values), choices, fixed_pairs, run)
+
+
+class _Normwise(Iterate):
+    """One bound for all states."""
+
+    def __init__(self, operator: BellmanOperator, values: Floats, exhaustive: bool = False) -> None:
+        super().__init__(operator, values)
+        operator.restart(exhaustive)
+        self.bound: Floats | float = operator.rounding * largest_finite(values, operator.team)
+        # Earlier actions are preferred among those that rounding cannot tell apart.
+        self.margin = 0.0
+
+    def step(self, operator: BellmanOperator) -> None:
+        given = (self.values, self.spare, self.choice, self.margin)
+        self.backup = backup = operator.back_up(*given, as_residual=False)
+        self.values, self.spare = self.spare, self.values
+        carried = operator.discount * self.bound * (1 + 4 * ROUNDOFF)
+        self.bound = carried + backup.rounding_error + self.margin
+        self.margin = backup.rounding_error / 4
+
+    def answer(self) -> Answer:
+        errors = np.atleast_1d(self.bound)
+        if not np.ndim(self.bound) and self.operator.has_terminals:
+            ends = self.operator.terminal_errors(self.values)
+            errors = np.where(self.operator.terminal, ends, errors + largest_finite(ends))
+        return Answer(self.values, self.choice, errors)
+
+
+class _Componentwise(_Normwise):
+    """A bound for each state, from the pairs that may be its best."""
+
+    def __init__(self, operator: BellmanOperator, values: Floats) -> None:
+        super().__init__(operator, values)
+        self.bound = operator.rounding * np.abs(values)
+
+    def step(self, operator: BellmanOperator) -> None:
+        pairs, acting, errors = operator.pairs, ~operator.terminal, np.array(self.bound)
+        q, error = operator.action_values(self.values, errors)
+        starts = pairs.first_pair[:-1][acting].astype(np.int64)
+        # The first pair that rounding cannot tell from the surest, unless it is much less sure.
+        low = q - error
+        surest = pairs.best_of_state(low)
+        slack = pairs.best_of_state(np.where(low == surest, error, 0.0)) / 4
+        self.choice = pairs.first_choice(low >= surest - slack, self.choice)
+        chosen = starts + self.choice[acting]
+        with np.errstate(invalid="ignore"):
+            above = np.nan_to_num(np.maximum.reduceat(q + error, starts) - q[chosen], nan=0.0)
+        values = self.values.copy()
+        values[acting], errors[acting] = q[chosen], np.maximum(above, error[chosen])
+        if largest_finite(values, operator.team) > MAX_VALUE:
+            raise InputError(*TOO_LARGE)
+        self.values, self.spare, self.bound = values, self.values, errors * (1 + 4 * ROUNDOFF)
+
+
+def _induct(state: _Normwise, choices: Integers, fixed: Integers | None, run: Run) -> Induction:
+    operator, step, checkpointer = state.operator, len(choices), run.checkpointer
+    later = state.answer()
+    if saved := checkpointer and checkpointer.resume(state):
+        step, state.margin = saved["step"], saved["margin"]
+        state.bound = saved["bound"]
+        if np.ndim(state.bound):
+            # A rank saves the bounds of its own states alone.
+            state.bound = np.resize(state.bound, len(state.values))
         choices[step:, : saved["choices"].shape[1]] = saved["choices"]
 
-    def keep(now: bool) -> None:
+    def save(now: bool) -> None:
         # The last step is always taken afresh: it leaves the values that Q-values come from.
-        if run.keeper and step:
-            more = {"step": step, "bound": bound, "margin": margin, "choices": choices[step:]}
-            run.keeper.keep(search, now, **more)
+        if checkpointer and step:
+            more = {"step": step, "bound": state.bound, "margin": state.margin}
+            checkpointer.save(state, now, **more, choices=choices[step:])
 
     try:
         while step and not (stop := run.limit_met()):
-            if fixed_pairs is not None:
-                pairs = fixed_pairs[step - 1]
-                fixed = rows.take(pointers(pairs >= 0), pairs[pairs >= 0])
-                search = Search(problem._replace(rows=fixed), search.values)
-            search.improve(margin, as_change=False)
-            later, search.values, search.change = search.values, search.change, search.values
+            if fixed is not None:
+                pairs = fixed[step - 1]
+                operator = state.operator.following(pairs)
+            if step == 1:
+                later = state.answer()
+            state.step(operator)
             step -= 1
-            choices[step] = search.choice
-            bound = problem.discount * bound * (1 + 4 * ROUNDOFF) + search.slack + margin
-            margin = 0.0 if relative else search.slack / 4
-            run.count(math.inf if step else bound, search)
-            keep(now=False)
-        keep(now=True)
-        run.stop = stop if step and stop else Stop.REACHED
+            choices[step] = state.choice
+            bound = math.inf if step else float(np.max(state.bound))
+            run.count(bound, state.backup.largest_residual, state.backup.switched)
+            save(now=False)
+        save(now=True)
+        run.end(stop if step and stop else Stop.REACHED)
     except KeyboardInterrupt:
-        run.stop = Stop.INTERRUPTED
+        run.end(Stop.INTERRUPTED)
     if step:
-        return Induction(Answer(search.values, search.choice, math.inf), later, None)
-    relative_bound = math.inf
-    if one_signed:
-        # Terms of one sign never cancel, so each step adds only a relative error.
-        relative_bound = math.expm1(2 * (horizon + 1) * search.relative_error)
-    elif relative:
-        least = np.abs(search.values[~rows.terminal()]).min(initial=math.inf, keepdims=True)
-        relative_bound = largest_ratio(np.full(1, bound), np.maximum(least - bound, 0.0))
-    return Induction(Answer(search.values, search.choice, bound, relative_bound), later, choices)
+        previous = Answer(state.spare if step < len(choices) else state.values, state.choice)
+        return Induction(Answer(state.values, state.choice), previous, None)
+    return Induction(state.answer(), later, choices)
 
 
-def _mixed_signs(rewards: Floats, values: Floats, noise: float) -> bool:
-    positive = rewards.max(initial=0.0) > 0 or values.max() > 0
-    return bool(noise or (positive and (rewards.min(initial=0.0) < 0 or values.min() < 0)))
-
-
-def _room_for_choices(rows: Rows, horizon: int) -> Integers:
-    dtype = np.min_scalar_type(int(np.diff(rows.first_pair).max()))
-    if (size := horizon * rows.state_count * dtype.itemsize) > MOST_STAGE_BYTES:
+def _room_for_choices(operator: BellmanOperator, horizon: int) -> Integers:
+    pairs = operator.pairs
+    dtype = np.min_scalar_type(int(np.diff(pairs.first_pair).max()))
+    if (size := horizon * pairs.state_count * dtype.itemsize) > MAX_STAGE_BYTES:
         raise InputError(
-            f"a policy for each of {horizon:,} steps and {rows.state_count:,} states takes "
-            f"{size / 2**30:,.0f} GB, over the limit of {MOST_STAGE_BYTES >> 30} GB",
+            f"a policy for each of {horizon:,} steps and {pairs.state_count:,} states takes "
+            f"{size / 2**30:,.0f} GB, over the limit of {MAX_STAGE_BYTES >> 30} GB",
             "shorten the horizon, or use a discount or average reward in its place",
         )
-    return np.empty((horizon, rows.state_count), dtype)
+    return np.empty((horizon, pairs.state_count), dtype)

@@ -1,155 +1,109 @@
-"""The one planning loop: improve, bound, then stop or evaluate."""
+"""The one loop: back up and check, then stop or take a step."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from enum import Enum
-from time import perf_counter
-from typing import Any, NamedTuple, Protocol
 
-from mdpsolve.core.search import Search
-from mdpsolve.core.team import ALONE, Team
-from mdpsolve.solution import Progress
+from mdpsolve.core.rows import NOTHING
+from mdpsolve.planners.iterate import Check, Iterate, StoppingRule
+from mdpsolve.planners.run import Run, Stop
 
-# A method that would need more sweeps than this is too slow to wait for.
-_HOPELESS_SWEEPS = 5e6
-_MOST_FAILED_EVALUATIONS = 12
-
-
-class Stop(Enum):
-    """Why the loop ended, as a note for the user."""
-
-    REACHED = "the tolerance was reached"
-    STALLED = "rounding prevents a smaller bound"
-    SLOW = "the bound has stopped falling"
-    ITERATIONS = "stopped at the iteration limit"
-    TIME = "stopped at the time limit"
-    INTERRUPTED = "interrupted"
-
-    @property
-    def cut_short(self) -> bool:
-        return self in (Stop.ITERATIONS, Stop.TIME, Stop.INTERRUPTED)
+# A method that would need more backups than this is too slow to wait for.
+_HOPELESS_BACKUPS = 5e6
+# Rounding can hide a dozen useless steps behind a residual that is not yet at its floor.
+_MAX_FUTILE_STEPS = 12
+# The backups to wait at the floor for a halving: more while the policy still changes.
+_PATIENCE, _PATIENCE_WHILE_SWITCHING = 2, 6
+# The backups, beyond one for each state, over which the rate of convergence is first measured.
+_FIRST_WINDOW = 500
 
 
-class Reading(NamedTuple):
-    """A backup, judged: the bound that it proves, and its residual beside two marks."""
+class Method:
+    """Moves the values between two backups. One instance serves one iteration."""
 
-    bound: float
-    residual: float
-    wanted: float
-    # A residual this small may be rounding alone.
-    floor: float
+    # Whether a step can leave the bound worse than it was.
+    can_regress = True
 
+    def begin(self, state: Iterate, run: Run) -> None:
+        """Set the first values, if the method has its own."""
 
-class Gauge(Protocol):
-    """Judges backups. `margin` is the lead within which an earlier action may be preferred."""
-
-    margin: float
-
-    def read(self, search: Search) -> Reading: ...
+    def step(self, state: Iterate, check: Check, best: Incumbent, run: Run) -> bool:
+        """Returns False if the step was too small to matter."""
+        raise NotImplementedError
 
 
-class Evaluator(Protocol):
-    """Moves the values towards those of the greedy policy. It is what makes a method."""
+class Incumbent:
+    """The values with the least residual so far."""
 
-    def advance(self, search: Search, reading: Reading, run: Run) -> bool:
-        """Returns False if it had to settle for less than it meant to do."""
+    def __init__(self) -> None:
+        self.values, self.residual = NOTHING, math.inf
 
-
-class Keeper(Protocol):
-    """Saves a search now and then, so that a later run can take it up."""
-
-    def resume(self, search: Search) -> dict[str, Any]:
-        """Follow this search, and restore its values if they were saved. Returns all that was."""
-
-    def keep(self, search: Search, now: bool = False, **more: Any) -> None:
-        """If it is time to, save its values and `more`: numbers, or arrays by step and state."""
-
-
-@dataclass
-class Run:
-    """The limits of one solve, and its tally."""
-
-    max_iterations: float = math.inf
-    time_limit: float = math.inf
-    on_iteration: Callable[[Progress], None] | None = None
-    began: float = field(default_factory=perf_counter)
-    iterations: int = 0
-    stop: Stop = Stop.REACHED
-    notes: list[str] = field(default_factory=list)
-    team: Team = ALONE
-    keeper: Keeper | None = None
-
-    @property
-    def seconds(self) -> float:
-        return perf_counter() - self.began
-
-    def expired(self) -> bool:
-        return self.team.agree(self.seconds > self.time_limit)
-
-    def count(self, bound: float, search: Search) -> None:
-        self.iterations += 1
-        if self.on_iteration and self.iterations > 0:
-            change, switched = search.largest_change, search.switched
-            self.on_iteration(Progress(self.iterations, bound, change, switched, self.seconds))
-
-    def limit_met(self) -> Stop | None:
-        if self.stop is Stop.INTERRUPTED:
-            return self.stop
-        if self.iterations >= self.max_iterations:
-            return Stop.ITERATIONS
-        return Stop.TIME if self.expired() else None
+    def offer(self, state: Iterate, check: Check) -> None:
+        if check.residual < self.residual:
+            # Ctrl-C may come between any two of these lines.
+            self.residual = math.inf
+            if len(self.values):
+                self.values[:] = state.values
+            else:
+                self.values = state.values.copy()
+            self.residual = check.residual
 
 
-def plan(search: Search, evaluator: Evaluator, gauge: Gauge, run: Run) -> Reading:
-    """Iterate until `run.stop`. The reading returned, and the search, describe its final values."""
-    watch = _Watch(search, patient=min(run.max_iterations, run.time_limit) < math.inf)
+def iterate(state: Iterate, method: Method, rule: StoppingRule, run: Run) -> Check:
+    """Iterate until `run.stop`. The state then holds the best values seen, and their backup."""
+    stagnation, best = _Stagnation(state, run), Incumbent()
     try:
         while True:
-            search.improve(gauge.margin)
-            reading = gauge.read(search)
-            run.count(reading.bound, search)
-            reached = Stop.REACHED if reading.residual <= reading.wanted else None
-            if stop := reached or run.limit_met() or watch.stuck(reading):
-                run.stop = run.stop if run.stop is Stop.INTERRUPTED else stop
-                return reading
-            watch.failures += not evaluator.advance(search, reading, run)
-            if run.keeper:
-                run.keeper.keep(search)
+            check = rule.check(state)
+            run.count(check.bound, state.backup.largest_residual, state.backup.switched)
+            reached = Stop.REACHED if check.residual <= check.target else None
+            if stop := reached or run.limit_met() or stagnation.verdict(check):
+                run.end(stop)
+                break
+            if method.can_regress:
+                best.offer(state, check)
+            stagnation.futile += not method.step(state, check, best, run)
+            if run.checkpointer:
+                run.checkpointer.save(state)
     except KeyboardInterrupt:
         # Whatever state the values were left in, one more backup bounds them.
-        search.take_shortcuts, run.stop = False, Stop.INTERRUPTED
-        search.improve()
-        return gauge.read(search)
+        run.end(Stop.INTERRUPTED)
+        state.operator.restart()
+        check = rule.check(state)
+    if best.residual < check.residual and run.stop is not Stop.REACHED:
+        state.values[:] = best.values
+        check = rule.check(state)
+    return check
 
 
-class _Watch:
+class _Stagnation:
     """Notices when iterating no longer helps."""
 
-    def __init__(self, search: Search, patient: bool) -> None:
-        self._search, self._counted = search, search.sweeps
-        self.failures = self._idle = 0
-        self._halved_to = self._least = self._at_checkpoint = math.inf
-        # News may take as many sweeps as there are states to cross the model.
-        self._window = math.inf if patient else 500 + search.size.states
+    def __init__(self, state: Iterate, run: Run) -> None:
+        self._state, self._counted = state, state.work
+        self.futile = self._idle = 0
+        self._halved_to = self._least = self._at_window = math.inf
+        # A change may take a backup for each state to cross the model. Under a limit, wait for it.
+        patient = min(run.max_iterations, run.time_limit) < math.inf
+        self._window = math.inf if patient else _FIRST_WINDOW + state.operator.size.states
 
-    def stuck(self, reading: Reading) -> Stop | None:
+    def verdict(self, check: Check) -> Stop | None:
+        state = self._state
         self._idle += 1
-        self._least = min(self._least, reading.residual)
-        if reading.residual < self._halved_to / 2:
-            self._halved_to, self._idle, self.failures = reading.residual, 0, 0
-        patience = 0 if reading.residual == 0 else 6 if self._search.switched else 2
-        if reading.residual <= reading.floor and self._idle >= patience:
+        self._least = min(self._least, check.residual)
+        if check.residual < self._halved_to / 2:
+            self._halved_to, self._idle, self.futile = check.residual, 0, 0
+        patience = _PATIENCE_WHILE_SWITCHING if state.backup.switched else _PATIENCE
+        if check.residual <= check.floor and (self._idle >= patience or not check.residual):
             return Stop.STALLED
-        if self.failures >= _MOST_FAILED_EVALUATIONS:
+        # A rule with no floor has no use for the residual, and only counts the steps.
+        if self.futile >= _MAX_FUTILE_STEPS and check.floor >= 0:
             return Stop.SLOW
-        if (sweeps := self._search.sweeps - self._counted) >= self._window:
-            goal = max(reading.wanted, reading.floor, 1e-300)
-            pace = math.log(self._at_checkpoint / self._least) / sweeps
-            if not math.log(self._least / goal) < pace * _HOPELESS_SWEEPS or pace == 0:
+        if (backups := (state.work - self._counted) / state.backup_work) >= self._window:
+            goal = max(check.target, check.floor, 1e-300)
+            rate = math.log(self._at_window / self._least) / backups
+            if not math.log(self._least / goal) < rate * _HOPELESS_BACKUPS or rate == 0:
                 return Stop.SLOW
-            self._window, self._at_checkpoint = 2 * self._window, self._least
-            self._counted += sweeps
+            self._window, self._at_window = 2 * self._window, self._least
+            self._counted = state.work
         return None

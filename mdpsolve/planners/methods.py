@@ -1,17 +1,35 @@
-"""The methods of `solve`, and the criteria that each fits."""
+"""The methods of `solve`, and running one to its end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
 
 from mdpsolve.errors import InputError, suggest
 from mdpsolve.model import Criterion
-
-METHODS = (
-    "auto",
-    "value-iteration",
-    "gauss-seidel",
-    "policy-iteration",
-    "modified-policy-iteration",
-    "q-iteration",
-    "linear",
+from mdpsolve.planners.auto import Auto
+from mdpsolve.planners.iterate import Check, Iterate, StoppingRule
+from mdpsolve.planners.linear_program import LinearProgram
+from mdpsolve.planners.loop import Method, iterate
+from mdpsolve.planners.policy_iteration import PolicyIteration
+from mdpsolve.planners.run import Run, Stop
+from mdpsolve.planners.stopping import RoundingRule
+from mdpsolve.planners.tolerance import Tolerance
+from mdpsolve.planners.value_iteration import (
+    GaussSeidel,
+    ModifiedPolicyIteration,
+    QIteration,
+    ValueIteration,
 )
+
+METHODS: dict[str, Callable[[], Method]] = {
+    "auto": Auto,
+    "value-iteration": ValueIteration,
+    "gauss-seidel": GaussSeidel,
+    "policy-iteration": PolicyIteration,
+    "modified-policy-iteration": ModifiedPolicyIteration,
+    "q-iteration": QIteration,
+    "linear": LinearProgram,
+}
 SHORT_NAMES = {
     "vi": "value-iteration",
     "pi": "policy-iteration",
@@ -19,10 +37,14 @@ SHORT_NAMES = {
     "qvi": "q-iteration",
 }
 
+# Refinement that only sharpens ties takes two or three steps; it is not worth many more.
+_MAX_OPTIONAL_STEPS = 50
+
 
 def methods_for(criterion: Criterion) -> tuple[str, ...]:
     """The methods that fit a criterion."""
-    return ("auto", "value-iteration", "q-iteration") if criterion == Criterion.FINITE else METHODS
+    finite = criterion == Criterion.FINITE
+    return ("auto", "value-iteration", "q-iteration") if finite else tuple(METHODS)
 
 
 def checked_method(name: str, criterion: Criterion) -> str:
@@ -36,3 +58,29 @@ def checked_method(name: str, criterion: Criterion) -> str:
             f"use one of: {', '.join(methods_for(criterion))}",
         )
     return method
+
+
+def converge(state: Iterate, name: str, rule: StoppingRule, run: Run) -> Check:
+    """Run a method. If it would take too long, `auto` goes on from where it stands."""
+    method = METHODS[name]()
+    if not (run.checkpointer and run.checkpointer.resume(state)):
+        method.begin(state, run)
+    check = iterate(state, method, rule, run)
+    if run.stop is Stop.SLOW and not isinstance(method, Auto | PolicyIteration):
+        run.notes.append(f"{name} would take millions of sweeps; policy iteration finished")
+        check = iterate(state, Auto(), rule, run)
+    if run.checkpointer:
+        run.checkpointer.save(state, now=True)
+    return check
+
+
+def refine(state: Iterate, tolerance: Tolerance, run: Run, needed: bool) -> None:
+    """Take each value to the level of its own rounding, or of the tolerance's scale.
+
+    If that is not `needed` for the tolerance, it only makes all methods show the same ties.
+    """
+    rule = RoundingRule(tolerance.resolution(state.values))
+    if needed:
+        iterate(state, Auto(rough=False), rule, run)
+    else:
+        iterate(state, PolicyIteration(rough=False), rule, run.aside(_MAX_OPTIONAL_STEPS))

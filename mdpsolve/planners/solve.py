@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, TypedDict, Unpack, cast
 
@@ -11,17 +13,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpsolve.core.jit import expect_work
-from mdpsolve.core.rows import ROUNDOFF, Floats, Integers
-from mdpsolve.core.search import Problem
+from mdpsolve.core.rows import Floats, Integers
 from mdpsolve.core.team import ALONE, Team
 from mdpsolve.core.threads import limit_threads
 from mdpsolve.errors import InputError, whole_number
-from mdpsolve.model import Criterion, Model, posed_model
-from mdpsolve.planners.gauges import Tolerance
-from mdpsolve.planners.loop import Keeper, Run, Stop
+from mdpsolve.model import Model, posed_model
+from mdpsolve.operators.base import BellmanOperator
+from mdpsolve.operators.stored import StoredOperator
+from mdpsolve.planners.dead_ends import without_dead_ends
 from mdpsolve.planners.methods import checked_method
-from mdpsolve.planners.optimum import Answer, optimum
+from mdpsolve.planners.run import Checkpointer, Run, Stop
 from mdpsolve.planners.ties import Lookahead
+from mdpsolve.planners.tolerance import Answer, Tolerance, largest_finite, natural_scale
 from mdpsolve.solution import Interrupted, NotConverged, Progress, Solution, Status
 
 _USUAL_SWEEPS = 20
@@ -41,12 +44,13 @@ class Options(TypedDict, total=False):
 
 
 class _Found(NamedTuple):
-    """`answer.values` is what the bound covers; `source` is what the Q-values come from."""
+    """`answer.values` is what the bounds cover; `later` is what the Q-values come from."""
 
     answer: Answer
     values: Floats
-    source: Floats
+    later: Answer
     stage_choices: Integers | None = None
+    shown_q: Callable[[BellmanOperator], Floats] | None = None
 
 
 def solve(
@@ -62,13 +66,12 @@ def solve(
     Raises NotConverged if the tolerance is not reached, unless `strict=False`, and Interrupted on
     Ctrl-C. Both carry the best answer so far.
     """
-    solution, interrupted = attempt(model, method, tol, options)
-    return released(solution, interrupted, options)
+    return released(*attempt(model, method, tol, options), options)
 
 
-def released(solution: Solution, interrupted: bool, options: Options) -> Solution:
+def released(solution: Solution, stop: Stop, options: Options) -> Solution:
     """The solution, or the exception that carries it."""
-    if interrupted:
+    if stop is Stop.INTERRUPTED:
         raise Interrupted(solution)
     if solution.status == Status.NOT_CONVERGED and options.get("strict", True):
         raise NotConverged(solution)
@@ -82,61 +85,65 @@ def attempt(
     options: Options,
     fixed_pairs: Integers | None = None,
     team: Team = ALONE,
-    keeper: Keeper | None = None,
-) -> tuple[Solution, bool]:
-    """The best answer within the limits, and whether Ctrl-C ended the search for it.
+    checkpointer: Checkpointer | None = None,
+) -> tuple[Solution, Stop]:
+    """The best answer within the limits, and why the search for it ended.
 
     A member of a `team` passes its share of the model, and gets its share of the answer.
     """
     options = _checked(model, tol, options)
-    method = checked_method(method, model.criterion)
-    tolerance, sweeps = Tolerance(tol, options.get("relative", False)), options.get("sweeps")
+    method, sweeps = checked_method(method, model.criterion), options.get("sweeps")
     limits = (options.get("max_iterations"), options.get("time_limit"))
     most, seconds = (math.inf if limit is None else limit for limit in limits)
-    run = Run(most, seconds, options.get("on_iteration"), team=team, keeper=keeper)
+    run = Run(most, seconds, options.get("on_iteration"), team, checkpointer)
     expect_work((model.horizon or _USUAL_SWEEPS) * model.rows.entry_count)
-    problem = problem_of(model)._replace(team=team)
     values = _first_values(model, None if sweeps is not None else options.get("initial"))
     with limit_threads(options.get("threads")):
-        found = _find(model, problem, values, method, tolerance, sweeps, run, fixed_pairs)
+        operator = operator_of(model, team)
+        scale = natural_scale(operator, values if model.horizon else model.terminal_value)
+        tolerance = Tolerance(tol, options.get("relative", False), scale, team)
+        found = _find(model, operator, values, method, tolerance, sweeps, run, fixed_pairs)
     answer = found.answer
-    if model.criterion != Criterion.FINITE and model.terminal_value.any():
-        answer = _with_terminal_rounding(model, answer)
-    team.refresh(found.values)
-    answer = answer._replace(bound=team.greatest(answer.bound)[0])
     truncated = sweeps is not None and run.iterations == sweeps
-    status = Status.TRUNCATED if truncated else _status(model, found, answer, tolerance, run)
-    if status == Status.NOT_CONVERGED:
+    status = Status.TRUNCATED if truncated else Status.CONVERGED
+    if not (truncated or _is_accurate(model, found, tolerance, run)):
+        status = Status.NOT_CONVERGED
         run.notes.append((Stop.STALLED if run.stop is Stop.REACHED else run.stop).value)
     pairs = model.rows.chosen_pairs(answer.choice)
     gains = answer.values if model.average else None
     # An estimate's ties are those of its own numbers; its bound would rule nothing out.
-    width = 0.0 if truncated else answer.bound
+    errors = np.zeros(1) if truncated else found.later.errors
+    given = (found.later.values, errors, pairs, model.sign, gains, found.shown_q)
     solution = Solution(
         model=model,
         method=method,
         status=status,
         values=found.values + 0.0 if model.sign > 0 else 0.0 - found.values,
         pairs=pairs,
-        error_bounds=np.broadcast_to(float(answer.bound), len(pairs)),
+        error_bounds=np.broadcast_to(answer.errors, len(pairs)),
         iterations=run.iterations,
         seconds=run.seconds,
-        pair_values=Lookahead(problem, found.source, gains, width, pairs, model.sign),
-        relative_error_bound=answer.relative_bound if tolerance.relative else None,
+        # A fresh operator, so that the solution does not keep the solve's working memory.
+        pair_values=Lookahead(operator_of(model, team), *given),
+        relative_error_bound=answer.relative_error() if tolerance.relative else None,
         gains=None if gains is None else model.sign * gains + 0.0,
         stage_choices=found.stage_choices,
         notes=tuple(run.notes),
     )
-    return solution, run.stop is Stop.INTERRUPTED
+    return solution, run.stop
 
 
-def problem_of(model: Model) -> Problem:
-    return Problem(model.rows, model.discount, model.rounding)
+def operator_of(model: Model, team: Team = ALONE) -> BellmanOperator:
+    if team is ALONE:
+        return StoredOperator(model.rows, model.discount, model.rounding)
+    from mdpsolve.operators.distributed import DistributedOperator
+
+    return DistributedOperator(model.rows, model.discount, model.rounding, team)
 
 
 def _find(
     model: Model,
-    problem: Problem,
+    operator: BellmanOperator,
     values: Floats,
     method: str,
     tolerance: Tolerance,
@@ -145,36 +152,43 @@ def _find(
     fixed_pairs: Integers | None,
 ) -> _Found:
     if model.horizon is not None:
-        from mdpsolve.planners.horizon import induct
+        from mdpsolve.planners.horizon import solve_finite
 
         if sweeps is not None:
             run.max_iterations = min(sweeps, run.max_iterations)
-        answer, later, choices = induct(
-            problem,
-            values,
-            model.horizon,
-            run,
-            relative=tolerance.relative,
-            take_shortcuts=method != "q-iteration",
-            fixed_pairs=fixed_pairs,
-        )
+        given = (model.horizon, tolerance, run, method == "q-iteration", fixed_pairs)
+        answer, later, choices = solve_finite(operator, values, *given)
         return _Found(answer, answer.values, later, choices)
+    if operator.matrix and (viable := without_dead_ends(model, keep_loops=model.average)):
+        rest, values[viable.doomed] = viable.model, 0.0
+        found = _find(rest, operator_of(rest), values, method, tolerance, sweeps, run, None)
+        answer = Answer(
+            viable.lift(found.answer.values, -np.inf),
+            viable.lift_choice(model, found.answer.choice),
+            viable.lift(found.answer.errors, 0.0),
+        )
+        values, shown = viable.lift(found.values, -np.inf), found.shown_q
+        shown = shown and partial(viable.lift_q, shown, operator_of(rest))
+        return _Found(answer, values, answer._replace(values=values), shown_q=shown)
     if sweeps is not None:
-        from mdpsolve.planners.textbook import sweep
+        from mdpsolve.planners.textbook import textbook_sweeps
 
-        return _Found(*sweep(problem, values, method, sweeps, model.average, run))
+        answer, shown = textbook_sweeps(operator, values, method, sweeps, model.average, run)
+        return _Found(answer, values, answer._replace(values=values), shown_q=shown)
     if model.average:
         from mdpsolve.planners.average import solve_average
 
-        answer, bias = solve_average(problem, values, method, tolerance, run)
-        return _Found(answer, bias, bias)
+        answer, bias = solve_average(operator, values, method, tolerance, run)
+        return _Found(answer, bias, answer._replace(values=bias))
     if model.discount == 1:
         from mdpsolve.planners.total import solve_total
 
-        answer = solve_total(model, problem, values, method, tolerance, run)
+        answer = solve_total(model, operator, values, method, tolerance, run)
     else:
-        answer = optimum(problem, values, method, tolerance, run)
-    return _Found(answer, answer.values, answer.values)
+        from mdpsolve.planners.discounted import solve_discounted
+
+        answer = solve_discounted(operator, values, method, tolerance, run)
+    return _Found(answer, answer.values, answer)
 
 
 def _first_values(model: Model, initial: ArrayLike | None) -> Floats:
@@ -188,38 +202,42 @@ def _first_values(model: Model, initial: ArrayLike | None) -> Floats:
     return np.where(model.rows.terminal(), model.terminal_value, guess)
 
 
-def _with_terminal_rounding(model: Model, answer: Answer) -> Answer:
-    """Terminal values were rounded too. Each value is a mean of them, with weights of at most 1."""
-    ends = model.terminal_value
-    error = min(model.rounding, 4 * ROUNDOFF)
-    # Where everything has one sign, that mean is no larger than the value itself.
-    signs = np.concatenate([ends, model.rows.reward]) if answer.relative_bound < math.inf else ends
-    relative = error
-    if signs.min() < 0 < signs.max():
-        relative *= np.abs(ends).max() / np.abs(answer.values[answer.values != 0]).min()
-    return answer._replace(
-        bound=answer.bound + error * float(np.abs(ends).max()),
-        relative_bound=answer.relative_bound + float(relative),
+def _is_accurate(model: Model, found: _Found, tolerance: Tolerance, run: Run) -> bool:
+    """Where rounding is what stopped the run, each value may be off by a share of its own size."""
+    answer = found.answer
+    if tolerance.shortfall(answer) <= 1:
+        return True
+    if run.stop not in (Stop.REACHED, Stop.STALLED):
+        return False
+    if tolerance.shortfall(answer, sizes := answer.sizes()) <= 1:
+        return True
+    if tolerance.tol is not None or tolerance.relative or run.team is not ALONE:
+        return False
+    # A value that is 0, for all that its bound can tell, has the size of the terms that cancel.
+    cancelled = (sizes == 0) & np.isfinite(answer.errors)
+    if tolerance.shortfall(answer, np.where(cancelled, np.inf, sizes)) > 1:
+        return False
+    terms = _without_cancelling(model, found, run.aside()).sizes()
+    if not largest_finite(sizes):
+        # With no value to set the tolerance's scale, the rewards set it.
+        terms = np.maximum(terms, min(tolerance.scale, largest_finite(model.rows.reward)))
+    return tolerance.shortfall(answer, np.where(cancelled, terms, sizes)) <= 1
+
+
+def _without_cancelling(model: Model, found: _Found, run: Run) -> Answer:
+    """What the policy would earn if every reward, and every term of one, were positive."""
+    rows, stages = model.rows, found.stage_choices
+    sizes = np.abs(rows.reward) + rows.reward_errors() / (8 * model.rounding)
+    rows, pairs = rows.with_rewards(np.where(np.isfinite(sizes), sizes, 0.0)), None
+    kept = rows.taken(found.answer.choice) | (stages is not None)
+    if stages is not None:
+        pairs = np.where(rows.terminal(), -1, stages + rows.first_pair[:-1].astype(np.int64))
+    unsigned = replace(
+        model, rows=rows.keep(kept), pair_action=model.pair_action[kept], must_end=False
     )
-
-
-def _status(model: Model, found: _Found, answer: Answer, tolerance: Tolerance, run: Run) -> Status:
-    bound = answer.relative_bound if tolerance.relative else answer.bound
-    magnitude = _magnitude(answer.values, run.team) if tolerance.tol is None else 0.0
-    if tolerance.accepts(bound, magnitude, False):
-        return Status.CONVERGED
-    # Where the values are 0 because large terms cancel, those terms set the scale of rounding.
-    scale = max(magnitude, _magnitude(found.values, run.team))
-    if model.average or model.reward_noise or scale <= bound:
-        scale = max(scale, _magnitude(model.rows.reward, run.team), model.reward_noise / ROUNDOFF)
-    at_rounding = run.stop in (Stop.REACHED, Stop.STALLED)
-    return (
-        Status.CONVERGED if tolerance.accepts(bound, scale, at_rounding) else Status.NOT_CONVERGED
-    )
-
-
-def _magnitude(numbers: Floats, team: Team) -> float:
-    return team.greatest(float(np.abs(numbers).max(initial=0.0, where=np.isfinite(numbers))))[0]
+    values = np.abs(_first_values(model, None))
+    given = (values, "auto", Tolerance(), None, run, pairs)
+    return _find(unsigned, operator_of(unsigned), *given).answer
 
 
 def _checked(model: Model, tol: float | None, options: Options) -> Options:

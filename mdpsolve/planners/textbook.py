@@ -3,53 +3,84 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from mdpsolve.core.rows import ROUNDOFF, Floats
-from mdpsolve.core.search import Problem, Search
 from mdpsolve.errors import InputError
-from mdpsolve.planners.converge import EVALUATORS
-from mdpsolve.planners.evaluators import ValueIteration
-from mdpsolve.planners.loop import Reading, Run, plan
-from mdpsolve.planners.optimum import Answer
+from mdpsolve.operators.base import BellmanOperator
+from mdpsolve.planners.gains import RelativeIterate
+from mdpsolve.planners.iterate import Check, Iterate
+from mdpsolve.planners.loop import iterate
+from mdpsolve.planners.methods import METHODS
+from mdpsolve.planners.run import Run
+from mdpsolve.planners.tolerance import Answer
+from mdpsolve.planners.total import TotalIterate
+from mdpsolve.planners.value_iteration import GaussSeidel, ModifiedPolicyIteration, ValueIteration
+
+QValues = Callable[[BellmanOperator], Floats]
 
 
 class _Counter:
-    """A gauge that is never satisfied. Its bound is for V itself, which is not extrapolated."""
-
-    margin = 0.0
+    """A rule that is never satisfied. Its bound is for V itself, which is not extrapolated."""
 
     def __init__(self, average: bool) -> None:
-        self._average = average
-        self.previous = self._current = np.zeros(0)
+        self._average, self._margin = average, 0.0
+        self.previous = self._current = self.increment = np.zeros(0)
 
-    def read(self, search: Search) -> Reading:
-        self.previous, self._current = self._current, search.values.copy()
-        self.margin = search.slack
-        gap = 1 - search.discount - ROUNDOFF
-        bound = (search.largest_change + search.slack) / gap if gap > 0 else math.inf
+    def check(self, state: Iterate) -> Check:
+        self.previous, self._current = self._current, state.values.copy()
+        self.increment = state.residual.copy()
+        state.back_up(self._margin)
+        backup, gap = state.backup, 1 - state.operator.discount - ROUNDOFF
+        self._margin = backup.rounding_error
+        error = backup.rounding_error + 4 * ROUNDOFF * backup.magnitude
+        bound = (backup.largest_residual + error) / gap if gap > 0 else math.inf
         if self._average:
-            bound = (search.high - search.low) / 2 + search.slack
-        return Reading(bound, search.largest_change or 1.0, -1.0, 0.0)
+            bound = (backup.high - backup.low) / 2 + 2 * error
+        # The last values are the ones wanted, not the best, so each is called as good as any.
+        return Check(bound, 1.0, -math.inf, -math.inf)
 
 
-def sweep(
-    problem: Problem, values: Floats, method: str, sweeps: int, average: bool, run: Run
-) -> tuple[Answer, Floats, Floats]:
-    """The answer (of gains, if `average`), the values, and the values that give the Q-values."""
-    if method == "linear":
+def textbook_sweeps(
+    operator: BellmanOperator, values: Floats, name: str, sweeps: int, average: bool, run: Run
+) -> tuple[Answer, QValues | None]:
+    """Sweep `values` in place. Gives the answer (of gains, if `average`), and that sweep's Q."""
+    if name == "linear":
         raise InputError("the method linear makes no sweeps", "use another method with --sweeps")
-    evaluator = ValueIteration() if method == "auto" else EVALUATORS[method]()
-    centred = average and not isinstance(evaluator, ValueIteration)
-    search = Search(problem, values, np.array([0, len(values)]) if centred else None)
+    method = ValueIteration() if name == "auto" else METHODS[name]()
+    if average and not isinstance(method, ValueIteration):
+        state: Iterate = RelativeIterate(operator, values, np.array([0, len(values)]))
+    else:
+        state = (Iterate if operator.discount < 1 else TotalIterate)(operator, values)
     # Each sweep is judged by the backup after it.
-    run.iterations, run.max_iterations, gauge = (
-        -1,
-        min(sweeps, run.max_iterations),
-        _Counter(average),
+    run.iterations, run.max_iterations = -1, min(sweeps, run.max_iterations)
+    method.begin(state, run)
+    check = iterate(state, method, rule := _Counter(average), run)
+    gain = np.full(len(values), (state.backup.low + state.backup.high) / 2)
+    proven = state.gains if len(state.gains) else gain if average else values
+    answer = Answer(proven, state.choice, np.full(1, check.bound))
+    if not len(rule.previous):
+        return answer, lambda other: other.pairs.by_pair(values)
+    if isinstance(method, ValueIteration):
+        return answer, partial(_q_values, rule.previous)
+    if isinstance(method, GaussSeidel) and not average:
+        return answer, partial(_q_values_in_place, rule.previous, values)
+    if isinstance(method, ModifiedPolicyIteration) and not average:
+        return answer, partial(_q_values, values - rule.increment)
+    return answer, None
+
+
+def _q_values(values: Floats, operator: BellmanOperator) -> Floats:
+    return operator.action_values(values, np.zeros(len(values)))[0]
+
+
+def _q_values_in_place(old: Floats, new: Floats, operator: BellmanOperator) -> Floats:
+    """Each state saw the new values of the states before it, and the old ones of the rest."""
+    moves = operator.require_matrix().as_scipy().tocoo()
+    seen = np.where(
+        moves.col < operator.pairs.pair_state()[moves.row], new[moves.col], old[moves.col]
     )
-    reading = plan(search, evaluator, gauge, run)
-    proven = np.full(len(values), (search.low + search.high) / 2) if average else values
-    source = gauge.previous if method == "q-iteration" and len(gauge.previous) else values
-    return Answer(proven, search.choice, reading.bound), values, source
+    return operator.reward + operator.discount * np.bincount(moves.row, moves.data * seen)

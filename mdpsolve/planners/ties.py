@@ -1,49 +1,50 @@
-"""Q-values, and the actions that a bound cannot rule out."""
+"""Q-values, and the actions that the bounds cannot rule out."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from mdpsolve.core.graphs import Graph
-from mdpsolve.core.rows import ROUNDOFF, Floats, Integers
-from mdpsolve.core.search import Problem
+from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Mask
+from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.solution import PairValues
 
 
 @dataclass(frozen=True)
 class Lookahead:
-    """One step before `values`, which are within `bound`. It is taken only if someone asks."""
+    """One step before `values`, which are within `errors`. It is taken only if someone asks."""
 
-    problem: Problem
+    operator: BellmanOperator
     values: Floats
-    gains: Floats | None
-    bound: float
+    errors: Floats
     chosen_pairs: Integers
     sign: float
+    # Under average reward the errors are those of the gains, and `values` is the bias.
+    gains: Floats | None = None
+    # Other Q-values to show, in the place of those that rank the actions.
+    shown: Callable[[BellmanOperator], Floats] | None = None
 
     def __call__(self) -> PairValues:
         """Q-values in the user's units; under average reward, less the gain."""
-        problem, values, gains, bound = self.problem, self.values, self.gains, self.bound
-        rows, infinite = problem.rows, np.isinf(values)
-        finite = np.where(infinite, 0.0, values)
-        advantage, doubt = problem.weigh(finite)
-        own = rows.by_pair(finite)
-        q = rank = advantage + own
-        doubt += 4 * ROUNDOFF * np.abs(own) + (problem.discount and problem.discount * bound)
-        if infinite.any():
-            graph = Graph(rows)
-            for infinity in (np.inf, -np.inf):
-                risking = graph.risking(values == infinity)
-                q[risking], doubt[risking] = infinity, 0.0
-        if gains is not None:
-            q -= rows.by_pair(gains)
-            unpaid = Problem(rows.with_rewards(np.zeros(len(q))), 1.0, problem.rounding)
-            drift, drift_doubt = unpaid.weigh(gains)
-            rank = np.where(drift + drift_doubt + 2 * bound >= 0, q, -np.inf)
-            doubt += 64 * ROUNDOFF * np.abs(values).max()
-        with np.errstate(invalid="ignore"):
-            tied = ~(rank + doubt < rows.best_of_state(rank - doubt))
+        operator, pairs, values = self.operator, self.operator.pairs, self.values
+        errors = np.minimum(np.broadcast_to(self.errors, len(values)), 1e300)
+        eligible = np.ones(pairs.pair_count, np.bool_)
+        if self.gains is not None:
+            unpaid = operator.with_rewards(np.zeros(pairs.pair_count))
+            eligible = _may_be_best(operator, *unpaid.action_values(self.gains, errors), eligible)
+            # The bias has no bound, so allow it a few dozen roundings, of its own and its peers'.
+            sizes = np.where(np.isfinite(values), np.abs(values), 0.0)
+            errors = errors + 64 * ROUNDOFF * (sizes + np.median(sizes))
+        q, error = operator.action_values(values, errors)
+        tied = _may_be_best(operator, q, error, eligible)
         tied[self.chosen_pairs[self.chosen_pairs >= 0]] = True
-        return PairValues(self.sign * q + 0.0, tied)
+        if self.gains is not None:
+            q -= pairs.by_pair(np.where(np.isfinite(self.gains), self.gains, 0.0))
+        return PairValues(self.sign * (self.shown(operator) if self.shown else q) + 0.0, tied)
+
+
+def _may_be_best(operator: BellmanOperator, q: Floats, error: Floats, eligible: Mask) -> Mask:
+    surely = operator.pairs.best_of_state(np.where(eligible, q - error, -np.inf))
+    return eligible & (q + error >= surely)

@@ -3,39 +3,102 @@
 1. A loop that can earn a positive mean reward is worth infinity, and so is reaching one safely.
 2. A state that cannot be sure of ending, idling for free or reaching such a loop is worth -inf.
 3. Each free loop becomes one state, which may also stop, for 0.
+
+A loop here is an end component (de Alfaro, Formal Verification of Probabilistic Systems, 1997).
+What is left is a stochastic shortest path problem, whose Bellman equation has one solution.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
+from mdpsolve.core.components import Components
 from mdpsolve.core.graphs import EndComponents, Graph
 from mdpsolve.core.quotient import collapse
 from mdpsolve.core.rows import Floats, Indices, Mask
-from mdpsolve.core.search import Problem
 from mdpsolve.errors import InputError
 from mdpsolve.model import Model
-from mdpsolve.planners.gains import best_gains
-from mdpsolve.planners.gauges import SignGauge, Tolerance
-from mdpsolve.planners.loop import Run, Stop
-from mdpsolve.planners.optimum import Answer, optimum
+from mdpsolve.operators.base import BellmanOperator
+from mdpsolve.planners.certified import certified_optimum
+from mdpsolve.planners.gains import SignRule, best_gains
+from mdpsolve.planners.iterate import Iterate
+from mdpsolve.planners.run import Run
+from mdpsolve.planners.tolerance import Answer, Tolerance
 
 _USE_AVERAGE = "use `criterion: average`, a discount below 1, or a horizon"
+# Values that one backup moves by this share are far from any policy's.
+_FAR = 1e-4
+# A model with rewards on no more than this share of its pairs is like a question of reachability.
+_FEW_STEPS = 0.2
+
+
+class _Undecided(Exception):
+    """The run was cut short before it was known which loops pay."""
+
+
+class TotalIterate(Iterate):
+    """Without a discount, rough values and rounding both favour policies that all but never end."""
+
+    def __init__(
+        self, operator: BellmanOperator, values: Floats, components: Components | None = None
+    ) -> None:
+        super().__init__(operator, values, components)
+        paid = int(np.count_nonzero(operator.reward))
+        self._mostly_free = paid <= _FEW_STEPS * operator.size.pairs
+        # Values that are too high can last where steps are free, as if nothing were wrong.
+        self.forgiving = paid == operator.size.pairs
+        # Damping bounds the values of a policy that never ends. It also bounds the steps over which
+        # rounding adds up, and where most are free, a policy can take 1e20 of them.
+        self.damping = 1e-6 if self._mostly_free else 1e-9
+        self._solved_for: Indices | None = None
+
+    def prepare_policy(self, rough: bool) -> None:
+        if rough and self.backup.largest_residual > _FAR * self.backup.magnitude:
+            # Where many steps pay and none costs, lasting long is the very aim.
+            if self._mostly_free or self.operator.reward.min() < 0:
+                self.choose(self._heading_for_the_end())
+        elif self._solved_for is not None and not self.forgiving:
+            # Rounding must not pick among tied free steps: it adds up over however long they take.
+            self.choice[:] = self._solved_for
+            self.back_up_componentwise(0.0)
+        self._solved_for = self.choice.copy()
+
+    def _heading_for_the_end(self) -> Indices:
+        """A proper policy: it heads for the best terminal states, or else for any."""
+        terminal, graph = self.operator.terminal, Graph(self.operator.require_matrix())
+        choice, every = self.choice.copy(), np.ones(self.operator.size.pairs, np.bool_)
+        best = terminal & (self.values == self.values.max(where=terminal, initial=-np.inf))
+        if not (arriving := graph.can_reach(best, every, choice) | terminal).all():
+            graph.can_reach(arriving, every, choice)
+        return choice
+
+    def final_choice(self) -> Indices:
+        every = np.ones(self.operator.size.pairs, np.bool_)
+        graph = Graph(self.operator.require_matrix())
+        return graph.ending(self.choice, self.operator.terminal, every)
 
 
 def solve_total(
-    model: Model, problem: Problem, values: Floats, method: str, tolerance: Tolerance, run: Run
+    model: Model,
+    operator: BellmanOperator,
+    values: Floats,
+    method: str,
+    tolerance: Tolerance,
+    run: Run,
 ) -> Answer:
-    rows, graph = problem.rows, Graph(problem.rows)
+    graph = Graph(rows := operator.require_matrix())
     loops = graph.end_components(np.ones(rows.pair_count, np.bool_))
     if not loops.total:
-        return optimum(problem, values, method, tolerance, run, graph)
+        return certified_optimum(TotalIterate, operator, values, method, tolerance, run, graph)
     free = graph.end_components(loops.inside & (rows.reward == 0))
     choice = np.zeros(rows.state_count, np.uint32)
     if model.must_end and model.sign > 0:
         paying, choice = loops.of_state >= 0, rows.first_choice(loops.inside, choice)
     else:
-        paying = _paying_loops(model, problem, graph, loops, free, choice)
+        try:
+            paying = _paying_loops(model, operator, graph, loops, free, choice, run)
+        except _Undecided:
+            return Answer(values, choice)
     idling = (free.of_state >= 0) & (not model.must_end)
     safe = graph.surely_reach(rows.terminal() | idling | paying, choice)
     allowed = safe[graph.pair_state] & ~graph.risking(~safe)
@@ -57,8 +120,8 @@ def solve_total(
     free = free.within(finite, graph.pair_state)
     kept = allowed & finite[graph.pair_state] & ~free.inside
     quotient = collapse(rows, kept, free, np.full(free.total, -np.inf if model.must_end else 0.0))
-    merged = problem._replace(rows=quotient.rows)
-    answer = optimum(merged, quotient.lower(values), method, tolerance, run)
+    merged = operator.with_matrix(quotient.rows)
+    answer = certified_optimum(TotalIterate, merged, quotient.lower(values), method, tolerance, run)
     exits, stopping = quotient.lift(answer.usable(merged), rows.pair_count)
     usable = exits | free.inside
     choice = rows.first_choice(usable, choice)
@@ -66,19 +129,21 @@ def solve_total(
         choice = graph.ending(choice, rows.terminal() | stopping | ~finite, usable)
     values = answer.values[quotient.new_state]
     values[~finite] = np.where(boundless, np.inf, -np.inf)[~finite]
-    return Answer(values, choice, answer.bound, answer.relative_bound)
+    errors = np.broadcast_to(answer.errors, len(answer.values))[quotient.new_state]
+    return Answer(values, choice, np.where(finite, errors, 0.0))
 
 
 def _paying_loops(
     model: Model,
-    problem: Problem,
+    operator: BellmanOperator,
     graph: Graph,
     loops: EndComponents,
     free: EndComponents,
     choice: Indices,
+    run: Run,
 ) -> Mask:
     """The states of loops with a positive best mean reward; writes their policy into `choice`."""
-    rows = problem.rows
+    rows = graph.rows
     earning = loops.inside & (rows.reward > 0)
     if not earning.any():
         return np.zeros(rows.state_count, np.bool_)
@@ -88,7 +153,7 @@ def _paying_loops(
     if mixed.any():
         in_mixed = mixed[graph.pair_state]
         winning, taken = _winning(
-            model, problem, graph, loops.within(mixed, graph.pair_state), free
+            model, operator, graph, loops.within(mixed, graph.pair_state), free, run
         )
         paying &= ~mixed | winning
         earning[in_mixed], routes[in_mixed] = taken[in_mixed], free.inside[in_mixed]
@@ -99,23 +164,27 @@ def _paying_loops(
 
 
 def _winning(
-    model: Model, problem: Problem, graph: Graph, mixed: EndComponents, free: EndComponents
+    model: Model,
+    operator: BellmanOperator,
+    graph: Graph,
+    mixed: EndComponents,
+    free: EndComponents,
+    run: Run,
 ) -> tuple[Mask, Mask]:
     """Among loops with rewards of both signs, the states of those that gain, and the pairs to take.
 
     Free loops are merged first: they would hide a best mean of 0 that other rewards earn.
     """
-    rows = problem.rows
+    rows = graph.rows
     quotient = collapse(rows, mixed.inside & ~free.inside, free, np.full(free.total, -np.inf))
-    merged, run = quotient.rows, Run()
+    merged, aside = quotient.rows, run.aside()
     group = np.full(merged.state_count, -1)
     group[quotient.new_state] = mixed.of_state
     everything, zeros = np.ones(merged.pair_count, np.bool_), np.zeros(merged.state_count)
-    gains = best_gains(
-        problem._replace(rows=merged), group, everything, zeros, "auto", SignGauge(), run
-    )
-    if run.stop is Stop.INTERRUPTED:
-        raise KeyboardInterrupt
+    given = (group, everything, zeros, "auto", SignRule(), Tolerance(relative=True), _signs_known)
+    gains = best_gains(operator.with_matrix(merged), *given, aside)
+    if aside.stop.cut_short:
+        raise _Undecided
     if (level := (gains.low <= 0) & (gains.high >= 0)).any():
         states = model.states.some(mixed.of_state == np.argmax(level))
         raise InputError(
@@ -126,6 +195,10 @@ def _winning(
         )
     winning = np.append(gains.low > 0, False)[mixed.of_state]
     return winning, quotient.lift(gains.taken, rows.pair_count)[0]
+
+
+def _signs_known(low: Floats, high: Floats) -> bool:
+    return bool(np.all((low > 0) | (high < 0)))
 
 
 def _name_loops(model: Model, states: Mask, sign: float, run: Run) -> None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ import numpy as np
 from mdpsolve.core.rows import Integers
 from mdpsolve.learners.fitting import Fit
 from mdpsolve.learners.replay import LogValues
-from mdpsolve.names import look_alikes
 from mdpsolve.report import captions
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.states import Listing
@@ -23,16 +21,8 @@ def _named(fit: Fit, states: Integers) -> str:
     return listed(fit.model.states.take(states[:10]), len(states), 10)
 
 
-def spelling_notes(*kinds: Iterable[str]) -> list[str]:
-    return [
-        f"'{other}' and '{name}' look alike, but are taken as different names"
-        for names in kinds
-        for other, name in islice(look_alikes(names), 3)
-    ]
-
-
 def _log_notes(fit: Fit, stands_in: bool = True) -> list[str]:
-    notes = spelling_notes(fit.log.states, fit.log.actions)
+    notes = []
     ends = np.flatnonzero(fit.log.terminal)
     if len(ends) and not fit.log.ends_stated:
         notes.append(f"taken as terminal, as the log never leaves them: {_named(fit, ends)}")

@@ -9,7 +9,6 @@ import numpy as np
 
 from mdpsolve.pomdp.fitting import HiddenFit
 from mdpsolve.report import captions
-from mdpsolve.report.fit import spelling_notes
 from mdpsolve.report.text import DIM, YELLOW, Screen, counted, plain
 from mdpsolve.report.writers import Columns, columns_of
 
@@ -33,11 +32,7 @@ class HiddenFitReport(NamedTuple):
         ]
 
     def _cautions(self) -> list[str]:
-        model = self.fit.model
-        cautions = spelling_notes(
-            model.actions, model.observations.names if model.observations else ()
-        )
-        cautions += ["the likelihood was still rising at the end"] * (not self.fit.converged)
+        cautions = ["the likelihood was still rising at the end"] * (not self.fit.converged)
         if rare := np.count_nonzero(self.fit.counts < _FEW_STEPS):
             cautions.append(f"{counted(int(rare), 'pair')} had under {_FEW_STEPS} steps to go on")
         return cautions

@@ -15,7 +15,7 @@ from mdpsolve.learners import records as at
 from mdpsolve.learners.course import Course
 from mdpsolve.learners.learner import Estimates, Learner
 from mdpsolve.planners.evaluation import policy_values
-from mdpsolve.planners.solve import Options, problem_of
+from mdpsolve.planners.solve import Options, operator_of
 from mdpsolve.policy import Policy
 from mdpsolve.solution import PairValues, Solution, Status
 from mdpsolve.studies.evaluate import Evaluation
@@ -153,11 +153,11 @@ def _by_step(course: Course, chance: Floats | None) -> tuple[Floats, Floats]:
     The planners keep only the first step's.
     """
     model = course.model
-    rows, problem, steps = model.rows, problem_of(model), model.horizon or 0
+    rows, operator, steps = model.rows, operator_of(model), model.horizon or 0
     values, state = course.world.end_value.reshape(steps + 1, -1).copy(), rows.pair_state()
     gaps = np.empty((steps, rows.pair_count))
     for step in reversed(range(steps)):
-        q = problem.weigh(values[step + 1])[0] + values[step + 1][state]
+        q = operator.action_values(values[step + 1], np.zeros(rows.state_count))[0]
         if chance is None:
             values[step, state] = rows.best_of_state(q)
         else:

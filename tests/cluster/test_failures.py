@@ -27,16 +27,16 @@ needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="ranks are found
 SABOTAGE = """
 import os
 from mdpsolve.cli.main import main
-from mdpsolve.core.search import Search
+from mdpsolve.planners.iterate import Iterate
 
-improve = Search.improve
+back_up = Iterate.back_up
 
-def failing(search, *given):
-    if os.environ["PMI_RANK"] in {ranks!r} and search.sweeps > 1:
+def failing(state, *given):
+    if os.environ["PMI_RANK"] in {ranks!r} and state.work > 4:
         raise {error}
-    improve(search, *given)
+    back_up(state, *given)
 
-Search.improve = failing
+Iterate.back_up = failing
 main()
 """
 

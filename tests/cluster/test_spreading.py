@@ -29,6 +29,15 @@ FILES = {
         terminal_cost: 10 - x
         final_cost: 3 * x
     """,
+    "trap.yaml": """
+        discount: 0.9
+        params: {penalty: -1e15}
+        variables: {x: 0..8}
+        decisions: {step: -1..1}
+        next: {x: 'clip(x + step, 0, 8) if x else 0'}
+        reward: x / 8 if x else penalty
+        start: {x: 1}
+    """,
     "faulty.yaml": "discount: 0.9\nvariables: {x: 0..9}\nnext: {x: x + 1}",
 }
 SOLVES = {
@@ -38,6 +47,10 @@ SOLVES = {
     },
     "slow mixing": ["queue.yaml", "--q"],
     "too large to refine": ["queue.yaml", "--set", "top=110"],
+    "near to rounding": ["ending.yaml", "--discount", "0.9999999999999", "--tol", "1e-9"],
+    "a penalty": ["trap.yaml"],
+    "a penalty, horizon": ["trap.yaml", "--horizon", "5"],
+    "dead ends, horizon": ["trap.yaml", "--set", "penalty=-inf", "--horizon", "5"],
     "more ranks than states": ["pair.yaml"],
     "one state": ["single.yaml"],
     "terminal range": ["ending.yaml", "--q"],
@@ -57,7 +70,7 @@ NOTICES = {
     "--relative cannot": ["pair.yaml", "--relative"],
     "--sweeps cannot": ["ending.yaml", "--sweeps", "2"],
     "linear cannot": ["pair.yaml", "--method", "linear"],
-    "near to rounding cannot": ["ending.yaml", "--discount", "0.9999999999999", "--tol", "1e-9"],
+    "dead ends": ["trap.yaml", "--set", "penalty=-inf"],
     "uncompressed": ["compressed.npz"],
     "not in order": ["reversed.npz"],
 }
@@ -156,6 +169,11 @@ def test_a_spread_solve_gives_the_plain_answer(plain, spread, name):
     assert found["start_value"] == pytest.approx(wanted["start_value"], abs=2e-6)
     for state, q in wanted.get("q", {}).items():
         assert found["q"][state] == pytest.approx(q, abs=2e-6)
+
+
+def test_each_state_keeps_its_own_bound_on_ranks(spread):
+    found = document(spread["a penalty"])
+    assert abs(found["values"]["x=8"] - 10) <= found["error_bounds"]["x=8"] < 1e-9
 
 
 def test_the_bound_covers_a_closed_form(spread):

@@ -174,8 +174,8 @@ def test_a_column_that_would_change_the_model_is_refused():
 
 
 def test_a_table_without_rewards_answers_only_reach():
-    assert "reward" in refusal("solve moves.csv --discount 0.5")
-    assert "reward" in refusal("solve m.yaml", m_yaml=HEAD + "transitions: moves.csv")
+    assert "no rewards" in refusal("solve moves.csv --discount 0.5")
+    assert "no rewards" in refusal("solve m.yaml", m_yaml=HEAD + "transitions: moves.csv")
     run("solve m.yaml", 0, m_yaml=HEAD + "transitions: moves.csv\nrewards: 0")
     table = "from,action,to,prob\na,go,won,0.25\na,go,lost,0.75"
     assert answer("solve m.csv --reach won", m_csv=table)["values"]["a"] == pytest.approx(0.25)

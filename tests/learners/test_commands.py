@@ -70,11 +70,6 @@ def test_fit_writes_a_spec_and_reports_what_is_rare(run, tmp_path):
     assert "taken as terminal" in piped.stderr
 
 
-def test_fit_points_out_names_that_look_alike(run, tmp_path):
-    (tmp_path / "log.csv").write_text(LOG.replace("2,B", "2,b"))
-    assert "'B' and 'b' look alike" in run("fit log.csv --discount 1 -o fitted.yaml").stdout
-
-
 def test_learning_from_a_log_with_or_without_a_model(run):
     alone = run("learn --log log.csv --discount 1 --method monte-carlo --format json")
     assert alone["values"]["A"] == 2.5

@@ -154,8 +154,9 @@ def induction(exact, horizon, discount, stages=None):
     return values
 
 
-def assert_within(found, truth, bound):
-    for value, true in zip(found, truth, strict=True):
+def assert_within(found, truth, bounds):
+    bounds = bounds if np.ndim(bounds) else [bounds] * len(truth)
+    for value, true, bound in zip(found, truth, bounds, strict=True):
         if bound == inf:
             continue
         if abs(true) == inf or abs(value) == inf:

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdpsolve.errors import InputError
+from mdpsolve.operators import base
 from mdpsolve.planners.evaluation import policy_values
 from mdpsolve.planners.methods import METHODS
 from mdpsolve.planners.solve import solve
@@ -21,20 +22,32 @@ from tests.planners import exact as oracle
 from tests.planners.exact import Exact, assert_within, exact_models
 
 many = settings(max_examples=int(os.environ.get("MDPSOLVE_EXAMPLES", 200)))
-methods = st.sampled_from(METHODS)
+methods = st.sampled_from(list(METHODS))
 discounts = st.sampled_from([0, Fraction(1, 2), Fraction(9, 10), Fraction(99, 100)])
 limits = st.sampled_from([None, None, 1, 2, 5])
 any_models = exact_models() | exact_models(wild=True)
 endless_models = exact_models(terminals=False) | exact_models(terminals=False, wild=True)
 
 
+@pytest.fixture(params=["small", "as if large"])
+def any_size(request, monkeypatch):
+    """Small models are finished by policy iteration, which would hide a method that is broken."""
+    if request.param != "small":
+        monkeypatch.setattr(base, "_SMALL_STATES", 0)
+
+
 def check(solution, exact, value_of, truth, limit):
-    assert_within(solution.proven, truth, solution.error_bound)
+    assert_within(solution.proven, truth, solution.error_bounds)
     earned = value_of(exact, solution.policy.tolist())
-    assert_within(solution.proven, earned, 2 * solution.error_bound)
+    assert_within(solution.proven, earned, 2 * solution.error_bounds)
     assert limit or solution.status == "converged"
+    sizes = {abs(reward) for own in exact.pairs for reward, _ in own} | set(exact.ends.values())
+    sizes = [abs(size) for size in sizes if size]
+    if not limit and max(sizes, default=0) <= 100 * min(sizes, default=0):
+        assert not [note for note in solution.notes if "policy iteration" in note]
 
 
+@pytest.mark.usefixtures("any_size")
 @many
 @given(any_models, discounts, methods, limits)
 def test_discounted(exact, discount, method, limit):
@@ -44,6 +57,7 @@ def test_discounted(exact, discount, method, limit):
     check(solve(model, method, max_iterations=limit, strict=False), exact, value_of, truth, limit)
 
 
+@pytest.mark.usefixtures("any_size")
 @many
 @given(any_models, methods, limits)
 def test_total(exact, method, limit):
@@ -57,13 +71,14 @@ def test_total(exact, method, limit):
         check(solution, exact, oracle.total, truth, limit)
 
 
+@pytest.mark.usefixtures("any_size")
 @many
 @given(endless_models, methods, limits)
 def test_average(exact, method, limit):
     truth, _ = oracle.best(exact, oracle.gains)
     solution = solve(exact.model(criterion="average"), method, max_iterations=limit, strict=False)
     check(solution, exact, oracle.gains, truth, limit)
-    if not limit:
+    if not limit and base._SMALL_STATES:
         scale = float(np.abs(solution.model.rows.reward).max())
         assert_within(solution.values, oracle.bias(exact, solution.policy.tolist()), 1e-9 * scale)
 
@@ -72,9 +87,10 @@ def test_average(exact, method, limit):
 @given(any_models, st.integers(1, 6), discounts | st.just(1), st.sampled_from(["auto", "qvi"]))
 def test_finite_horizon(exact, horizon, discount, method):
     solution = solve(exact.model(horizon=horizon, discount=float(discount)), method)
-    assert_within(solution.values, oracle.induction(exact, horizon, discount), solution.error_bound)
+    truth = oracle.induction(exact, horizon, discount)
+    assert_within(solution.values, truth, solution.error_bounds)
     earned = oracle.induction(exact, horizon, discount, solution.stages)
-    assert_within(solution.values, earned, 2 * solution.error_bound)
+    assert_within(solution.values, earned, 2 * solution.error_bounds)
     again = policy_values(solution.model, solution.as_policy())
     assert_within(again.values, earned, again.error_bound)
 
@@ -97,6 +113,7 @@ def test_ties_are_exactly_the_optimal_actions(exact, discount, method):
         assert solution.policy.tolist() == first
 
 
+@pytest.mark.usefixtures("any_size")
 @many
 @given(any_models, discounts | st.just(1), methods)
 def test_relative_bounds(exact, discount, method):
@@ -114,7 +131,7 @@ def test_relative_bounds(exact, discount, method):
 
 
 @many
-@given(any_models, discounts, st.sampled_from(METHODS[:-1]), st.integers(0, 4))
+@given(any_models, discounts, st.sampled_from(list(METHODS)[:-1]), st.integers(0, 4))
 def test_the_bound_covers_truncated_sweeps(exact, discount, method, sweeps):
     value_of = partial(oracle.discounted, discount=discount)
     solution = solve(exact.model(discount=float(discount)), method, sweeps=sweeps)

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import spsolve
 
 from benchmarks import workloads
 from mdpsolve import Model, Policy, load, solve
-from mdpsolve.planners import converge
+from mdpsolve.operators import base
 from mdpsolve.planners.evaluation import policy_values
 from mdpsolve.studies.occupancy import long_run_shares
 
@@ -30,7 +30,7 @@ SHAPES = {
 @pytest.fixture(autouse=True)
 def nothing_is_small(monkeypatch):
     """Refinement would hide what the methods themselves reach."""
-    monkeypatch.setattr(converge, "_SMALL_STATES", 0)
+    monkeypatch.setattr(base, "_SMALL_STATES", 0)
 
 
 @pytest.fixture(params=[(name, mixed) for name in SHAPES for mixed in (False, True)], ids=str)

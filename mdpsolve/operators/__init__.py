@@ -1,0 +1,1 @@
+"""Bellman operators: all that a solver sees of a model."""

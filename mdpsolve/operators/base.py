@@ -1,0 +1,164 @@
+"""The Bellman operator, as solvers see it.
+
+    Q(s, a) = r(s, a) + discount * sum over s' of P(s' | s, a) V(s')
+    (T V)(s) = max over a of Q(s, a)
+
+A terminal state has no pairs, and T leaves its value alone. Q - V is a pair's advantage, and
+T V - V is the Bellman residual. See Puterman, Markov Decision Processes (1994), chapter 6.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, Self
+
+from mdpsolve.core.linear import Solved
+from mdpsolve.core.rows import ROUNDOFF, Floats, Indices, Integers, Mask, PairIndex, Rows
+from mdpsolve.core.team import ALONE, Size, Team
+
+# Up to this size, solving to rounding level takes a fraction of a second, and is done unasked.
+_SMALL_STATES, _SMALL_ENTRIES = 10_000, 2_000_000
+
+
+class Backup(NamedTuple):
+    """What one application of T showed."""
+
+    # The least residual of a chosen pair, and the greatest of any pair.
+    low: float
+    high: float
+    # The least and greatest T V.
+    least: float
+    most: float
+    # The number of states whose choice changed.
+    switched: int
+    # How far rounding, the model's own included, may have moved any state's result.
+    rounding_error: float
+
+    @property
+    def largest_residual(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+    @property
+    def magnitude(self) -> float:
+        """The largest |T V|."""
+        return max(abs(self.least), abs(self.most))
+
+
+class PolicySweep(Protocol):
+    def __call__(
+        self, vector: Floats, origin: float, result: Floats, total: Floats
+    ) -> tuple[float, float]:
+        """Set `result` to discount * P (vector - origin), add it to any `total`; give its range."""
+
+
+class BellmanOperator(ABC):
+    """T for one process and discount. A `choice` gives each state's pair, counted within the state.
+
+    Rewards are always maximised. Whatever a method returns is the same for every member of the
+    `team`, or else is that member's share of an array.
+    """
+
+    discount: float
+    pairs: PairIndex
+    # By pair: the reward, and how far it may be off because its terms cancelled.
+    reward: Floats
+    reward_error: Floats
+    # How far the model's numbers may be from the stated ones, relative to their size.
+    rounding: float
+    size: Size
+    team: Team = ALONE
+    # Every transition, if the operator holds them all: graph analysis needs that.
+    matrix: Rows | None = None
+
+    @property
+    @abstractmethod
+    def has_terminals(self) -> bool:
+        """Whether any state is terminal. If none is, T (V + c) = T V + discount * c."""
+
+    @abstractmethod
+    def back_up(
+        self,
+        values: Floats,
+        result: Floats,
+        choice: Indices,
+        margin: float = 0.0,
+        *,
+        as_residual: bool = True,
+    ) -> Backup:
+        """Write T V - V, or else T V, into `result`, and the greedy pairs into `choice`.
+
+        A later pair displaces an earlier one only if it is better by more than `margin`.
+        """
+
+    @abstractmethod
+    def restart(self, exhaustive: bool = False) -> None:
+        """Forget earlier backups, as when `choice` is changed from outside.
+
+        If `exhaustive`, later ones compute each pair's Q-value from its own row.
+        """
+
+    @abstractmethod
+    def back_up_in_place(self, values: Floats, gains: Floats, backwards: bool = False) -> None:
+        """A Gauss-Seidel sweep, with each state's rewards less its gain if there are `gains`."""
+
+    @abstractmethod
+    def policy_sweep(self, choice: Indices) -> PolicySweep:
+        """The linear part of a policy's own operator. It holds until `choice` changes."""
+
+    @abstractmethod
+    def solve_policy(
+        self,
+        choice: Indices,
+        damping: float,
+        rhs: Floats,
+        reduction: float,
+        max_work: float,
+        expired: Callable[[], bool],
+    ) -> Solved:
+        """Solve (damping + 1 - discount * P) x = rhs, to a residual of `reduction` times rhs."""
+
+    @abstractmethod
+    def advantages(self, values: Floats) -> tuple[Floats, Floats]:
+        """Each pair's Q - V, and a bound on the error that all rounding leaves in it."""
+
+    @abstractmethod
+    def action_values(self, values: Floats, errors: Floats) -> tuple[Floats, Floats]:
+        """Each pair's Q, and a bound on its error, given one on each value's. Both may be inf."""
+
+    @abstractmethod
+    def granularity(self, values: Floats) -> Floats:
+        """For each pair, how far its advantage can move if each value moves by one rounding."""
+
+    @abstractmethod
+    def with_rewards(self, reward: Floats, kept: Mask | None = None) -> Self:
+        """The operator of the same transitions under other, exact rewards; of these pairs alone."""
+
+    @abstractmethod
+    def with_matrix(self, matrix: Rows) -> Self:
+        """The operator of other transitions and rewards, under the same discount."""
+
+    @abstractmethod
+    def with_discount(self, discount: float) -> Self:
+        """The operator of the same transitions and rewards, under another discount."""
+
+    @abstractmethod
+    def following(self, pairs: Integers) -> Self:
+        """The operator of the policy that takes this pair in each state; -1 if terminal."""
+
+    @property
+    def is_small(self) -> bool:
+        return self.size.states <= _SMALL_STATES and self.size.entries <= _SMALL_ENTRIES
+
+    def terminal_errors(self, values: Floats) -> Floats:
+        """How far each terminal value may be from the stated one; 0 in other states."""
+        return min(self.rounding, 4 * ROUNDOFF) * abs(values) * self.terminal
+
+    @property
+    def terminal(self) -> Mask:
+        """Which states have no pairs."""
+        return self.pairs.terminal()
+
+    def require_matrix(self) -> Rows:
+        assert self.matrix is not None, "the caller checks that the question fits the operator"
+        return self.matrix
