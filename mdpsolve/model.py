@@ -49,13 +49,21 @@ class Outcomes(NamedTuple):
     reward: Floats
 
 
+class Means(NamedTuple):
+    """A mean for each pair, right to a relative `rounding` and, where terms cancel, to `noise`."""
+
+    value: Floats
+    rounding: float
+    noise: Floats
+
+
 class Rules(Protocol):
     """What a rule spec can answer beyond its compiled rows."""
 
     def draw(self, pairs: Integers, generator: np.random.Generator) -> tuple[Integers, Floats]:
         """A next state and a reward (costs negated) for each of these pairs, drawn afresh."""
 
-    def mean(self, formula: str) -> Floats:
+    def mean(self, formula: str) -> Means:
         """The expected value of a formula for each pair."""
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.core.rows import Floats, Integers, Mask, Rows, pointers
-from mdpsolve.model import Model, Outcomes, Rules
+from mdpsolve.model import Means, Model, Outcomes, Rules
 
 
 class Moves(NamedTuple):
@@ -95,5 +95,7 @@ class _RewiredRules:
         successor[~old], reward[~old] = self.moves.to[move], self.moves.reward[move]
         return successor, reward
 
-    def mean(self, formula: str) -> Floats:
-        return np.append(self.rules.mean(formula), 0.0)[np.maximum(self.origin, -1)]
+    def mean(self, formula: str) -> Means:
+        value, rounding, noise = self.rules.mean(formula)
+        origin = np.maximum(self.origin, -1)
+        return Means(np.append(value, 0.0)[origin], rounding, np.append(noise, 0.0)[origin])

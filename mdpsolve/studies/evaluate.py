@@ -13,7 +13,7 @@ import numpy as np
 
 from mdpsolve.core.rows import Floats
 from mdpsolve.errors import InputError, Unfinished
-from mdpsolve.model import Model, posed_model
+from mdpsolve.model import Means, Model, posed_model
 from mdpsolve.planners.evaluation import policy_values
 from mdpsolve.planners.solve import solve
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
@@ -33,7 +33,7 @@ class Evaluation:
     solution: Solution
     optimum: Solution | None
     # Each quantity's expected value for each pair.
-    quantities: Mapping[str, Floats] = field(default_factory=dict)
+    quantities: Mapping[str, Means] = field(default_factory=dict)
     shares_asked: bool = False
     # None unless it was asked for, and proven.
     occupancy: Occupancy | None = None

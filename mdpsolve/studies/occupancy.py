@@ -12,7 +12,7 @@ from mdpsolve.core.censoring import UNDERFLOW
 from mdpsolve.core.recurrence import Recurrence
 from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Mask, ranges
 from mdpsolve.core.stationary import Effort, Shares
-from mdpsolve.model import Model
+from mdpsolve.model import Means, Model
 from mdpsolve.planners.evaluation import following
 from mdpsolve.policy import Policy
 
@@ -32,12 +32,14 @@ class Occupancy(NamedTuple):
         """That of each state's share."""
         return self.shares.relative * self.shares.values + self.shares.absolute
 
-    def mean(self, quantity: Floats, rounding: float) -> tuple[float, float]:
-        """The mean of a number for each pair, which is off by `rounding` of itself; its bound."""
-        weights, numbers = self.by_pair[self.used], quantity[self.used]
+    def mean(self, quantity: Means, rounding: float) -> tuple[float, float]:
+        """A quantity's mean per step, and its bound. `rounding` is that of the model."""
+        weights, numbers = self.by_pair[self.used], quantity.value[self.used]
         relative = self.shares.relative + 2 * rounding + (len(numbers) + 2) * ROUNDOFF
-        sizes = np.abs(numbers)
-        bound = relative * np.sum(weights * sizes) + self.shares.absolute * sizes.max(initial=0.0)
+        errors = quantity.rounding * np.abs(numbers) + quantity.noise[self.used]
+        sizes = np.abs(numbers) + errors
+        bound = np.sum(weights * (relative * sizes + errors))
+        bound += self.shares.absolute * sizes.max(initial=0.0)
         return float(np.sum(weights * numbers)), 1.01 * float(bound)
 
 

@@ -38,7 +38,7 @@ def test_examples_fit_the_schema_and_survive_pickling(path):
     assert copy.expect == model.expect
     assert [copy.states.find(name) for name in model.states] == list(range(len(model.states)))
     if model.rules:
-        assert copy.rules.mean("1 + 1")[0] == 2
+        assert copy.rules.mean("1 + 1").value[0] == 2
 
 
 def test_the_schema_knows_each_key_and_no_other():

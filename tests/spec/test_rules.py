@@ -244,7 +244,7 @@ def test_draws_keep_each_outcomes_own_cost_and_split():
     successor, reward = model.rules.draw(np.ones(9999, int), np.random.default_rng(0))
     assert set(reward) == {5, -5}
     assert (successor.mean(), (reward > 0).mean()) == pytest.approx((0.25, 0.25), abs=0.02)
-    assert model.rules.mean("d * d + x") == pytest.approx([0.5, 1.75])
+    assert model.rules.mean("d * d + x").value == pytest.approx([0.5, 1.75])
 
 
 def test_formulas_over_states():

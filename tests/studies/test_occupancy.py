@@ -10,6 +10,7 @@ from scipy.special import softmax
 from mdpsolve import Model, Policy, evaluate
 from mdpsolve.core import stationary
 from mdpsolve.studies.occupancy import occupancy
+from tests.studies.samples import loaded
 
 
 def chain(moves, **options):
@@ -106,3 +107,19 @@ def test_the_time_limit_ends_an_elimination():
     at, looks = np.arange(50), iter([False])
     model = chain(metropolis(at * 1.0, at[1:], at[:-1]))
     assert occupancy(model, Policy.uniform(model), True, lambda: next(looks, True)) is None
+
+
+@pytest.mark.parametrize("question", [{}, {"until": "x == 1", "discount": 0.5}])
+def test_a_mean_whose_terms_cancel_is_within_its_bound(tmp_path, question):
+    spec = """
+    discount: 0.5
+    start: {x: 0}
+    variables: {x: 0..1}
+    random: {demand: 'binomial(50, 0.1)'}
+    next: {x: x}
+    reward: demand
+    """
+    truths = {"demand - 5": 0, "demand - 5 + 2**-50": 2**-50, "demand - 5 + 2**-30": 2**-30}
+    found = evaluate(loaded(tmp_path, spec, **question), "uniform", means=list(truths))
+    for formula, truth in truths.items():
+        assert abs(found.means[formula] - truth) <= found.mean_error_bounds[formula] < 1e-10

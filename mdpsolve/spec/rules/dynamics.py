@@ -11,10 +11,11 @@ import numpy as np
 
 from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Mask, ranges
 from mdpsolve.errors import InputError
+from mdpsolve.model import Means
 from mdpsolve.spec.rules.domains import Combinations
 from mdpsolve.spec.rules.draws import LEAST_CHANCE
 from mdpsolve.spec.rules.graph import Graph, Ref, Term, Values
-from mdpsolve.spec.rules.mean import Mean, Means
+from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.space import Pairs
 from mdpsolve.spec.rules.summation import Sheet, Summation, merged
 

@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from mdpsolve.core.rows import NOTHING, ROUNDOFF, Floats, denoised
+from mdpsolve.model import Means
 from mdpsolve.spec.rules.graph import Graph, Ref, Step, Values
 from mdpsolve.spec.rules.summation import Summation
-
-
-class Means(NamedTuple):
-    """A mean for each pair, right to a relative `rounding` and, where terms cancel, to `noise`."""
-
-    value: Floats
-    rounding: float
-    noise: Floats
 
 
 class Mean:

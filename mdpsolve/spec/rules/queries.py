@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mdpsolve.core.rows import Floats, Indices, Integers, Mask
 from mdpsolve.errors import InputError, suggest
-from mdpsolve.model import Model
+from mdpsolve.model import Means, Model
 from mdpsolve.spec import exact
 from mdpsolve.spec.formula import Origin, parse
 from mdpsolve.spec.params import from_plain, names_in
@@ -62,16 +62,18 @@ class CompiledRules:
             successor[some], reward[some] = self.dynamics.sample(known, len(some), generator)
         return successor, self.sign * reward + 0.0
 
-    def mean(self, formula: str) -> Floats:
+    def mean(self, formula: str) -> Means:
         graph, count = self.dynamics.graph, len(self.pair_action)
         term = _compile(formula, graph, self.declared, self.listed)
-        mean, result = Mean(graph, term.ref), np.empty(count)
+        mean, rounding = Mean(graph, term.ref), 0.0
+        value, noise = np.empty(count), np.zeros(count)
         for first in range(0, count, BLOCK):
             pairs = self._pairs(np.arange(first, min(first + BLOCK, count)))
-            result[first : first + BLOCK] = self.dynamics.means(
-                mean, term, pairs, self.actions
-            ).value
-        return result
+            block = self.dynamics.means(mean, term, pairs, self.actions)
+            value[first : first + BLOCK], rounding = block.value, max(rounding, block.rounding)
+            if len(block.noise):
+                noise[first : first + BLOCK] = block.noise
+        return Means(value, rounding, noise)
 
 
 def _compile(
