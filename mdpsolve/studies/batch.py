@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from mdpsolve.errors import InputError, Unfinished
 from mdpsolve.files import FilePath, keeping_inputs, note_inputs
-from mdpsolve.loading import MODEL_SUFFIXES
+from mdpsolve.loading import MODEL_SUFFIXES, format_suffix
 from mdpsolve.model import Expectation, Model
 from mdpsolve.solution import Solution, Status
 from mdpsolve.studies.executor import Executor, Lost, executor_for
@@ -39,6 +39,15 @@ class FileResult(NamedTuple):
     checks: int = 0
     start_value: float | None = None
     error_bound: float | None = None
+
+
+class _Number(NamedTuple):
+    """An expected number, and the one that was found."""
+
+    name: str
+    found: float | None
+    wanted: float
+    error_bound: float
 
 
 def batch(
@@ -81,7 +90,7 @@ def model_files(paths: Iterable[FilePath]) -> list[str]:
 
 def _is_model(name: str) -> bool:
     # A CSV file beside specs is usually one of their tables.
-    suffix = os.path.splitext(name)[1].lower()
+    suffix = format_suffix(name)
     return name[0] != "." and suffix in MODEL_SUFFIXES and suffix not in (".csv", ".tsv")
 
 
@@ -110,12 +119,17 @@ def _judge(file: str, model: Model, options: dict[str, Any]) -> FileResult:
     if solution.status != Status.CONVERGED:
         status, messages, checks = Verdict.NOT_CONVERGED, solution.notes, 0
     else:
-        if options.get("tol") is None and _too_close_to_call(solution, expect):
-            finer = {**options, "tol": max(expect.tolerance, solution.error_bound / 1e4) / 100}
+        numbers = list(_numbers(solution, expect))
+        doubts = [each.error_bound for each in numbers if _too_close_to_call(each, expect)]
+        if options.get("tol") is None and doubts:
+            finer = {**options, "tol": max(expect.tolerance, min(doubts) / 1e4) / 100}
             again: Any = solve(model, strict=False, **finer)
+            # A huge value may keep this run from its tolerance, yet the others' bounds hold.
+            both = zip(numbers, _numbers(again, expect), strict=True)
+            numbers = [min(pair, key=lambda each: each.error_bound) for pair in both]
             solution = min(solution, again, key=lambda each: each.error_bound)
-        messages = (*_wrong_numbers(solution, expect), *_wrong_actions(solution, expect))
-        checks = len(list(_numbers(solution, expect))) + len(expect.policy)
+        messages = (*_wrong_numbers(numbers, expect), *_wrong_actions(solution, expect))
+        checks = len(numbers) + len(expect.policy)
         status = Verdict.FAILED if messages else Verdict.PASSED if checks else Verdict.SOLVED
     start_value = headline(solution)
     return FileResult(
@@ -123,29 +137,30 @@ def _judge(file: str, model: Model, options: dict[str, Any]) -> FileResult:
     )
 
 
-def _numbers(solution: Solution, expect: Expectation) -> Iterator[tuple[str, float | None, float]]:
-    """What each expected number is called, what was found, and what was expected."""
-    for state, value in expect.values.items():
-        yield f"the value of {solution.model.states[state]}", float(solution.values[state]), value
+def _numbers(solution: Solution, expect: Expectation) -> Iterator[_Number]:
+    """The bias has no bound, so that of the gain stands in for it."""
+    for state, wanted in expect.values.items():
+        name, found = f"the value of {solution.model.states[state]}", float(solution.values[state])
+        yield _Number(name, found, wanted, float(solution.error_bounds[state]))
+    bound = solution.error_bound if solution.model.observations else solution.start_error_bound
     if expect.start_value is not None:
-        yield "the start value", solution.start_value, expect.start_value
+        yield _Number("the start value", solution.start_value, expect.start_value, bound)
     if expect.gain is not None:
-        yield "the gain", solution.gain, expect.gain
+        yield _Number("the gain", solution.gain, expect.gain, bound)
 
 
-def _too_close_to_call(solution: Solution, expect: Expectation) -> bool:
-    return any(
-        found is not None and abs(abs(found - wanted) - expect.tolerance) < solution.error_bound
-        for _, found, wanted in _numbers(solution, expect)
-    )
+def _too_close_to_call(number: _Number, expect: Expectation) -> bool:
+    _, found, wanted, bound = number
+    return found is not None and abs(abs(found - wanted) - expect.tolerance) < bound
 
 
-def _wrong_numbers(solution: Solution, expect: Expectation) -> Iterator[str]:
-    for what, found, wanted in _numbers(solution, expect):
+def _wrong_numbers(numbers: Iterable[_Number], expect: Expectation) -> Iterator[str]:
+    for what, found, wanted, _ in numbers:
         if found is None:
             yield f"{what} is expected to be {wanted:.12g}, but this model has none"
         elif found != wanted and not abs(found - wanted) <= expect.tolerance:
-            yield f"{what} is {found:.12g}, not {wanted:.12g} (tolerance {expect.tolerance:g})"
+            form = ".17g" if f"{found:.12g}" == f"{wanted:.12g}" else ".12g"
+            yield f"{what} is {found:{form}}, not {wanted:{form}} (tolerance {expect.tolerance:g})"
 
 
 def _wrong_actions(solution: Solution, expect: Expectation) -> Iterator[str]:

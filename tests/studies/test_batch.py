@@ -1,15 +1,19 @@
+import gzip
+import lzma
 import os
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 import mdpsolve.studies.compare as comparing
-from mdpsolve import InputError, Status, batch, compare
+from mdpsolve import InputError, Status, batch, compare, solve
 from mdpsolve.planners.methods import METHODS
 from mdpsolve.studies.executor import FORKS, Lost, Processes
 from tests.studies.samples import MACHINE, RACING, REPAIR, loaded, saved
 
+FAULTS = Path(__file__).parents[1] / "faults"
 forked = pytest.mark.skipif(not FORKS, reason="the test's functions reach workers by fork")
 
 
@@ -42,6 +46,46 @@ def test_a_bad_file_stops_no_other(tmp_path, jobs):
     saved(tmp_path, "not,a,model", "prices.csv")
     results = batch([tmp_path, tmp_path / "absent.yaml"], jobs=jobs)
     assert [result.status for result in results] == ["error", "solved", "passed", "error"]
+
+
+def test_a_folder_search_finds_compressed_models(tmp_path):
+    model = (FAULTS / "other_tools/unnamed-reward.drn").read_bytes()
+    for name, pack in {"a.drn.gz": gzip, "b.DRN.xz": lzma, "notes.txt.gz": gzip}.items():
+        (tmp_path / name).write_bytes(pack.compress(model))
+    results = batch(tmp_path, jobs=1)
+    assert [Path(result.file).name for result in results] == ["a.drn.gz", "b.DRN.xz"]
+
+
+@pytest.mark.parametrize("key", ["values: {fine: %r}", "start_value: %r"])
+@pytest.mark.parametrize(("off", "status"), [(0, "passed"), (0.9, "passed"), (1.1, "failed")])
+@pytest.mark.parametrize("tolerance", [1e-6, 1e-11])
+@pytest.mark.parametrize("method", ["auto", "vi"])
+def test_a_penalty_blurs_no_other_expectation(tmp_path, key, off, status, tolerance, method):
+    expect = f"expect: {{{key % (20 + off * tolerance)}, tolerance: {tolerance}}}"
+    spec = (FAULTS / "shown/penalty.yaml").read_text() + expect
+    (result,) = batch(saved(tmp_path, spec), method=method)
+    assert result.status == status, result.messages
+
+
+def test_a_close_call_is_solved_again_by_its_own_bound(tmp_path, monkeypatch):
+    tols = []
+
+    def rough(model, tol=None, **options):
+        tols.append(tol)
+        exact = solve(model, **options)
+        error = [1e-7 if tol is None else tol, 0]
+        return replace(exact, values=exact.values + error, error_bounds=exact.error_bounds + error)
+
+    monkeypatch.setattr("mdpsolve.studies.batch.solve", rough)
+    spec = (FAULTS / "shown/penalty.yaml").read_text() + "expect: {values: {fine: 20}, tolerance: "
+    assert batch(saved(tmp_path, spec + "1e-3}"))[0].status == "passed" and tols == [None]
+    assert batch(saved(tmp_path, spec + "1e-8}"))[0].status == "passed"
+
+
+def test_a_miss_shows_the_digits_that_differ(tmp_path):
+    expect = "expect: {values: {cool: 15.500000000003}, tolerance: 1e-12}"
+    (message,) = batch(saved(tmp_path, RACING + expect))[0].messages
+    assert "not 15.500000000003" in message
 
 
 @forked
