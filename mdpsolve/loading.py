@@ -10,7 +10,7 @@ from typing import Any
 
 from mdpsolve.errors import InputError, blaming, suggest
 from mdpsolve.files import FilePath, keeping_inputs, replacing
-from mdpsolve.model import Criterion, Model, Objective
+from mdpsolve.model import Criterion, Model, Objective, check_question
 
 # Each extension's module in `formats` and function there, imported only when it is needed.
 _READERS = {
@@ -70,16 +70,10 @@ def load(
         raise InputError("--reward picks among the rewards of a UMB or DRN file", "drop it", name)
     if avoid is not None and reach is None:
         raise InputError("--avoid needs --reach", "say what to reach")
-    if reach is not None:
-        ignored = {"--until": until, "--reward": reward, "--discount": discount != 1 and discount}
-        ignored[f"--criterion {criterion}"] = criterion in ("average", "discounted")
-        for option, value in ignored.items():
-            if value is not None and value is not False:
-                raise InputError(
-                    f"--reach asks for a probability, and takes no {option}", "drop it"
-                )
-    if until is not None and criterion == Criterion.AVERAGE:
-        raise InputError("--until asks for a total, not an average", "drop one of them")
+    for option, value in {"--until": until, "--reward": reward}.items():
+        if reach is not None and value is not None:
+            raise InputError(f"--reach asks for a probability, and takes no {option}", "drop it")
+    check_question(discount, criterion, reach=reach is not None, until=until is not None)
     if (until is not None or reach is not None) and [discount, horizon, criterion] == [None] * 3:
         discount = 1.0
         criterion = None if reach is not None else Criterion.TOTAL

@@ -48,15 +48,6 @@ class Matrix(NamedTuple):
         return Matrix(pointers(kept)[self.indptr], self.indices[kept], self.data[kept], self.shape)
 
 
-def checked_rows(
-    state: ArrayLike, action: ArrayLike, transitions: Any, rewards: ArrayLike
-) -> tuple[Rows, NDArray[np.int32], float]:
-    """Valid rows in order, each one's action, and the relative rounding of their numbers."""
-    rows, pair_action = ordered_rows(state, action, transitions, rewards)
-    rows, rounding = normalised(rows, pair_action)
-    return rows, pair_action, rounding
-
-
 def allowed_rows(
     rows: Rows, pair_action: NDArray[np.int32], sign: float
 ) -> tuple[Rows, NDArray[np.int32], float]:
