@@ -151,7 +151,8 @@ class Solution:
         """The gain that all states share, else the start's."""
         if self.gains is None:
             return None
-        return float(self.gains[0]) if np.ptp(self.gains) == 0 else self._at_start(self.gains)
+        shared = self.gains.min() == self.gains.max()
+        return float(self.gains[0]) if shared else self._at_start(self.gains)
 
     def pairs_at(self, step: int | slice, states: Integers | slice = slice(None)) -> Integers:
         """The chosen pair of each state at a step, counted from 0."""

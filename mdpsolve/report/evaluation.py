@@ -21,7 +21,7 @@ _MOST_STATES_FOR_SHARES = 10_000
 
 
 class EvaluationReport(SolutionReport):
-    singles_out = False
+    singles_out = stars_best_q = False
     q_heading = "Q-values (* where the policy takes the action)"
 
     def __init__(
@@ -65,6 +65,8 @@ class EvaluationReport(SolutionReport):
         return {"actions": [self._mixture(state) for state in states]}
 
     def _mixture(self, state: int) -> str:
+        if self.dead[state]:
+            return "none allowed"
         pairs = np.array(self.model.rows.pairs_of(state), int)
         if len(pairs) > 2 and not np.ptp(self.chance[pairs]):
             return f"all {len(pairs):,} equally"

@@ -18,6 +18,8 @@ _SHADES = (210, 216, 222, 229, 193, 157, 114)
 # Unless, and even if, everything is asked for.
 _MOST_BOXED_ROWS = 20, 100
 _FEWEST_DIGITS = 3
+# In place of an arrow, where every action is ruled out.
+_DEAD_END = "x"
 
 Cells = Callable[[Precision], Sequence[Sequence[str]]]
 
@@ -33,6 +35,12 @@ class GridDrawing(NamedTuple):
     marked: Mask
     # Whether the others go in brackets, as a tied action may only idle.
     singles_out: bool
+
+    def marking(self, marked: Mask) -> GridDrawing:
+        """With the arrows of these pairs alone. The chosen one stays first if it is among them."""
+        stays = np.append(marked, True)[self.pairs]
+        pairs = np.where(stays, self.pairs, self.model.rows.best_pairs(marked.astype(float)))
+        return self._replace(pairs=pairs, marked=marked)
 
     def with_values(self, precision: Precision) -> list[str]:
         """Boxes of value and arrows; none if they do not fit."""
@@ -77,8 +85,8 @@ class GridDrawing(NamedTuple):
         if not self.screen.everything and (width > self.screen.width or height > MOST_ROWS):
             return
         gap = " " * (2 * width <= self.screen.width)
-        actions = np.append(self.model.pair_action, -1)[self.pairs].tolist()
-        glyphs, shades = self.screen.either("↑→↓←", "^>v<") + "*", self._shades()
+        actions = np.where(self.model.dead_ends(), -2, self.model.actions_of(self.pairs)).tolist()
+        glyphs, shades = self.screen.either("↑→↓←", "^>v<") + _DEAD_END + "*", self._shades()
         for states in self.layout.state.tolist():
             yield "".join(
                 self.screen.paint(glyphs[actions[state]] + gap, shades[state])
@@ -128,6 +136,8 @@ class GridDrawing(NamedTuple):
         glyphs, chosen = self.screen.either("↑→↓←", "^>v<"), int(self.pairs[state])
         if chosen < 0:
             return ""
+        if self.model.rows.reward[chosen] == -np.inf:
+            return _DEAD_END
         pairs = [p for p in self.model.rows.pairs_of(state) if self.marked[p] or p == chosen]
         arrow = {pair: glyphs[self.model.pair_action[pair]] for pair in pairs}
         if self.singles_out and len(pairs) > 1:

@@ -42,6 +42,8 @@ _REMARKS = {
 class LearningReport(SolutionReport):
     """The first seed's estimates, and all the seeds' scores."""
 
+    stars_best_q = False
+
     def __init__(self, learning: Learning, states: Integers | None = None, **view: Any) -> None:
         super().__init__(learning.solution, states, **view)
         if self.q and not learning.learned.has_q:

@@ -17,7 +17,7 @@ from mdpsolve.model import Layout, Model
 from mdpsolve.report.captions import title
 from mdpsolve.report.numbers import Precision, outsized
 from mdpsolve.report.plots import label
-from mdpsolve.report.regions import Axis, Slice, policy_over, value_text
+from mdpsolve.report.regions import DEAD_END, NO_ACTION, Axis, Slice, policy_over, value_text
 from mdpsolve.solution import Solution
 
 # Up, right, down and left, as steps along a row and down a column.
@@ -125,9 +125,10 @@ def _by_state(
         _squeeze(axes, "y", values[states])
         return
     bars = axes.barh(range(len(states)), np.nan_to_num(values[states], posinf=0, neginf=0))
+    actions = np.where(model.dead_ends(), DEAD_END, actions)
     words = [
         (f"{values[state]}; " if np.isinf(values[state]) else "")
-        + ("end" if actions[state] < 0 else label(model.actions[actions[state]]))
+        + (NO_ACTION.get(actions[state]) or label(model.actions[actions[state]]))
         for state in states
     ]
     axes.bar_label(bars, words, padding=4)

@@ -13,7 +13,8 @@ from mdpsolve.model import Model
 from mdpsolve.report.text import BOLD, DIM, MOST_ROWS, Screen, fitted, plain, width_of
 from mdpsolve.solution import Solution
 
-TERMINAL, ABSENT = -1, -2
+TERMINAL, ABSENT, DEAD_END = -1, -2, -3
+NO_ACTION = {TERMINAL: "end", DEAD_END: "none allowed"}
 _SHORTEST_SLOPE = 4
 _MOST_STEP_CELLS = 5_000_000
 
@@ -101,12 +102,15 @@ def policy_over(part: Slice, solution: Solution, step: int | None) -> tuple[list
     """The actions over a slice's axes. With one variable, a horizon's steps are another axis."""
     model, horizon = solution.model, solution.model.horizon or 1
     by_step = len(part.axes) == 1 and horizon * len(model.states) <= _MOST_STEP_CELLS
+    dead = model.dead_ends()
+
+    def laid_out(actions: Integers) -> Integers:
+        return part.spread(np.where(dead, DEAD_END, actions), ABSENT)
+
     if by_step and step is None and solution.stages is not None:
         steps = Axis.of("step", np.arange(1, horizon + 1))
-        return [steps, *part.axes], np.stack(
-            [part.spread(each, ABSENT) for each in solution.stages]
-        )
-    return part.axes, part.spread(model.actions_of(solution.pairs_at((step or 1) - 1)), ABSENT)
+        return [steps, *part.axes], np.stack([laid_out(each) for each in solution.stages])
+    return part.axes, laid_out(model.actions_of(solution.pairs_at((step or 1) - 1)))
 
 
 def ranges(model: Model, axis: Axis, actions: Integers) -> list[str]:
@@ -116,7 +120,7 @@ def ranges(model: Model, axis: Axis, actions: Integers) -> list[str]:
     spans, words, first = [], [], 0
     while first < len(actions):
         last, action = int(run_ends[first]), int(actions[first])
-        text = "end" if action < 0 else _spoken(model, action)
+        text = NO_ACTION.get(action, "") if action < 0 else _spoken(model, action)
         for ends, offsets, sign in slopes:
             if action >= 0 and ends[first] >= max(first + _SHORTEST_SLOPE - 1, last + 1):
                 last = int(ends[first])
@@ -168,7 +172,7 @@ def matrix(model: Model, axes: Sequence[Axis], actions: Integers, screen: Screen
     rows, columns = _bands(down, actions), _bands(across, actions.T)
     if len(columns) > max(len(rows), screen.width // 4):
         down, across, rows, columns, actions = across, down, columns, rows, actions.T
-    texts = {TERMINAL: screen.either("·", "."), ABSENT: ""}
+    texts = {TERMINAL: screen.either("·", "."), ABSENT: "", DEAD_END: "none"}
 
     def column(label: str, cells: Sequence[int]) -> list[str]:
         texts.update({each: decisions_text(model, each) for each in set(cells) - texts.keys()})

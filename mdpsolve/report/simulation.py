@@ -166,7 +166,9 @@ class SimulationReport(NamedTuple):
             ((name, text),) = self._calculated().items()
             axes.axvline(exact, color="black", linestyle=":", label=f"{name.lower()} {text}")
         heading = label(f"{captions.title(run.solution.model)}: {self.subject}")
-        axes.set(xlabel=self._quantity, ylabel="episodes", title=heading, ylim=(0, None))
+        unseen = len(run.returns) - len(finite)
+        left_out = f" (not drawn: {unseen:,} infinite)" * bool(unseen)
+        axes.set(xlabel=self._quantity + left_out, ylabel="episodes", title=heading, ylim=(0, None))
         axes.legend()
 
 

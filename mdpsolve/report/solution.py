@@ -20,11 +20,16 @@ from mdpsolve.solution import Solution, Status
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# Q-values this close, relatively, differ only by the order in which their terms were added.
+_SAME_Q = 1e-13
+
 
 class SolutionReport:
     """A solution in all states, or in some. With a horizon, tables show the policy of `step`."""
 
     subject, q_heading = "", "Q-values"
+    # Whether a star means the best action, and not one that a given policy takes.
+    stars_best_q = True
 
     def __init__(
         self,
@@ -44,8 +49,9 @@ class SolutionReport:
         # The bound covers gains, not the bias.
         self.value_precision = ESTIMATE if self.model.average else self.precision
         self.pairs = solution.pairs_at((step or 1) - 1)
-        differ = solution.gains is not None and np.ptp(solution.gains) > 0
+        differ = solution.gains is not None and solution.gains.min() < solution.gains.max()
         self.gains = solution.gains if differ else None
+        self.dead = self.model.dead_ends()
         self.staged = solution.stage_choices is not None
 
     @cached_property
@@ -54,6 +60,14 @@ class SolutionReport:
         if self.solution.status != Status.NOT_CONVERGED and (self.step or 1) == 1:
             return self.solution.tied
         return self.chosen()
+
+    @cached_property
+    def starred(self) -> Mask:
+        """The pairs whose Q-values stand out. A sweep's Q is one step behind the policy."""
+        if self.solution.status != Status.TRUNCATED or not self.stars_best_q:
+            return self.marked
+        rows, q = self.model.rows, self.model.sign * self.solution.q
+        return np.isclose(q, rows.best_of_state(q), rtol=_SAME_Q, atol=0.0)
 
     def chosen(self) -> Mask:
         marked = np.zeros(self.model.rows.pair_count, bool)
@@ -109,7 +123,9 @@ class SolutionReport:
             )
             boxes = drawing.with_values(self.value_precision)
             if self.q and boxes:
-                q_boxes = drawing.with_q(self.solution.q, self._q_precision, self.value_precision)
+                q_boxes = drawing.marking(self.starred).with_q(
+                    self.solution.q, self._q_precision, self.value_precision
+                )
             legend = "In brackets: tied moves, which may only idle."
             tied = any("(" in line for line in boxes)
             legend = (
@@ -120,7 +136,7 @@ class SolutionReport:
             yield [*boxes, *screen.say(legend, DIM)] or list(drawing.arrows_alone())
         if not boxes or self.needs_list():
             yield self._state_list(screen)
-        if self.q and (self.pairs[self.states] >= 0).any():
+        if self.q and len(self._acting):
             heading = "Q-values" if q_boxes else self.q_heading
             yield [
                 screen.paint(heading + ", estimated from the bias" * self.model.average, BOLD),
@@ -128,6 +144,11 @@ class SolutionReport:
             ]
         if not self.model.layout and self.model.states.columns:
             yield list(self.regions(screen))
+
+    @cached_property
+    def _acting(self) -> Integers:
+        """The states shown that have an action to take."""
+        return self.states[(self.pairs[self.states] >= 0) & ~self.dead[self.states]]
 
     @cached_property
     def _q_precision(self) -> Precision:
@@ -160,7 +181,7 @@ class SolutionReport:
 
     def action_cells(self, states: Integers) -> dict[str, list[str]]:
         names = self.listing.action_names(self.pairs[states], none="-")
-        dead = self.model.dead_ends()[states].tolist()
+        dead = self.dead[states].tolist()
         cells = {
             "action": ["none allowed" if d else plain(n) for n, d in zip(names, dead, strict=True)]
         }
@@ -181,13 +202,13 @@ class SolutionReport:
 
     def _q_list(self, screen: Screen) -> list[str]:
         """A column for each action where that fits, else a row for each pair."""
-        states = self.states[self.pairs[self.states] >= 0]
+        states = self._acting
         shown = states[: screen.shown(len(states))]
         pairs, cuts = self.listing.pairs(shown)
         names = list(map(plain, self.model.states.take(shown)))
         texts = self._q_precision.at(pairs).texts(self.solution.q[pairs])
         owners = np.repeat(np.arange(len(shown)), np.diff(cuts)).tolist()
-        marks = ["*" if each else " " for each in self.marked[pairs]]
+        marks = ["*" if each else " " for each in self.starred[pairs]]
         actions = self.listing.action_names(pairs)
         if len(set(actions)) <= screen.width // 6 and "state" not in actions:
             used = np.unique(self.model.pair_action[pairs])
@@ -274,4 +295,5 @@ class SolutionReport:
         from mdpsolve.report.pictures import draw_solution
 
         opacity = np.where(self.chosen(), 1.0, self.marked * (0.35 if self.singles_out else 1.0))
+        opacity[self.model.rows.by_pair(self.dead)] = 0.0
         draw_solution(figure, self.solution, self.states, self.step, opacity)

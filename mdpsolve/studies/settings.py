@@ -49,6 +49,9 @@ class Loader:
         if params_after_all := outside.keys() & model.params.keys():
             self._outside -= params_after_all
             return self.load(setting)
+        for name in question:
+            if options.get(name) is not None:
+                raise InputError(f"--set and --{name} both give the {name}", "keep one")
         own = {name: number(name, each) for name, each in outside.items() if name not in question}
         return replace(model, params={**model.params, **own}) if own else model
 
