@@ -69,5 +69,5 @@ class DistributedOperator(StoredOperator):
         self.team.refresh(numbers := np.array(numbers))
         return super()._expectations(numbers)
 
-    def _like(self, rows: Rows, discount: float) -> Self:
-        return type(self)(rows, discount, self.rounding, self.team)
+    def with_matrix(self, matrix: Rows) -> Self:
+        return type(self)(matrix, self.discount, self.rounding, self.team)

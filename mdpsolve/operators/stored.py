@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 from typing import Self
 
@@ -160,13 +161,15 @@ class StoredOperator(BellmanOperator):
         return self.with_matrix(rows if kept is None else rows.keep(kept))
 
     def with_matrix(self, matrix: Rows) -> Self:
-        return self._like(matrix, self.discount)
+        return type(self)(matrix, self.discount, self.rounding)
 
     def with_discount(self, discount: float) -> Self:
-        return self._like(self._rows, discount)
-
-    def _like(self, rows: Rows, discount: float) -> Self:
-        return type(self)(rows, discount, self.rounding)
+        # What is known of the rows holds under any discount, and takes a few backups to find.
+        _ = self._shared
+        twin = copy(self)
+        twin.discount, twin._renumbered, twin._order_known = discount, None, False
+        twin.restart()
+        return twin
 
     def following(self, pairs: Integers) -> Self:
         return self.with_matrix(self._rows.take(pointers(pairs >= 0), pairs[pairs >= 0]))

@@ -84,7 +84,7 @@ class InexactNewton(Method):
         self._idle = self._credit = 0
 
     def step(self, state: Iterate, check: Check, best: Incumbent, run: Run) -> bool:
-        if self._solver.undo_if_wrong(state):
+        if self._solver.undo_if_wrong(state, best):
             return True
         residual, first = check.residual, self._last == math.inf
         forcing = _FORCING * min(residual / self._last, 1) ** _ORDER if state.backup.switched else 0

@@ -77,4 +77,6 @@ class SpanRule:
             terminal = operator.terminal
             estimate[terminal] = 0.0
             errors = np.where(terminal, operator.terminal_errors(state.values), errors)
-        return Answer(estimate + state.values, state.choice.copy(), errors)
+        estimate += state.values
+        state.residual = np.zeros(len(estimate))
+        return Answer(estimate, state.choice.copy(), errors)

@@ -88,10 +88,12 @@ class RelativeIterate(Iterate):
         operator = self.operator.with_discount(1 - _SLIGHT_DISCOUNT)
         solve(Iterate(operator, self.values), _NearlyRelative(target))
         self.anchor(self.values)
+        self.operator.restart()
         return True
 
-    def anchor(self, step: Floats) -> None:
+    def anchor(self, step: Floats) -> bool:
         step -= self._by_state(step[self._anchors])
+        return True
 
     def program(self, cost: Floats, matrix: Any, bounds: Floats) -> tuple[Floats, Any, Floats]:
         """Each group gains a variable g, and the least are sought with g + V >= r + P V."""

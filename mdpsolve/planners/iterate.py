@@ -133,8 +133,9 @@ class Iterate:
     def prepare_policy(self, rough: bool) -> None:
         """Make `choice` fit to be solved for. `rough` says that the values are a first guess."""
 
-    def anchor(self, step: Floats) -> None:
-        """Take out of a step any constants that the optimality equation leaves free."""
+    def anchor(self, step: Floats) -> bool:
+        """Take out of a step the constants that the optimality equation leaves free, if any."""
+        return False
 
     def program(self, cost: Floats, matrix: Any, bounds: Floats) -> tuple[Floats, Any, Floats]:
         """The linear program of this criterion, given that of V >= T V."""

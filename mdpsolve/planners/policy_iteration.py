@@ -8,7 +8,7 @@ and adds x to V. Undamped, that gives the policy's own values. Damped, it looks 
 steps ahead: the system is never singular, and x is bounded, whatever closed or nearly closed
 classes the policy has. The next residual is at least damping * x, which is a weighted mean of d
 and 0, so the least residual never falls below what it was, or 0. A step that breaks this promise
-was solved wrongly, and is undone.
+was solved wrongly, and the iteration goes back to its best values.
 
 The damping is adjusted as in the Levenberg-Marquardt method (Nocedal and Wright, Numerical
 Optimization, section 10.3): raised when a step fails, and lowered when it is what limits a step.
@@ -20,6 +20,7 @@ import math
 from typing import NamedTuple
 
 from mdpsolve.core.rows import Floats
+from mdpsolve.core.team import Team
 from mdpsolve.planners.iterate import Check, Iterate
 from mdpsolve.planners.loop import Incumbent, Method
 from mdpsolve.planners.run import Run
@@ -44,9 +45,8 @@ _MIN_ENTRIES_TO_SWEEP = 100_000
 
 
 class _Step(NamedTuple):
-    """The last step: the values before it, and what it should have left of the residual."""
+    """What the last step should have left of the residual."""
 
-    before: Floats
     least_residual: float
     left_by_damping: float
     saturated: bool
@@ -61,7 +61,7 @@ class PolicyIteration(Method):
         self._last: _Step | None = None
 
     def step(self, state: Iterate, check: Check, best: Incumbent, run: Run) -> bool:
-        if self.undo_if_wrong(state):
+        if self.undo_if_wrong(state, best):
             return True
         # On a chain that mixes in a few steps, sweeps are the quickest way to rounding level.
         if self._sweeps_suffice and state.operator.size.entries > _MIN_ENTRIES_TO_SWEEP:
@@ -72,13 +72,13 @@ class PolicyIteration(Method):
             state.back_up()
         return self.solve(state, check, best, run, 0.0)
 
-    def undo_if_wrong(self, state: Iterate) -> bool:
+    def undo_if_wrong(self, state: Iterate, best: Incumbent) -> bool:
         """Judge the last step by the backup after it, and adjust the damping."""
         last, self._last, backup = self._last, None, state.backup
         if last is None or self._damping is None:
             return False
         if state.least_residual < last.least_residual - 16 * backup.rounding_error:
-            state.values[:] = last.before
+            state.values[:] = best.values
             self._fail()
             return True
         if last.saturated and backup.largest_residual <= 4 * last.left_by_damping:
@@ -99,25 +99,31 @@ class PolicyIteration(Method):
         damping = self._damping = state.damping if self._damping is None else self._damping
         state.prepare_policy(self._rough)
         self._rough = False
-        size = team.greatest(float(abs(state.residual).max()))[0]
+        size = _largest(state.residual, team)
         given = (state.choice, damping, state.residual, reduction, max(_MIN_WORK, state.work))
         solved = operator.solve_policy(*given, run.expired)
         state.work += solved.work
-        (extent,) = team.greatest(float(abs(step := solved.solution).max()))
+        extent = _largest(step := solved.solution, team)
         # An unfinished solve will do if it is better than the best values yet.
         useful = solved.done or solved.residual <= 0.1 * size * best.residual / check.residual
         if not (useful and extent < 1e300):
             self._fail()
             sweep_policy(state, 0.0, run, limit=50)
             return True
-        state.anchor(step)
-        (extent,) = team.greatest(float(abs(step).max()))
+        if state.anchor(step):
+            extent = _largest(step, team)
         left = damping * extent
         least = state.least_residual - 2 * size - 10 * solved.residual
-        self._last = _Step(state.values.copy(), least, left, left > _SATURATED * size)
+        self._last = _Step(least, left, left > _SATURATED * size)
         state.values += step
         headway = extent > _TRIFLE * state.backup.magnitude
         return headway or self._last.saturated or not damping
 
     def _fail(self) -> None:
         self._damping = min(max((self._damping or 0.0) * _RISE, _SAFE_DAMPING), _MAX_DAMPING)
+
+
+def _largest(numbers: Floats, team: Team) -> float:
+    """The largest in size; NaN counts as inf."""
+    largest = max(float(numbers.max()), -float(numbers.min()))
+    return team.greatest(math.inf if math.isnan(largest) else largest)[0]

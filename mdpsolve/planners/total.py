@@ -49,7 +49,7 @@ class TotalIterate(Iterate):
         self.forgiving = paid == operator.size.pairs
         # Damping bounds the values of a policy that never ends. It also bounds the steps over which
         # rounding adds up, and where most are free, a policy can take 1e20 of them.
-        self.damping = 1e-6 if self._mostly_free else 1e-9
+        self.damping = 1e-6 if self._mostly_free else 1e-13
         self._solved_for: Indices | None = None
 
     def prepare_policy(self, rough: bool) -> None:
