@@ -78,7 +78,7 @@ class ChainSolver:
         system = (blocks, chain, discount, leak, rhs, solution, block)
         done, worst, work, self._rest = True, 0.0, _SET_UP, self._rest - 1
         expected = max_work if self._rest >= 0 else self._krylov_work
-        while worst < math.inf:
+        while worst < math.inf and not (number and expired()):
             given = (number, count, *system, envelope, _CHEAP_ELIMINATION)
             number, operations = elimination.substitute(*given)
             if number == count:

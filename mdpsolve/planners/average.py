@@ -131,7 +131,7 @@ def _bias(
 ) -> Floats:
     """The policy's bias, from values that are right on its closed classes up to a constant each."""
     chain = operator.require_matrix().keep(operator.pairs.taken(choice))
-    classes, expired = Recurrence(chain), run.aside().expired
+    classes, expired = Recurrence(chain), (run if run.stop.cut_short else run.aside()).expired
     means = classes.class_means(relative_values, Effort(expired=expired))
     bias = np.where(classes.recurrent, relative_values - means, 0.0)
     if not classes.recurrent.all():

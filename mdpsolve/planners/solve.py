@@ -159,7 +159,17 @@ def _find(
         given = (model.horizon, tolerance, run, method == "q-iteration", fixed_pairs)
         answer, later, choices = solve_finite(operator, values, *given)
         return _Found(answer, answer.values, later, choices)
-    if operator.matrix and (viable := without_dead_ends(model, keep_loops=model.average)):
+    # Value iteration meets dead ends a sweep at a time, as in the book. Others meet them at once.
+    sweeps_with_infinity = sweeps is not None and method in (
+        "auto",
+        "value-iteration",
+        "q-iteration",
+    )
+    if (
+        operator.matrix
+        and not sweeps_with_infinity
+        and (viable := without_dead_ends(model, keep_loops=model.average))
+    ):
         rest, values[viable.doomed] = viable.model, 0.0
         found = _find(rest, operator_of(rest), values, method, tolerance, sweeps, run, None)
         answer = Answer(

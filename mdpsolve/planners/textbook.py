@@ -15,7 +15,7 @@ from mdpsolve.planners.gains import RelativeIterate
 from mdpsolve.planners.iterate import Check, Iterate
 from mdpsolve.planners.loop import iterate
 from mdpsolve.planners.methods import METHODS
-from mdpsolve.planners.run import Run
+from mdpsolve.planners.run import Run, Stop
 from mdpsolve.planners.tolerance import Answer
 from mdpsolve.planners.total import TotalIterate
 from mdpsolve.planners.value_iteration import GaussSeidel, ModifiedPolicyIteration, ValueIteration
@@ -51,6 +51,8 @@ def textbook_sweeps(
     if name == "linear":
         raise InputError("the method linear makes no sweeps", "use another method with --sweeps")
     method = ValueIteration() if name == "auto" else METHODS[name]()
+    if operator.reward.min(initial=0.0) == -math.inf:
+        return _sweeps_with_dead_ends(operator, values, sweeps, run)
     if average and not isinstance(method, ValueIteration):
         state: Iterate = RelativeIterate(operator, values, np.array([0, len(values)]))
     else:
@@ -71,6 +73,23 @@ def textbook_sweeps(
     if isinstance(method, ModifiedPolicyIteration) and not average:
         return answer, partial(_q_values, values - rule.increment)
     return answer, None
+
+
+def _sweeps_with_dead_ends(
+    operator: BellmanOperator, values: Floats, sweeps: int, run: Run
+) -> tuple[Answer, QValues]:
+    """Value iteration from the Q-values, since -inf leaves no residual. Nothing is proven."""
+    pairs = operator.pairs
+    q, state = pairs.by_pair(values), pairs.pair_state()
+    while run.iterations < sweeps and not (stop := run.limit_met()):
+        values[state] = pairs.best_of_state(q := _q_values(values, operator))
+        run.count(math.inf, math.nan, 0)
+    run.end(stop if run.iterations < sweeps and stop else Stop.ITERATIONS)
+    ahead = _q_values(values, operator)
+    choice = pairs.first_choice(
+        ahead == pairs.best_of_state(ahead), np.zeros(len(values), np.uint32)
+    )
+    return Answer(values, choice), lambda _: q
 
 
 def _q_values(values: Floats, operator: BellmanOperator) -> Floats:

@@ -89,3 +89,10 @@ def test_hidden_states_refuse_a_dead_end():
     model = replace(seen, rows=rows, pair_action=seen.pair_action[kept])
     with pytest.raises(mdpsolve.InputError, match=f"ruled out in {seen.states[0]}, and states are"):
         mdpsolve.solve(model)
+
+
+def test_sweeps_meet_a_dead_end_one_step_at_a_time(run_json):
+    for sweeps in "1", "2", "3":
+        swept = run_json("solve", PIT, "--sweeps", sweeps, "--q")
+        stepped = run_json("solve", PIT, "--horizon", sweeps, "--q")
+        assert (swept["values"], swept["q"]) == (stepped["values"], stepped["q"])
