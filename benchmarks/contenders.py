@@ -27,7 +27,7 @@ class Mdpsolve:
     @classmethod
     def load(cls):
         import mdpsolve
-        from mdpsolve.core.jit import expect_work
+        from mdpsolve.numerics.jit import expect_work
 
         expect_work(np.inf)
         for pairs in workloads.shuffled(workloads.queue(110)), workloads.inventory(300, 40, 8.0):

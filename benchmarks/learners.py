@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.workloads import forest
 from mdpsolve import Model, learn
-from mdpsolve.learners.methods import CONTROL, PREDICTION
+from mdpsolve.solvers.learning.methods import CONTROL, PREDICTION
 
 AGES, DISCOUNT, STEPS, LOG_ROWS = 50, 0.95, 5_000_000, 1_000_000
 

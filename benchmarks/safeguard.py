@@ -10,8 +10,8 @@ import multiprocessing
 
 import mdpsolve
 from benchmarks import shapes
-from mdpsolve.core.jit import expect_work
-from mdpsolve.planners.methods import METHODS
+from mdpsolve.numerics.jit import expect_work
+from mdpsolve.solvers.methods.table import METHODS
 
 # Quick solves are repeated, and the least time counts.
 ROUNDS, ENOUGH_SECONDS = 3, 0.5

@@ -14,9 +14,9 @@ from scipy import sparse
 import mdpsolve
 from benchmarks import workloads
 from benchmarks.memory import peak_megabytes
-from mdpsolve.core.threads import thread_count, together
+from mdpsolve.numerics.threads import thread_count, together
 from mdpsolve.operators.stored import StoredOperator
-from mdpsolve.planners.iterate import Iterate
+from mdpsolve.solvers.iterate import Iterate
 
 ACTIONS, SUCCESSORS = 5, 20
 

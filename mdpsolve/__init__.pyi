@@ -1,20 +1,18 @@
 # What `__init__.py` imports on first use, for editors and type checkers.
-from mdpsolve.errors import InputError as InputError
-from mdpsolve.errors import Unfinished as Unfinished
-from mdpsolve.learners.batch import Approximator as Approximator
-from mdpsolve.learners.replay import learn_from_log as learn_from_log
-from mdpsolve.learners.soft import softened as softened
-from mdpsolve.loading import convert as convert
-from mdpsolve.loading import load as load
-from mdpsolve.model import Criterion as Criterion
-from mdpsolve.model import Model as Model
-from mdpsolve.model import Objective as Objective
-from mdpsolve.policy import Policy as Policy
-from mdpsolve.pomdp.solution import BeliefSolution as BeliefSolution
-from mdpsolve.solution import Interrupted as Interrupted
-from mdpsolve.solution import NotConverged as NotConverged
-from mdpsolve.solution import Solution as Solution
-from mdpsolve.solution import Status as Status
+from mdpsolve.formats.loading import convert as convert
+from mdpsolve.formats.loading import load as load
+from mdpsolve.model.model import Criterion as Criterion
+from mdpsolve.model.model import Model as Model
+from mdpsolve.model.model import Objective as Objective
+from mdpsolve.model.policy import Policy as Policy
+from mdpsolve.model.solution import Interrupted as Interrupted
+from mdpsolve.model.solution import NotConverged as NotConverged
+from mdpsolve.model.solution import Solution as Solution
+from mdpsolve.model.solution import Status as Status
+from mdpsolve.solvers.learning.batch import Approximator as Approximator
+from mdpsolve.solvers.learning.replay import learn_from_log as learn_from_log
+from mdpsolve.solvers.learning.soft import softened as softened
+from mdpsolve.solvers.pomdp.solution import BeliefSolution as BeliefSolution
 from mdpsolve.studies.batch import batch as batch
 from mdpsolve.studies.belief import belief as belief
 from mdpsolve.studies.check import check as check
@@ -27,5 +25,7 @@ from mdpsolve.studies.plan import plan as plan
 from mdpsolve.studies.simulate import simulate as simulate
 from mdpsolve.studies.solve import solve as solve
 from mdpsolve.studies.sweep import sweep as sweep
+from mdpsolve.support.errors import InputError as InputError
+from mdpsolve.support.errors import Unfinished as Unfinished
 
 __version__: str

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from mdpsolve.signals import run_interruptibly
+from mdpsolve.support.signals import run_interruptibly
 
 
 def main() -> None:

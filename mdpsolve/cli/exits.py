@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import TypeVar
 
-from mdpsolve.errors import InputError, Unfinished
+from mdpsolve.support.errors import InputError, Unfinished
 
 Result = TypeVar("Result")
 
@@ -54,7 +54,7 @@ def complain(error: InputError) -> None:
 
 
 def _shortage(error: MemoryError) -> InputError:
-    from mdpsolve.core.resources import memory_limit, peak_memory, refused_bytes
+    from mdpsolve.numerics.resources import memory_limit, peak_memory, refused_bytes
 
     figures = {"held": peak_memory(), "asked for another": refused_bytes(error)}
     known = [f"{verb} {size / 1e9:,.2f} GB" for verb, size in figures.items() if size]

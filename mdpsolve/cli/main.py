@@ -13,9 +13,9 @@ import click
 from mdpsolve import __version__
 from mdpsolve.cli import commands
 from mdpsolve.cli.exits import ending_cleanly, tell
-from mdpsolve.cluster.launch import launched, led_ranks, run_on_ranks
-from mdpsolve.errors import InputError, suggest
-from mdpsolve.files import keeping_inputs
+from mdpsolve.parallel.launch import launched, led_ranks, run_on_ranks
+from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.support.files import keeping_inputs
 
 _SPREAD_COMMANDS = ("solve", "sweep", "batch", "learn")
 

@@ -12,14 +12,14 @@ import click
 import numpy as np
 
 from mdpsolve.cli.output import Output, check_target, recheck_targets
-from mdpsolve.core.rows import Integers
-from mdpsolve.core.threads import limit_threads
-from mdpsolve.errors import InputError
-from mdpsolve.files import note_inputs
-from mdpsolve.loading import load
-from mdpsolve.model import Criterion, Model
-from mdpsolve.planners.methods import METHODS
+from mdpsolve.formats.loading import load
+from mdpsolve.model.model import Criterion, Model
+from mdpsolve.numerics.arrays import Integers
+from mdpsolve.numerics.threads import limit_threads
+from mdpsolve.solvers.methods.table import METHODS
 from mdpsolve.studies.settings import Loader, number
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import note_inputs
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]

@@ -11,10 +11,10 @@ import click
 
 from mdpsolve.cli.exits import tell
 from mdpsolve.cli.progress import working
-from mdpsolve.errors import InputError
-from mdpsolve.files import is_device, refuse_input, replacing
 from mdpsolve.report.text import Screen, plain
 from mdpsolve.report.writers import Report, csv_pieces, json_pieces
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import is_device, refuse_input, replacing
 
 _FILE_WIDTH = 120
 _NOT_REPORTS = {

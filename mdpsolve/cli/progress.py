@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from time import monotonic
 
 from mdpsolve.cli.exits import tell
+from mdpsolve.model.solution import Progress
 from mdpsolve.report.numbers import bound_text
 from mdpsolve.report.text import plain
-from mdpsolve.solution import Progress
 
 _QUIET_SECONDS = 0.7
 _REFRESH_SECONDS = 0.15

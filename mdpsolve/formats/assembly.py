@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.arrays import Matrix, mean_rewards
-from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Mask
-from mdpsolve.errors import InputError, suggest
-from mdpsolve.model import Model, with_outcomes
-from mdpsolve.names import made_distinct
+from mdpsolve.model.matrices import Matrix, mean_rewards
+from mdpsolve.model.model import Model, with_outcomes
+from mdpsolve.model.names import made_distinct
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask
+from mdpsolve.support.errors import InputError, suggest
 
-MOST_UNPACKED_BYTES = 16 << 30
+MAX_UNPACKED_BYTES = 16 << 30
 
 
 class Pairs(NamedTuple):
@@ -100,8 +100,8 @@ def local_actions(
 
 
 def check_unpacked(size: int) -> None:
-    if size > MOST_UNPACKED_BYTES:
+    if size > MAX_UNPACKED_BYTES:
         raise InputError(
             f"the archive unpacks to {size / 2**30:,.1f} GB, over the limit of "
-            f"{MOST_UNPACKED_BYTES >> 30} GB"
+            f"{MAX_UNPACKED_BYTES >> 30} GB"
         )

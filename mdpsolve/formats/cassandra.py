@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.core.arrays import Matrix
-from mdpsolve.core.rows import ROUNDOFF, SUM_TOLERANCE, Floats, Integers, pointers
-from mdpsolve.errors import Fault, InputError, suggest
-from mdpsolve.files import read_text
 from mdpsolve.formats.assembly import Pairs, assembled
-from mdpsolve.formats.overlay import ANY, MOST_CELLS, Overlay
-from mdpsolve.model import Model, Observations
-from mdpsolve.names import ListedNames, Names, NumberedNames
+from mdpsolve.formats.overlay import ANY, MAX_CELLS, Overlay
+from mdpsolve.model.matrices import Matrix
+from mdpsolve.model.model import Model, Observations
+from mdpsolve.model.names import ListedNames, Names, NumberedNames
+from mdpsolve.numerics.arrays import ROUNDOFF, SUM_TOLERANCE, Floats, Integers, pointers
+from mdpsolve.support.errors import Fault, InputError, suggest
+from mdpsolve.support.files import read_text
 
 _PREAMBLE = ("discount", "values", "states", "actions", "observations")
 _AXES = {
@@ -24,7 +24,7 @@ _AXES = {
     "r": ("actions", "states", "states", "observations"),
 }
 _OBJECTIVES = {"reward": "maximize", "cost": "minimize"}
-_MOST_FAULTS = 10
+_MAX_FAULTS = 10
 # pomdp-solve takes only one start state in an MDP, so any other start hides in such a comment.
 OWN_COMMENT = "# for mdpsolve only, "
 
@@ -138,8 +138,8 @@ class _Parser:
                 raise self.error(f"two {kind} share a name, or one is '*'", "rename it", first)
         if not count:
             raise self.error(f"there are no {kind}", "give their number or their names", first)
-        if np.prod([float(len(names)) for names in self.names.values()]) > MOST_CELLS:
-            cause = f"{' x '.join(self.names)} is over this format's limit of {MOST_CELLS:,}"
+        if np.prod([float(len(names)) for names in self.names.values()]) > MAX_CELLS:
+            cause = f"{' x '.join(self.names)} is over this format's limit of {MAX_CELLS:,}"
             raise self.error(cause, "store a model of this size as .npz", first)
 
     def declared(self, kind: str) -> Names:
@@ -240,7 +240,7 @@ class _Parser:
         wrong = ~(np.abs(sums - 1) <= SUM_TOLERANCE)
         wrong[row[chance < 0]] = True
         faults = []
-        for index in np.flatnonzero(wrong)[:_MOST_FAULTS].tolist():
+        for index in np.flatnonzero(wrong)[:_MAX_FAULTS].tolist():
             action, state = divmod(index, state_count)
             least = chance[row == index].min(initial=0.0)
             cause = f"holds {least:.9g}" if least < 0 else f"sums to {sums[index]:.9g}, not 1"

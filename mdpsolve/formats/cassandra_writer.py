@@ -8,8 +8,6 @@ from typing import BinaryIO
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers
-from mdpsolve.errors import InputError
 from mdpsolve.formats.cassandra import OWN_COMMENT
 from mdpsolve.formats.encoding import (
     Part,
@@ -19,9 +17,11 @@ from mdpsolve.formats.encoding import (
     tell_of_end,
     without_terminals,
 )
-from mdpsolve.formats.overlay import MOST_CELLS
-from mdpsolve.model import Model, Objective
-from mdpsolve.names import Names, made_distinct
+from mdpsolve.formats.overlay import MAX_CELLS
+from mdpsolve.model.model import Model, Objective
+from mdpsolve.model.names import Names, made_distinct
+from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.support.errors import InputError
 
 _HOLDS = (Part.OBSERVATIONS, Part.START)
 _KEYWORDS = (
@@ -101,12 +101,12 @@ def _pair_table(model: Model) -> Integers:
     """The pair that stands for each action in each state."""
     rows, action_count = model.rows, len(model.actions)
     cells = rows.state_count * action_count
-    if cells <= MOST_CELLS:
+    if cells <= MAX_CELLS:
         pair = np.repeat(rows.first_pair[:-1, None], action_count, axis=1)
         pair[rows.pair_state(), model.pair_action] = np.arange(rows.pair_count)
         cells = int(np.diff(rows.first_entry)[pair].sum())
-    if cells > MOST_CELLS:
-        cause = f"with every action in every state, the model is over {MOST_CELLS:,} transitions"
+    if cells > MAX_CELLS:
+        cause = f"with every action in every state, the model is over {MAX_CELLS:,} transitions"
         raise InputError(cause, "convert to .npz")
     return pair
 

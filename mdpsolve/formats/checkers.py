@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.core.rows import Mask
 from mdpsolve.formats.assembly import Pairs, assembled
-from mdpsolve.model import Model
+from mdpsolve.model.model import Model
+from mdpsolve.numerics.arrays import Mask
 
 # Kinds of model that these formats hold and mdpsolve does not solve: the cause, and a fix.
 INTERVALS = ("the model has intervals in place of numbers", "export it with single numbers")

@@ -15,14 +15,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from mdpsolve.core.arrays import Matrix
-from mdpsolve.core.rows import SUM_TOLERANCE, owners
-from mdpsolve.errors import InputError
-from mdpsolve.files import Unpacker, read_text
 from mdpsolve.formats.assembly import Pairs, added, chosen_reward, local_actions
 from mdpsolve.formats.checkers import CONTINUOUS, HIDDEN, INTERVALS, PLAYERS, checker_model
-from mdpsolve.model import Model
-from mdpsolve.names import made_distinct
+from mdpsolve.model.matrices import Matrix
+from mdpsolve.model.model import Model
+from mdpsolve.model.names import made_distinct
+from mdpsolve.numerics.arrays import SUM_TOLERANCE, owners
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import Unpacker, read_text
 
 _Lines = Iterator[tuple[int, str]]
 

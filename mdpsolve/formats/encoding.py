@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.errors import InputError
 from mdpsolve.formats.rewiring import Moves, rewired
-from mdpsolve.model import Model, Observations, posed_model
-from mdpsolve.names import ListedNames, Names, NumberedNames, made_distinct
+from mdpsolve.model.model import Model, Observations, posed_model
+from mdpsolve.model.names import ListedNames, Names, NumberedNames, made_distinct
+from mdpsolve.support.errors import InputError
 
 notice = logging.getLogger("mdpsolve").info
 

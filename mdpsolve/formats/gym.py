@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.core.arrays import Matrix
-from mdpsolve.core.rows import pointers
-from mdpsolve.errors import InputError
 from mdpsolve.formats.assembly import Pairs, assembled
-from mdpsolve.model import Model
+from mdpsolve.model.matrices import Matrix
+from mdpsolve.model.model import Model
+from mdpsolve.numerics.arrays import pointers
 from mdpsolve.spec.evaluate import constant_number
 from mdpsolve.spec.nodes import Node, parse_yaml
 from mdpsolve.spec.source import FLAGS
+from mdpsolve.support.errors import InputError
 
 
 def read_named_environment(name: str, settings: Mapping[str, Any]) -> Model:

@@ -18,16 +18,16 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.arrays import Matrix, as_matrix
-from mdpsolve.core.resources import refused_bytes
-from mdpsolve.core.rows import MOST_ENTRIES, SUM_TOLERANCE, as_floats, owners
-from mdpsolve.core.stacking import stacked_pairs
-from mdpsolve.errors import InputError, suggest
-from mdpsolve.files import reading
 from mdpsolve.formats.assembly import Pairs, assembled, check_unpacked
 from mdpsolve.formats.encoding import Part, check_held, stated_question
-from mdpsolve.model import Model, Observations
-from mdpsolve.names import ListedNames, Names, NumberedNames
+from mdpsolve.model.matrices import Matrix, as_matrix
+from mdpsolve.model.model import Model, Observations
+from mdpsolve.model.names import ListedNames, Names, NumberedNames
+from mdpsolve.model.stacking import stacked_pairs
+from mdpsolve.numerics.arrays import MAX_ENTRIES, SUM_TOLERANCE, as_floats, owners
+from mdpsolve.numerics.resources import refused_bytes
+from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.support.files import reading
 
 FORMAT_VERSION = 1
 
@@ -186,7 +186,7 @@ def _pair_rows(arrays: _Arrays) -> Pairs:
         shape, indices = tuple(arrays["shape"].tolist()), arrays["indices"]
         if arrays.get("format", "csr") != "csr" or len(shape) != 2 or min(shape) < 0:
             raise InputError("the transitions must be a CSR matrix of shape (pairs, states)")
-        if shape[1] > min(len(state) + len(arrays.get("terminal", ())), MOST_ENTRIES):
+        if shape[1] > min(len(state) + len(arrays.get("terminal", ())), MAX_ENTRIES):
             raise InputError(
                 "some states have no action", "give them one, or list them in terminal"
             )

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers
-from mdpsolve.errors import InputError
+from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.support.errors import InputError
 
 ANY = -1
-MOST_CELLS = 50_000_000
+MAX_CELLS = 50_000_000
 
 
 class _Layer(NamedTuple):
@@ -123,8 +123,8 @@ class Overlay:
 
 
 def _check_size(cells: int) -> None:
-    if cells > MOST_CELLS:
+    if cells > MAX_CELLS:
         raise InputError(
-            f"the entries fill {cells:,} cells, over this format's limit of {MOST_CELLS:,}",
+            f"the entries fill {cells:,} cells, over this format's limit of {MAX_CELLS:,}",
             "store a model of this size as .npz",
         )

@@ -10,11 +10,11 @@ from itertools import chain
 
 import numpy as np
 
-from mdpsolve.core.rows import Mask
-from mdpsolve.errors import InputError, blaming, suggest
 from mdpsolve.formats.encoding import notice
 from mdpsolve.formats.rewiring import Moves, rewired
-from mdpsolve.model import Criterion, Model, Objective
+from mdpsolve.model.model import Criterion, Model, Objective
+from mdpsolve.numerics.arrays import Mask
+from mdpsolve.support.errors import InputError, blaming, suggest
 
 _CONNECTIVE = re.compile(r"([(),]|(?<![\w.-])(?:and|or|not)(?![\w.-]))")
 _BARE = re.compile(r"""['"]?[\w.-]+['"]?""")

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers, Mask, Rows, pointers
-from mdpsolve.model import Means, Model, Outcomes, Rules
+from mdpsolve.model.model import Means, Model, Outcomes, Rules
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
+from mdpsolve.numerics.rows import Rows
 
 
 class Moves(NamedTuple):

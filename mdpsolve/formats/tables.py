@@ -13,9 +13,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, owners
-from mdpsolve.csvfile import guard
-from mdpsolve.errors import InputError
 from mdpsolve.formats.encoding import (
     Part,
     check_held,
@@ -24,8 +21,11 @@ from mdpsolve.formats.encoding import (
     tell_of_end,
     without_terminals,
 )
-from mdpsolve.model import Model, Objective
-from mdpsolve.names import look_alikes, typed_apart
+from mdpsolve.model.model import Model, Objective
+from mdpsolve.model.names import look_alikes, typed_apart
+from mdpsolve.numerics.arrays import Floats, owners
+from mdpsolve.support.csvfile import guard
+from mdpsolve.support.errors import InputError
 
 _BLOCK = 1 << 16
 _PLAIN = re.compile(r"\w[\w.=+-]*(?: \w[\w.=+-]*)*", re.ASCII)

@@ -14,10 +14,6 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.arrays import Matrix
-from mdpsolve.core.rows import MOST_ENTRIES, Floats, Indices, Mask, owners
-from mdpsolve.errors import InputError
-from mdpsolve.files import reading
 from mdpsolve.formats.assembly import (
     Pairs,
     added,
@@ -27,15 +23,19 @@ from mdpsolve.formats.assembly import (
     local_actions,
 )
 from mdpsolve.formats.checkers import CONTINUOUS, HIDDEN, INTERVALS, PLAYERS, checker_model
-from mdpsolve.model import Model
+from mdpsolve.model.matrices import Matrix
+from mdpsolve.model.model import Model
+from mdpsolve.numerics.arrays import MAX_ENTRIES, Floats, Indices, Mask, owners
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import reading
 
 FORMAT_VERSION = 1
 # The version of what mdpsolve keeps under file-data.parameters, for which UMB has no place.
 EXTRAS_VERSION = 1
 
-_MOST_MEMBERS = 100_000
-_MOST_INDEX_BYTES = 1 << 28
-_MOST_BYTES_AN_ITEM, _FEW_ITEMS = 256, 100_000
+_MAX_MEMBERS = 100_000
+_MAX_INDEX_BYTES = 1 << 28
+_MAX_BYTES_AN_ITEM, _FEW_ITEMS = 256, 100_000
 _CHUNK = 1 << 20
 _DAMAGED = (tarfile.TarError, lzma.LZMAError, zlib.error, EOFError, OSError)
 
@@ -69,9 +69,9 @@ def _members(archive: tarfile.TarFile) -> dict[str, NDArray[np.uint8]]:
     for count, member in enumerate(archive):
         check_unpacked(size := size + max(member.size, 0))
         name = member.name.lstrip("./")
-        if count > _MOST_MEMBERS:
-            raise InputError(f"the archive has over {_MOST_MEMBERS:,} files")
-        if member.size > (_MOST_INDEX_BYTES if name == "index.json" else largest):
+        if count > _MAX_MEMBERS:
+            raise InputError(f"the archive has over {_MAX_MEMBERS:,} files")
+        if member.size > (_MAX_INDEX_BYTES if name == "index.json" else largest):
             raise InputError(f"{name} unpacks to {member.size:,} bytes, too many for this model")
         if member.isfile() and member.size >= 0:
             data = members[name] = np.empty(member.size, np.uint8)
@@ -80,7 +80,7 @@ def _members(archive: tarfile.TarFile) -> dict[str, NDArray[np.uint8]]:
                     raise EOFError(f"{name} is cut short")
             if name == "index.json":
                 counts = re.findall(rb'"#[a-z-]+"\s*:\s*(\d{1,20})', data.tobytes())
-                largest = _MOST_BYTES_AN_ITEM * max([_FEW_ITEMS, *map(int, counts)])
+                largest = _MAX_BYTES_AN_ITEM * max([_FEW_ITEMS, *map(int, counts)])
     # Without this check, a cut between two files would pass for files that are left out.
     if source.tell() != archive.offset + tarfile.BLOCKSIZE:
         raise EOFError("its end is missing")
@@ -117,8 +117,8 @@ class _Archive:
 
     def number_of(self, kind: str) -> int:
         count = self.system[f"#{kind}"]
-        if not isinstance(count, int) or not 0 <= count <= MOST_ENTRIES:
-            raise InputError(f"#{kind} is {count}; it must be from 0 to {MOST_ENTRIES:,}")
+        if not isinstance(count, int) or not 0 <= count <= MAX_ENTRIES:
+            raise InputError(f"#{kind} is {count}; it must be from 0 to {MAX_ENTRIES:,}")
         return count
 
     def array(self, name: str, dtype: str, count: int) -> NDArray[Any]:

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve import __version__
-from mdpsolve.core.rows import Floats, Mask, pointers
 from mdpsolve.formats.encoding import (
     Part,
     check_held,
@@ -23,8 +22,9 @@ from mdpsolve.formats.encoding import (
     without_terminals,
 )
 from mdpsolve.formats.umb import EXTRAS_VERSION, FORMAT_VERSION
-from mdpsolve.model import Model
-from mdpsolve.names import NumberedNames
+from mdpsolve.model.model import Model
+from mdpsolve.model.names import NumberedNames
+from mdpsolve.numerics.arrays import Floats, Mask, pointers
 
 _DOUBLE = {"type": "double", "size": 64}
 _BOOL = {"type": "bool", "size": 1}

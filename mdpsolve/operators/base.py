@@ -13,9 +13,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, Self
 
-from mdpsolve.core.linear import Solved
-from mdpsolve.core.rows import ROUNDOFF, Floats, Indices, Integers, Mask, PairIndex, Rows
-from mdpsolve.core.team import ALONE, Size, Team
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Integers, Mask
+from mdpsolve.numerics.communicator import SERIAL, Communicator, Size
+from mdpsolve.numerics.linear import Solved
+from mdpsolve.numerics.pairs import PairIndex
+from mdpsolve.numerics.rows import Rows
 
 # Up to this size, solving to rounding level takes a fraction of a second, and is done unasked.
 _SMALL_STATES, _SMALL_ENTRIES = 10_000, 2_000_000
@@ -67,7 +69,7 @@ class BellmanOperator(ABC):
     # How far the model's numbers may be from the stated ones, relative to their size.
     rounding: float
     size: Size
-    team: Team = ALONE
+    comm: Communicator = SERIAL
     # Every transition, if the operator holds them all: graph analysis needs that.
     matrix: Rows | None = None
 

@@ -11,20 +11,21 @@ from typing import Self
 
 import numpy as np
 
-from mdpsolve.core.linear import DistributedSolver
-from mdpsolve.core.rows import Floats, Indices, Rows
-from mdpsolve.core.team import Size, Team
+from mdpsolve.numerics.arrays import Floats, Indices
+from mdpsolve.numerics.communicator import Communicator, Size
+from mdpsolve.numerics.linear import DistributedSolver
+from mdpsolve.numerics.rows import Rows
 from mdpsolve.operators.base import Backup, PolicySweep
 from mdpsolve.operators.stored import StoredOperator
 
 
 class DistributedOperator(StoredOperator):
-    def __init__(self, rows: Rows, discount: float, rounding: float, team: Team) -> None:
+    def __init__(self, rows: Rows, discount: float, rounding: float, comm: Communicator) -> None:
         super().__init__(rows, discount, rounding)
-        self.team, self.matrix, self._solver = team, None, DistributedSolver(team)
-        self._own_rows = team.own(rows)
+        self.comm, self.matrix, self._solver = comm, None, DistributedSolver(comm)
+        self._own_rows = comm.own(rows)
         counts = (self._own_rows.state_count, rows.pair_count, rows.entry_count)
-        self.size = Size(*map(int, team.total(*counts)))
+        self.size = Size(*map(int, comm.sum(*counts)))
         # These ask all ranks, so they cannot wait for a use that only some ranks make.
         _ = self.has_terminals, self._relative_error, self._largest_reward_error
 
@@ -37,11 +38,11 @@ class DistributedOperator(StoredOperator):
         *,
         as_residual: bool = True,
     ) -> Backup:
-        self.team.refresh(values)
+        self.comm.exchange(values)
         return super().back_up(values, result, choice, margin, as_residual=as_residual)
 
     def back_up_in_place(self, values: Floats, gains: Floats, backwards: bool = False) -> None:
-        self.team.refresh(values)
+        self.comm.exchange(values)
         super().back_up_in_place(values, gains, backwards)
 
     def policy_sweep(self, choice: Indices) -> PolicySweep:
@@ -50,24 +51,24 @@ class DistributedOperator(StoredOperator):
         def sweep(
             vector: Floats, origin: float, result: Floats, total: Floats
         ) -> tuple[float, float]:
-            self.team.refresh(vector)
+            self.comm.exchange(vector)
             low, high = own_sweep(vector, origin, result, total)
-            fall, high = self.team.greatest(-low, high)
+            fall, high = self.comm.max(-low, high)
             return -fall, high
 
         return sweep
 
     def advantages(self, values: Floats) -> tuple[Floats, Floats]:
-        self.team.refresh(values)
+        self.comm.exchange(values)
         return super().advantages(values)
 
     def granularity(self, values: Floats) -> Floats:
-        self.team.refresh(values)
+        self.comm.exchange(values)
         return super().granularity(values)
 
     def _expectations(self, numbers: Floats) -> Floats:
-        self.team.refresh(numbers := np.array(numbers))
+        self.comm.exchange(numbers := np.array(numbers))
         return super()._expectations(numbers)
 
     def with_matrix(self, matrix: Rows) -> Self:
-        return type(self)(matrix, self.discount, self.rounding, self.team)
+        return type(self)(matrix, self.discount, self.rounding, self.comm)

@@ -9,28 +9,19 @@ from typing import Self
 
 import numpy as np
 
-from mdpsolve.core import backup as kernels
-from mdpsolve.core.components import closer_order
-from mdpsolve.core.holding import Held, hold_rows, make_slots, room_to_hold
-from mdpsolve.core.linear import ChainSolver, Solved
-from mdpsolve.core.quotient import renumber
-from mdpsolve.core.rows import (
-    NOTHING,
-    ROUNDOFF,
-    Chain,
-    Floats,
-    Indices,
-    Integers,
-    Mask,
-    Rows,
-    pointers,
-)
-from mdpsolve.core.sharing import SharedRows, shared_rows
-from mdpsolve.core.team import Size
-from mdpsolve.core.threads import Span, split, spread
-from mdpsolve.errors import InputError
+from mdpsolve.numerics import backup as kernels
+from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Indices, Integers, Mask, pointers
+from mdpsolve.numerics.communicator import Size
+from mdpsolve.numerics.components import closer_order
+from mdpsolve.numerics.linear import ChainSolver, Solved
+from mdpsolve.numerics.policy_rows import Held, hold_rows, make_slots, room_to_hold
+from mdpsolve.numerics.quotient import renumber
+from mdpsolve.numerics.rows import Chain, Rows
+from mdpsolve.numerics.shared_rows import SharedRows, shared_rows
+from mdpsolve.numerics.threads import Span, split, spread
+from mdpsolve.operators.action_elimination import ActionGaps
 from mdpsolve.operators.base import Backup, BellmanOperator, PolicySweep
-from mdpsolve.operators.elimination import ActionGaps
+from mdpsolve.support.errors import InputError
 
 # Leaves room below float64's 1.8e308 for the sums that a backup makes.
 MAX_VALUE = 1e305
@@ -77,11 +68,9 @@ class StoredOperator(BellmanOperator):
         job = kernels.Job(values, self.discount, as_residual, margin, result, choice)
         reports = spread(kernels.back_up, self._spans, self._rows, shortcuts, job)
         lows, highs, leasts, mosts, switches = zip(*reports, strict=True)
-        fall, high, depth, most = self.team.greatest(
-            -min(lows), max(highs), -min(leasts), max(mosts)
-        )
+        fall, high, depth, most = self.comm.max(-min(lows), max(highs), -min(leasts), max(mosts))
         low, high = (min(-fall, 0.0), max(high, 0.0)) if self.has_terminals else (-fall, high)
-        found = Backup(low, high, -depth, most, int(self.team.total(sum(switches))[0]), 0.0)
+        found = Backup(low, high, -depth, most, int(self.comm.sum(sum(switches))[0]), 0.0)
         if not abs(low) + abs(high) + found.magnitude < MAX_VALUE:
             raise InputError(*TOO_LARGE)
         self._last = found._replace(rounding_error=self._rounding_error(found, margin, as_residual))
@@ -176,7 +165,7 @@ class StoredOperator(BellmanOperator):
 
     @cached_property
     def has_terminals(self) -> bool:
-        return bool(self.team.greatest(bool(self._own_rows.terminal().any()))[0])
+        return bool(self.comm.max(bool(self._own_rows.terminal().any()))[0])
 
     @cached_property
     def _spans(self) -> list[Span]:
@@ -196,11 +185,11 @@ class StoredOperator(BellmanOperator):
     @cached_property
     def _relative_error(self) -> float:
         """Of a row's sum: the model's own, one rounding for each entry, and six for the rest."""
-        return self.rounding + (self.team.greatest(self._slots[1])[0] + 6) * ROUNDOFF
+        return self.rounding + (self.comm.max(self._slots[1])[0] + 6) * ROUNDOFF
 
     @cached_property
     def _largest_reward_error(self) -> float:
-        return self.team.greatest(float(self._rows.reward_error.max(initial=0.0)))[0]
+        return self.comm.max(float(self._rows.reward_error.max(initial=0.0)))[0]
 
     @cached_property
     def _shared(self) -> SharedRows | None:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import SUM_TOLERANCE, Floats, Integers, Mask
-from mdpsolve.errors import Fault, InputError, suggest
-from mdpsolve.model import Model
-from mdpsolve.names import Names
-from mdpsolve.policy import Policy
+from mdpsolve.model.model import Model
+from mdpsolve.model.names import Names
+from mdpsolve.model.policy import Policy
+from mdpsolve.numerics.arrays import SUM_TOLERANCE, Floats, Integers, Mask
+from mdpsolve.support.errors import Fault, InputError, suggest
 
-_MOST_FAULTS = 10
+_MAX_FAULTS = 10
 _NO_ACTION, _UNKNOWN = -1, -2
 
 
@@ -61,7 +61,7 @@ class Entries(NamedTuple):
         if wrong.any():
             raise InputError.of(
                 Fault(*explain(at), self.file, None if self.lines is None else int(self.lines[at]))
-                for at in np.flatnonzero(wrong)[:_MOST_FAULTS].tolist()
+                for at in np.flatnonzero(wrong)[:_MAX_FAULTS].tolist()
             )
 
     def offer(self, at: int, typed: str = "") -> str:

@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.csvfile import Table, read_table
-from mdpsolve.errors import InputError
-from mdpsolve.files import FilePath, collector_paused, read_text
-from mdpsolve.model import Model
-from mdpsolve.names import Names
+from mdpsolve.model.model import Model
+from mdpsolve.model.names import Names
+from mdpsolve.model.policy import Policy
+from mdpsolve.model.solution import SCHEMA
 from mdpsolve.policies.entries import Entries, of_stages, positions
-from mdpsolve.policy import Policy
-from mdpsolve.solution import SCHEMA
 from mdpsolve.spec.evaluate import constant_number
 from mdpsolve.spec.nodes import Node, parse_yaml
 from mdpsolve.spec.source import REST_TOLERANCE
+from mdpsolve.support.csvfile import Table, read_table
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import FilePath, collector_paused, read_text
 
 _FORM = "write `state: action`, or `state: {action: probability, ...}`, for each state"
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.labels import Axis, arranged, holds_labels
-from mdpsolve.errors import InputError
-from mdpsolve.files import FilePath
-from mdpsolve.model import Model
+from mdpsolve.model.labels import Axis, arranged, holds_labels
+from mdpsolve.model.model import Model
+from mdpsolve.model.policy import Policy
+from mdpsolve.model.solution import Solution
 from mdpsolve.policies.entries import Entries, of_stages
 from mdpsolve.policies.files import mapped_entries, read_policy
-from mdpsolve.policy import Policy
-from mdpsolve.solution import Solution
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import FilePath
 
 PolicyLike = Policy | Solution | FilePath | Mapping[Any, Any] | Sequence[Any] | NDArray[Any]
 
@@ -39,7 +39,7 @@ def as_policy(model: Model, policy: PolicyLike | None, rules: Sequence[str] = ()
         listed = [rules] if isinstance(rules, str) else rules
         return Policy.of_pairs(model, pairs_by_rule(model, listed))
     if is_optimal(policy, rules):
-        from mdpsolve.planners.solve import solve
+        from mdpsolve.solvers.solve import solve
 
         policy = solve(model)
     if isinstance(policy, Solution):

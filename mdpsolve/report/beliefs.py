@@ -10,25 +10,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Mask
-from mdpsolve.errors import InputError
-from mdpsolve.model import Model
-from mdpsolve.names import Names
-from mdpsolve.pomdp.controller import NO_NODE, Controller
-from mdpsolve.pomdp.following import possible_observations
-from mdpsolve.pomdp.solution import BeliefSolution
+from mdpsolve.model.model import Model
+from mdpsolve.model.names import Names
+from mdpsolve.model.solution import Status
+from mdpsolve.numerics.arrays import Mask
 from mdpsolve.report import captions
 from mdpsolve.report.numbers import DIGITS, ESTIMATE, Precision, bound_text, seconds_text
 from mdpsolve.report.plots import label
-from mdpsolve.report.text import DIM, MOST_ROWS, YELLOW, Screen, counted, listed, plain
+from mdpsolve.report.text import DIM, MAX_ROWS, YELLOW, Screen, counted, listed, plain
 from mdpsolve.report.writers import Columns
-from mdpsolve.solution import Status
+from mdpsolve.solvers.pomdp.controller import NO_NODE, Controller
+from mdpsolve.solvers.pomdp.following import possible_observations
+from mdpsolve.solvers.pomdp.solution import BeliefSolution
 from mdpsolve.studies.belief import Belief
+from mdpsolve.support.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_CLAUSES = 4
+_MAX_CLAUSES = 4
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class PolicyReport:
             "Start value": value_text(solution),
             "Policy": model.actions[solution.start_action],
         }
-        if controller is None or (len(controller.action) > MOST_ROWS and not screen.everything):
+        if controller is None or (len(controller.action) > MAX_ROWS and not screen.everything):
             facts["Policy"] += (
                 f" first, then by {counted(len(solution.vectors), 'alpha vector')}: "
                 "-o FILE.json or -o FILE.alpha saves them"
@@ -254,7 +254,7 @@ def _opening(model: Model, controller: Controller, possible: Mask) -> str:
                     clauses.append(f"after {_run_text(runs[later])}, {model.actions[action]}")
     if len(clauses) == 1:
         return f"always {clauses[0]}"
-    return "; ".join(clauses[: _MOST_CLAUSES + 1]) + "; ..." * (len(clauses) > _MOST_CLAUSES + 1)
+    return "; ".join(clauses[: _MAX_CLAUSES + 1]) + "; ..." * (len(clauses) > _MAX_CLAUSES + 1)
 
 
 def _run_text(observations: list[str | None]) -> str:

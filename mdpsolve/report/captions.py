@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from mdpsolve.model import Criterion, Model, Objective
+from mdpsolve.model.model import Criterion, Model, Objective
+from mdpsolve.model.solution import Progress, Solution, Status
 from mdpsolve.report.numbers import are_uneven, bound_text, seconds_text
 from mdpsolve.report.text import BOLD, DIM, YELLOW, Screen, counted
-from mdpsolve.solution import Progress, Solution, Status
 
 # Beside a bound this large, the digits of better known states need explaining.
 _COARSE_BOUND = 1e-5

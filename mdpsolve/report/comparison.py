@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
 from mdpsolve.report.numbers import bound_text, seconds_text
 from mdpsolve.report.plots import label
 from mdpsolve.report.text import DIM, GREEN, RED, YELLOW, Screen
 from mdpsolve.report.writers import Columns, columns_of
-from mdpsolve.solution import Status
 from mdpsolve.studies.compare import Comparison, Run
 
 if TYPE_CHECKING:

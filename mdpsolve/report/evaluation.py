@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers, Mask
-from mdpsolve.policy import Policy
+from mdpsolve.model.policy import Policy
+from mdpsolve.model.solution import Status
+from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.report.numbers import ESTIMATE, Precision, bound_text, percent_text
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.text import Screen, listed, plain
-from mdpsolve.solution import Status
 from mdpsolve.studies.evaluate import Evaluation
 
 # Shares cost another linear solve, which a larger model pays for only when asked.
-_MOST_STATES_FOR_SHARES = 10_000
+_MAX_STATES_FOR_SHARES = 10_000
 
 
 class EvaluationReport(SolutionReport):
@@ -31,7 +31,7 @@ class EvaluationReport(SolutionReport):
         self.evaluation, self.subject, self.chance = evaluation, subject, evaluation.policy.chance
         self.random = bool(((self.chance > 0) & (self.chance < 1)).any())
         wanted = evaluation.shares_asked or self.model.average
-        cheap = len(self.model.states) <= _MOST_STATES_FOR_SHARES and not self.staged
+        cheap = len(self.model.states) <= _MAX_STATES_FOR_SHARES and not self.staged
         self.occupancy = evaluation.occupancy_at_hand() if wanted or cheap else None
         self.shares = self.occupancy.shares.values if self.occupancy else None
         self.shows_shares = wanted and self.occupancy is not None

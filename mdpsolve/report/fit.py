@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Integers
-from mdpsolve.learners.fitting import Fit
-from mdpsolve.learners.replay import LogValues
+from mdpsolve.numerics.arrays import Integers
 from mdpsolve.report import captions
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.states import Listing
 from mdpsolve.report.text import YELLOW, Screen, counted, listed, plain
 from mdpsolve.report.writers import Columns
+from mdpsolve.solvers.learning.fitting import Fit
+from mdpsolve.solvers.learning.replay import LogValues
 
 
 def _named(fit: Fit, states: Integers) -> str:

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers, Mask
-from mdpsolve.model import Layout, Model
+from mdpsolve.model.model import Layout, Model
+from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.report.numbers import Precision, outsized
-from mdpsolve.report.text import BOLD, DIM, MOST_ROWS, Screen, fitted, plain, width_of
+from mdpsolve.report.text import BOLD, DIM, MAX_ROWS, Screen, fitted, plain, width_of
 
 # From the worst value to the best, in the terminal's 256 colours.
 _SHADES = (210, 216, 222, 229, 193, 157, 114)
 # Unless, and even if, everything is asked for.
-_MOST_BOXED_ROWS = 20, 100
+_MAX_BOXED_ROWS = 20, 100
 _FEWEST_DIGITS = 3
 # In place of an arrow, where every action is ruled out.
 _DEAD_END = "x"
@@ -82,7 +82,7 @@ class GridDrawing(NamedTuple):
     def arrows_alone(self) -> Iterator[str]:
         """The chosen arrow of each cell, one character wide; nothing if even that does not fit."""
         height, width = self.layout.state.shape
-        if not self.screen.everything and (width > self.screen.width or height > MOST_ROWS):
+        if not self.screen.everything and (width > self.screen.width or height > MAX_ROWS):
             return
         gap = " " * (2 * width <= self.screen.width)
         actions = np.where(self.model.dead_ends(), -2, self.model.actions_of(self.pairs)).tolist()
@@ -97,7 +97,7 @@ class GridDrawing(NamedTuple):
 
     def _fitting(self, cells: Cells, precision: Precision, shaded: bool = True) -> list[str]:
         height, width = self.layout.state.shape
-        if 2 * width > self.screen.width or height > _MOST_BOXED_ROWS[self.screen.everything]:
+        if 2 * width > self.screen.width or height > _MAX_BOXED_ROWS[self.screen.everything]:
             return []
         room = (self.screen.width - 1) // width - 1
         for margins, digits in product((2, 0), range(precision.digits, _FEWEST_DIGITS - 1, -1)):

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.pomdp.fitting import HiddenFit
 from mdpsolve.report import captions
 from mdpsolve.report.text import DIM, YELLOW, Screen, counted, plain
 from mdpsolve.report.writers import Columns, columns_of
+from mdpsolve.solvers.pomdp.fitting import HiddenFit
 
 _FEW_STEPS = 10
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpsolve.core.rows import Integers, Mask
-from mdpsolve.errors import InputError
-from mdpsolve.learners import records as at
+from mdpsolve.numerics.arrays import Integers, Mask
 from mdpsolve.report import captions
 from mdpsolve.report.numbers import ESTIMATE, Precision, seconds_text
 from mdpsolve.report.plots import label
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.text import DIM, RED, YELLOW, Screen, counted, plain
+from mdpsolve.solvers.learning import records as at
 from mdpsolve.studies.learn import Learning, mean_and_margin
 from mdpsolve.studies.results import headline
 from mdpsolve.studies.scores import Score
+from mdpsolve.support.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers, Mask
-from mdpsolve.solution import Solution, Status
+from mdpsolve.model.solution import Solution, Status
+from mdpsolve.numerics.arrays import Floats, Integers, Mask
 
 DIGITS = 6
 _FLOAT_DIGITS = 15

@@ -12,19 +12,19 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mdpsolve.core.rows import Floats, Integers
-from mdpsolve.model import Layout, Model
+from mdpsolve.model.model import Layout, Model
+from mdpsolve.model.solution import Solution
+from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.report.captions import title
 from mdpsolve.report.numbers import Precision, outsized
 from mdpsolve.report.plots import label
 from mdpsolve.report.regions import DEAD_END, NO_ACTION, Axis, Slice, policy_over, value_text
-from mdpsolve.solution import Solution
 
 # Up, right, down and left, as steps along a row and down a column.
 _MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
-_MOST_NUMBERED_SIDE, _MOST_ARROWS_A_SIDE = 16, 40
-_MOST_NAMED = 40
-_MOST_CURVES = 4
+_MAX_NUMBERED_SIDE, _MAX_ARROWS_A_SIDE = 16, 40
+_MAX_NAMED = 40
+_MAX_CURVES = 4
 
 
 class _Panel(NamedTuple):
@@ -36,7 +36,7 @@ class _Panel(NamedTuple):
     names: Sequence[str] = ()
 
     def has_few_curves(self) -> bool:
-        return not self.names and min(self.levels.shape) <= _MOST_CURVES
+        return not self.names and min(self.levels.shape) <= _MAX_CURVES
 
 
 def draw_solution(
@@ -84,8 +84,8 @@ def _grid(
     clipped = bool(((values < low - margin) | (values > high + margin)).any())
     figure.colorbar(image, label=name, shrink=0.8, extend="both" if clipped else "neither")
     axes.set_axis_off()
-    numbered = max(height, width) <= _MOST_NUMBERED_SIDE
-    stride = -(-max(height, width) // _MOST_ARROWS_A_SIDE)
+    numbered = max(height, width) <= _MAX_NUMBERED_SIDE
+    stride = -(-max(height, width) // _MAX_ARROWS_A_SIDE)
     texts = Precision.of(solution)._replace(digits=4).texts(solution.values) if numbered else []
     style: Any = {"ha": "center", "va": "center", "size": min(11, 85 / max(height, width))}
     arrows = []
@@ -119,7 +119,7 @@ def _grid(
 def _by_state(
     axes: Axes, model: Model, states: Integers, values: Floats, actions: Integers, name: str
 ) -> None:
-    if len(states) > _MOST_NAMED:
+    if len(states) > _MAX_NAMED:
         axes.plot(states, values[states], linewidth=1)
         axes.set(xlabel="state, by position", ylabel=name)
         _squeeze(axes, "y", values[states])

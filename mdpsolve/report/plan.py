@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
 from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.text import Screen, counted, plain
 from mdpsolve.report.writers import Columns, columns_of
-from mdpsolve.solution import Status
 from mdpsolve.studies.plan import Ending, Plan
 from mdpsolve.studies.results import headline
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from mdpsolve.errors import InputError
-from mdpsolve.files import replacing
 from mdpsolve.report.text import plain
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

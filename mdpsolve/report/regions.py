@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.rows import Integers
-from mdpsolve.model import Model
-from mdpsolve.report.text import BOLD, DIM, MOST_ROWS, Screen, fitted, plain, width_of
-from mdpsolve.solution import Solution
+from mdpsolve.model.model import Model
+from mdpsolve.model.solution import Solution
+from mdpsolve.numerics.arrays import Integers
+from mdpsolve.report.text import BOLD, DIM, MAX_ROWS, Screen, fitted, plain, width_of
 
 TERMINAL, ABSENT, DEAD_END = -1, -2, -3
 NO_ACTION = {TERMINAL: "end", DEAD_END: "none allowed"}
 _SHORTEST_SLOPE = 4
-_MOST_STEP_CELLS = 5_000_000
+_MAX_STEP_CELLS = 5_000_000
 
 
 def value_text(value: Any) -> str:
@@ -101,7 +101,7 @@ class Slice(NamedTuple):
 def policy_over(part: Slice, solution: Solution, step: int | None) -> tuple[list[Axis], Integers]:
     """The actions over a slice's axes. With one variable, a horizon's steps are another axis."""
     model, horizon = solution.model, solution.model.horizon or 1
-    by_step = len(part.axes) == 1 and horizon * len(model.states) <= _MOST_STEP_CELLS
+    by_step = len(part.axes) == 1 and horizon * len(model.states) <= _MAX_STEP_CELLS
     dead = model.dead_ends()
 
     def laid_out(actions: Integers) -> Integers:
@@ -180,7 +180,7 @@ def matrix(model: Model, axes: Sequence[Axis], actions: Integers, screen: Screen
         cut = [screen.paint(label, BOLD), *(texts[each] for each in cells)]
         return [fitted(each, width, ">") for each in cut]
 
-    stride = 1 if screen.everything else -(-len(rows) // MOST_ROWS)
+    stride = 1 if screen.everything else -(-len(rows) // MAX_ROWS)
     thinned, rows = stride > 1, rows[::stride]
     side = [plain(down.name), *(label for _, label in rows)]
     side_width = max(map(width_of, side))

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from mdpsolve.model.solution import Solution
 from mdpsolve.report import captions
 from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
 from mdpsolve.report.plots import label
 from mdpsolve.report.text import DIM, YELLOW, Screen, counted, listed
 from mdpsolve.report.writers import BLOCK, Columns, blocks
-from mdpsolve.solution import Solution
 from mdpsolve.studies.simulate import CUT_SHORT, DEAD_END, HORIZON, IDLE, NEGLIGIBLE, Simulation
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _ENDINGS = {HORIZON: "horizon", CUT_SHORT: "cut-short", IDLE: "idle", DEAD_END: "dead-end"}
 _QUANTILE_NAMES = {0.0: "least", 0.5: "median", 1.0: "most"}
-_MOST_BARS = 30
+_MAX_BARS = 30
 
 
 class SimulationReport(NamedTuple):
@@ -155,7 +155,7 @@ class SimulationReport(NamedTuple):
         run, axes = self.simulation, figure.subplots()
         finite = run.returns[np.isfinite(run.returns)]
         values, counts = np.unique(finite, return_counts=True)
-        if len(values) <= _MOST_BARS or np.ptp(values) < 1e-9 * np.abs(values).max():
+        if len(values) <= _MAX_BARS or np.ptp(values) < 1e-9 * np.abs(values).max():
             axes.vlines(values, 0, counts, linewidth=8, alpha=0.7)
         else:
             bins = min(int(len(run.returns) ** 0.5), 60)

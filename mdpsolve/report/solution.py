@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpsolve.core.rows import Integers, Mask
-from mdpsolve.model import Criterion
+from mdpsolve.model.model import Criterion
+from mdpsolve.model.solution import Solution, Status
+from mdpsolve.numerics.arrays import Integers, Mask
 from mdpsolve.report import captions
 from mdpsolve.report.numbers import ESTIMATE, Precision, are_uneven
 from mdpsolve.report.states import Listing
-from mdpsolve.report.text import BOLD, DIM, MOST_ROWS, Screen, counted, listed, plain, width_of
+from mdpsolve.report.text import BOLD, DIM, MAX_ROWS, Screen, counted, listed, plain, width_of
 from mdpsolve.report.writers import Columns
-from mdpsolve.solution import Solution, Status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -94,7 +94,7 @@ class SolutionReport:
             facts["Gain"] = f"{self.start_precision.text(solution.gain)} per step{where}"
         elif solution.start_value is not None and not self.model.average:
             facts["Start value"] = self.start_precision.text(solution.start_value)
-        if len(self.states) > MOST_ROWS:
+        if len(self.states) > MAX_ROWS:
             shown = solution.values[self.states]
             at = self.states[[shown.argmin(), shown.argmax()]]
             ends = " to ".join(self.value_precision.at(at).texts(solution.values[at]))

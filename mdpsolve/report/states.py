@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers, Mask, pointers
-from mdpsolve.model import Model
+from mdpsolve.model.model import Model
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.report.writers import BLOCK, ByState, blocks, json_numbers, json_strings
 
 Encoder = Callable[[list[str]], Iterable[Any]]

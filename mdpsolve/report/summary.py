@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Mask
-from mdpsolve.errors import InputError
-from mdpsolve.model import Model
+from mdpsolve.model.model import Model
+from mdpsolve.numerics.arrays import Mask
 from mdpsolve.report import captions
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.text import BOLD, DIM, Screen, counted, listed, plain
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.check import Choice, Summary
+from mdpsolve.support.errors import InputError
 
 _LIKELIEST = 8
 

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.csvfile import plain_number
+from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
 from mdpsolve.report.numbers import ESTIMATE, Precision, bound_text
 from mdpsolve.report.plots import label
 from mdpsolve.report.regions import value_text
 from mdpsolve.report.text import BOLD, DIM, YELLOW, Screen, counted, listed
 from mdpsolve.report.writers import Columns, columns_of
-from mdpsolve.solution import Status
 from mdpsolve.studies.sweep import Sweep
 from mdpsolve.studies.sweep_points import Point
+from mdpsolve.support.csvfile import plain_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_IN_LEGEND = 12
-_MOST_CHANGES = 20
+_MAX_IN_LEGEND = 12
+_MAX_CHANGES = 20
 
 
 class SweepReport(NamedTuple):
@@ -94,7 +94,7 @@ class SweepReport(NamedTuple):
             return
         yield screen.paint(f"{policy} changes", BOLD)
         arrow = screen.either("→", "->")
-        shown = changes if screen.everything else changes[:_MOST_CHANGES]
+        shown = changes if screen.everything else changes[:_MAX_CHANGES]
         facts = {}
         for point, (since, count, examples, _) in shown:
             old = points[since].params
@@ -173,7 +173,7 @@ class SweepReport(NamedTuple):
                 style: Any = {"color": "C3", "fillstyle": "none", "label": "the policy has changed"}
                 axes.plot(x[changed], values[changed], "o", markersize=9, **style)
         axes.set(xlabel=label(across), ylabel=self._quantity, title=label(captions.title(model)))
-        if len(curves) <= _MOST_IN_LEGEND:
+        if len(curves) <= _MAX_IN_LEGEND:
             axes.legend()
 
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from textwrap import wrap
 from typing import NamedTuple
 
-from mdpsolve.names import first_few
+from mdpsolve.model.names import first_few
 
 BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "31", "32", "33"
 
 # A list longer than the first number is cut to the second.
-MOST_ROWS, FIRST_ROWS = 60, 12
+MAX_ROWS, FIRST_ROWS = 60, 12
 
 _ESCAPES = re.compile("\x1b\\[[0-9;]*m")
 _MAYBE_NOT_ONE_COLUMN = re.compile("[^ -\u02ff←-↓]")
@@ -65,7 +65,7 @@ class Screen(NamedTuple):
 
     def shown(self, count: int) -> int:
         """How many of these rows to print."""
-        return count if self.everything or count <= MOST_ROWS else FIRST_ROWS
+        return count if self.everything or count <= MAX_ROWS else FIRST_ROWS
 
     def rest(self, count: int, noun: str) -> Iterator[str]:
         """Say how to get the rows that were left out, if any were."""

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.rows import Floats, Integers
-from mdpsolve.names import Names
+from mdpsolve.model.names import Names
+from mdpsolve.model.solution import SCHEMA
+from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.report.text import Screen
-from mdpsolve.solution import SCHEMA
 
 BLOCK = 1 << 14
 _QUOTED = frozenset(',"\r\n')
@@ -121,7 +121,7 @@ def csv_pieces(report: Report) -> Iterator[str]:
 
 
 def _csv_cells(cells: Cells) -> Iterable[str]:
-    from mdpsolve.csvfile import guard
+    from mdpsolve.support.csvfile import guard
 
     if isinstance(cells, np.ndarray):
         if cells.dtype.kind in "fiub":

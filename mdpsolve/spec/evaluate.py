@@ -10,10 +10,10 @@ from functools import reduce
 from itertools import chain
 from typing import Any
 
-from mdpsolve.errors import InputError, suggest
 from mdpsolve.spec import exact
 from mdpsolve.spec.exact import Undefined
 from mdpsolve.spec.formula import FUNCTIONS, GRIDS, OPERATORS, Formula, Origin, parse
+from mdpsolve.support.errors import InputError, suggest
 
 Lazy = Callable[[], Any]
 

@@ -11,14 +11,14 @@ from decimal import Context, Decimal, DecimalException
 from fractions import Fraction
 from typing import Any
 
-from mdpsolve.errors import suggest
+from mdpsolve.support.errors import suggest
 
 # A Fraction (or an infinite float), a name, or a list or mapping of constants.
 Constant = Any
 
-# Roots, logarithms and fractions that outgrow _MOST_BITS keep this many digits.
+# Roots, logarithms and fractions that outgrow _MAX_BITS keep this many digits.
 DIGITS = Context(prec=100, Emin=-999, Emax=999)
-_MOST_BITS = 8192
+_MAX_BITS = 8192
 _LARGEST = int(sys.float_info.max)
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _INFINITY = re.compile(r"([+-]?)(\.?inf|infinity|\N{INFINITY})", re.IGNORECASE)
@@ -62,7 +62,7 @@ def to_decimal(number: Fraction) -> Decimal:
 def bounded(number: Fraction) -> Fraction:
     if number.numerator.bit_length() > 1023 and abs(number) > _LARGEST:
         raise Undefined(*TOO_LARGE)
-    if number.denominator.bit_length() > _MOST_BITS:
+    if number.denominator.bit_length() > _MAX_BITS:
         return Fraction(to_decimal(number))
     return number
 
@@ -133,7 +133,7 @@ def _contains(value: Constant, table: Constant) -> bool:
 
 def _power(base: Fraction, exponent: Fraction) -> Fraction | Decimal:
     size = max(base.numerator.bit_length(), base.denominator.bit_length())
-    if exponent.denominator == 1 and abs(exponent) * size <= _MOST_BITS:
+    if exponent.denominator == 1 and abs(exponent) * size <= _MAX_BITS:
         return base**exponent.numerator
     if base == 0 and exponent < 0:
         raise ZeroDivisionError

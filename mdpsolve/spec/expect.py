@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from mdpsolve.model import Expectation
-from mdpsolve.names import Names
+from mdpsolve.model.model import Expectation
+from mdpsolve.model.names import Names
 from mdpsolve.spec.form import Form
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.source import Source

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.rows import NOTHING, ROUNDOFF, Floats, Integers, Mask, Rows, pointers
-from mdpsolve.names import Names
+from mdpsolve.model.names import Names
+from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Integers, Mask, pointers
+from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec.memory import Solving
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.source import ANY, Source

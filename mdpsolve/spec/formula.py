@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from mdpsolve.errors import InputError, suggest
 from mdpsolve.spec import exact
+from mdpsolve.support.errors import InputError, suggest
 
-MOST_CHARACTERS = 100_000
-MOST_DEPTH = 150
+MAX_CHARACTERS = 100_000
+MAX_DEPTH = 150
 RESERVED = frozenset(["and", "or", "not", "if", "else", "in"])
 
 OPERATORS: dict[type[ast.AST], str] = {
@@ -48,7 +48,7 @@ _ALLOWED = {
 # The least and most arguments of each function, and the keyword that it takes.
 FUNCTIONS = {
     **dict.fromkeys(["abs", "floor", "ceil", "sqrt", "exp", "log", "len"], (1, 1, "")),
-    **dict.fromkeys(["min", "max"], (1, MOST_CHARACTERS, "")),
+    **dict.fromkeys(["min", "max"], (1, MAX_CHARACTERS, "")),
     "round": (1, 2, ""),
     "clip": (3, 3, ""),
 }
@@ -135,8 +135,8 @@ def is_name(text: str) -> bool:
 def parse(origin: Origin) -> Formula:
     """The formula in a text, if it keeps to the allowed operations."""
     text = origin.text.replace("\N{MINUS SIGN}", "-")
-    if len(text) > MOST_CHARACTERS:
-        cause = f"the formula is over {MOST_CHARACTERS:,} characters long"
+    if len(text) > MAX_CHARACTERS:
+        cause = f"the formula is over {MAX_CHARACTERS:,} characters long"
         raise origin.error(cause, "move its data to params")
     if percent := _PERCENT.fullmatch(text):
         text = f"{percent[1]} / 100"
@@ -195,7 +195,7 @@ def _syntax_fix(source: str) -> str:
 
 
 def _too_deep(origin: Origin) -> InputError:
-    cause = f"the formula is nested over {MOST_DEPTH} levels deep"
+    cause = f"the formula is nested over {MAX_DEPTH} levels deep"
     return origin.error(cause, "name its parts under params or let")
 
 
@@ -206,7 +206,7 @@ def _check(formula: Formula) -> None:
     pending: list[tuple[ast.AST, int]] = [(formula.tree, 0)]
     while pending:
         tree, depth = pending.pop()
-        if depth > MOST_DEPTH:
+        if depth > MAX_DEPTH:
             raise _too_deep(formula.origin)
         if type(tree) not in _ALLOWED:
             raise formula.origin.error("this is not a number or formula", "check its operators")

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.rows import Floats, Integers, Mask, as_floats, pointers
-from mdpsolve.model import Layout, Outcomes
-from mdpsolve.names import ListedNames, Names, numbered
+from mdpsolve.model.model import Layout, Outcomes
+from mdpsolve.model.names import ListedNames, Names, numbered
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, as_floats, pointers
 from mdpsolve.spec.exact import TOO_LARGE
 from mdpsolve.spec.form import Block, Form, Part, joined
 from mdpsolve.spec.gridmap import START, WALL, Map, Meaning, read_map, read_meanings

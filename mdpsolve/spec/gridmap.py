@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Integers
-from mdpsolve.errors import Fault, InputError
-from mdpsolve.files import read_text
-from mdpsolve.names import numbered
-from mdpsolve.spec.nodes import MOST_BYTES, Node
+from mdpsolve.model.names import numbered
+from mdpsolve.numerics.arrays import Integers
+from mdpsolve.spec.nodes import MAX_BYTES, Node
 from mdpsolve.spec.source import Source
+from mdpsolve.support.errors import Fault, InputError
+from mdpsolve.support.files import read_text
 
 FLOOR, WALL, START = ".", "#", "S"
-MOST_SYMBOL_LENGTH = 32
+MAX_SYMBOL_LENGTH = 32
 
 _CELL_KEYS = ("terminal", "reward", "on_enter", "goto")
 
@@ -83,7 +83,7 @@ def _check_digits(rows: list[str], defined: Collection[str], file: str, lines: l
 def _map_lines(source: Source, fields: Mapping[str, Node]) -> tuple[str, list[tuple[int, str]]]:
     if "map_file" in fields:
         path = source.beside(source.text(fields["map_file"], "map_file"))
-        return path, list(enumerate(read_text(path, MOST_BYTES).splitlines(), 1))
+        return path, list(enumerate(read_text(path, MAX_BYTES).splitlines(), 1))
     node = fields["map"]
     if isinstance(node.value, list):
         return source.file, [(row.line or 0, source.text(row, "a map's row")) for row in node.value]
@@ -110,16 +110,16 @@ def read_meanings(source: Source, fields: Mapping[str, Node], grid: Map) -> list
         if symbol in meanings:
             continue
         try:
-            if len(symbol) > MOST_SYMBOL_LENGTH:
+            if len(symbol) > MAX_SYMBOL_LENGTH:
                 raise InputError("too long")
             if symbol not in cells or not symbol.isidentifier():
                 meanings[symbol] = Meaning(
                     source.extended_number(Node(symbol, None), "a cell"), True
                 )
         except InputError:
-            if symbol not in cells or len(symbol) > MOST_SYMBOL_LENGTH:
+            if symbol not in cells or len(symbol) > MAX_SYMBOL_LENGTH:
                 cause = f"the map's symbol '{symbol[:40]}' has no meaning"
-                fix = f"use . # S or a number, or define it under cells, in {MOST_SYMBOL_LENGTH}"
+                fix = f"use . # S or a number, or define it under cells, in {MAX_SYMBOL_LENGTH}"
                 line = grid.lines[int(np.argmax((grid.cells == code).any(axis=1)))]
                 source.note([Fault(cause, f"{fix} characters at most", grid.file, line)])
     for symbol, node in cells.items():

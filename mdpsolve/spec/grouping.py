@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.rows import Integers
+from mdpsolve.numerics.arrays import Integers
 
 
 def distinct(columns: Iterable[NDArray[Any]], count: int) -> tuple[Integers, Integers]:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from mdpsolve.core.resources import memory_limit
-from mdpsolve.core.rows import MOST_ENTRIES
-from mdpsolve.errors import InputError
+from mdpsolve.numerics.arrays import MAX_ENTRIES
+from mdpsolve.numerics.resources import memory_limit
+from mdpsolve.support.errors import InputError
 
 # Python, NumPy and the compiled kernels.
 _PROGRAM_BYTES = 100e6
@@ -49,8 +49,8 @@ def ensure_fits(
     needed = solving.bytes_for(states, pairs, entries)
     if needed > _limit():
         limit = f"there are {_gigabytes(_limit())}"
-    elif max(states, entries) > MOST_ENTRIES:
-        limit = f"one process holds {MOST_ENTRIES:,} transitions"
+    elif max(states, entries) > MAX_ENTRIES:
+        limit = f"one process holds {MAX_ENTRIES:,} transitions"
     else:
         return
     cause = f"the model is too large: {_need(states, entries, needed)}; {limit}"

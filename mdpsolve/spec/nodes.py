@@ -10,19 +10,19 @@ from typing import Any
 
 import yaml
 
-from mdpsolve.errors import Fault, InputError
-from mdpsolve.files import FilePath, collector_paused, read_text
+from mdpsolve.support.errors import Fault, InputError
+from mdpsolve.support.files import FilePath, collector_paused, read_text
 
-MOST_BYTES = 256 << 20
-MOST_DEPTH = 50
-MOST_ALIASED_NODES = 5_000_000
-MOST_FAULTS = 50
+MAX_BYTES = 256 << 20
+MAX_DEPTH = 50
+MAX_ALIASED_NODES = 5_000_000
+MAX_FAULTS = 50
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _HARMLESS_TAG = re.compile(r"!|tag:yaml.org,2002:(str|int|float|bool|null|seq|map)")
 _SURROGATE_PAIR = re.compile(r"(?<!\\)\\ud[89ab]\w\w\\ud[c-f]\w\w", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}(\.\d*)?")
-_TOO_DEEP = f"this is nested over {MOST_DEPTH} levels deep", "flatten it"
+_TOO_DEEP = f"this is nested over {MAX_DEPTH} levels deep", "flatten it"
 _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 # What the line of a syntax error looks like, and the likely fix.
 _SYNTAX_FIXES = (
@@ -52,7 +52,7 @@ class Node:
 
 def read_yaml(path: FilePath, faults: list[Fault] | None = None) -> Node:
     """The document in a YAML or JSON file."""
-    return parse_yaml(read_text(path, MOST_BYTES), os.fspath(path), faults)
+    return parse_yaml(read_text(path, MAX_BYTES), os.fspath(path), faults)
 
 
 def parse_yaml(text: str, file: str | None = None, faults: list[Fault] | None = None) -> Node:
@@ -68,9 +68,9 @@ def parse_yaml(text: str, file: str | None = None, faults: list[Fault] | None = 
         if not composer.split_formulas:
             raise _syntax_error(error, text, file) from None
     if composer.split_formulas or (composer.duplicates and faults is None):
-        raise InputError.of((composer.split_formulas or composer.duplicates)[:MOST_FAULTS])
+        raise InputError.of((composer.split_formulas or composer.duplicates)[:MAX_FAULTS])
     if faults is not None:
-        faults.extend(composer.duplicates[:MOST_FAULTS])
+        faults.extend(composer.duplicates[:MAX_FAULTS])
     return root
 
 
@@ -135,7 +135,7 @@ class _Composer:
         return node
 
     def descend(self, depth: int, event: Any) -> None:
-        if depth > MOST_DEPTH:
+        if depth > MAX_DEPTH:
             raise self.error(*_TOO_DEEP, event)
         self.deepest = max(self.deepest, depth)
 
@@ -146,8 +146,8 @@ class _Composer:
         node, size, height = self.anchors[event.anchor]
         self.size += size
         self.aliased += size
-        if self.aliased > MOST_ALIASED_NODES:
-            cause = f"aliases expand to over {MOST_ALIASED_NODES:,} values"
+        if self.aliased > MAX_ALIASED_NODES:
+            cause = f"aliases expand to over {MAX_ALIASED_NODES:,} values"
             raise self.error(cause, "state a model of this size as rules", event)
         self.descend(depth + height, event)
         return Node(node.value, node.line, node.style)

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpsolve.core.rows import Integers
-from mdpsolve.model import Observations
-from mdpsolve.names import ListedNames, Names
+from mdpsolve.model.model import Observations
+from mdpsolve.model.names import ListedNames, Names
+from mdpsolve.numerics.arrays import Integers
 from mdpsolve.spec.form import Form
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.source import ANY, Source
 
-MOST_CELLS = 200_000_000
+MAX_CELLS = 200_000_000
 
 
 def read_observations(form: Form, node: Node, arrivals: tuple[Integers, Integers]) -> Observations:
@@ -30,9 +30,9 @@ def read_observations(form: Form, node: Node, arrivals: tuple[Integers, Integers
     spelt = [_by_observation(source, seen) for _, _, seen in stated]
     names = ListedNames(dict.fromkeys(name for seen in spelt for name in seen if name != ANY))
     shape = len(form.actions), len(form.states), len(names)
-    if not 0 < shape[0] * shape[1] * shape[2] <= MOST_CELLS:
+    if not 0 < shape[0] * shape[1] * shape[2] <= MAX_CELLS:
         cause = "there are {:,} actions, {:,} states and {:,} observations".format(*shape)
-        raise source.error(cause, f"keep their product from 1 to {MOST_CELLS:,}", node.key_line)
+        raise source.error(cause, f"keep their product from 1 to {MAX_CELLS:,}", node.key_line)
     # An arrival that cannot happen need not be stated.
     probability, covered = np.full(shape, 1 / len(names)), np.zeros(shape[:2], bool)
     for (actions, states, leaf), seen in zip(stated, spelt, strict=True):

@@ -12,16 +12,16 @@ from fractions import Fraction
 from numbers import Real
 from typing import Any
 
-from mdpsolve.csvfile import Table, read_table
-from mdpsolve.errors import InputError, suggest
-from mdpsolve.names import look_alikes, typed_apart
+from mdpsolve.model.names import look_alikes, typed_apart
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import BUILT_IN, Evaluator, constant_number
 from mdpsolve.spec.formula import Formula, Origin, dependency_order, is_name, parse
-from mdpsolve.spec.nodes import MOST_DEPTH, Node, parse_yaml
+from mdpsolve.spec.nodes import MAX_DEPTH, Node, parse_yaml
 from mdpsolve.spec.source import Source
+from mdpsolve.support.csvfile import Table, read_table
+from mdpsolve.support.errors import InputError, suggest
 
-MOST_VALUES = 20_000_000
+MAX_VALUES = 20_000_000
 
 # Text that is a name, unless a param is among its words: `on call`, `on-call` or `1:30`.
 WORDS = re.compile(r"[^\W\d]\w*([- ]\w+)*|\d+(:\d+)+")
@@ -100,9 +100,9 @@ def _as_node(value: Any, name: str, depth: int = 0) -> Node:
         text = str(value)
         # A table named by the caller, unlike one named in the spec, is first sought where they are.
         return Node(os.path.abspath(text) if is_csv(text) and os.path.exists(text) else text, None)
-    if depth < MOST_DEPTH and isinstance(value, Mapping):
+    if depth < MAX_DEPTH and isinstance(value, Mapping):
         return Node({str(k): _as_node(item, name, depth + 1) for k, item in value.items()}, None)
-    if depth < MOST_DEPTH and isinstance(value, list | tuple | range):
+    if depth < MAX_DEPTH and isinstance(value, list | tuple | range):
         return Node([_as_node(item, name, depth + 1) for item in value], None)
     raise InputError(f"the value set for {name} is not a number, text, list or mapping")
 
@@ -164,8 +164,8 @@ class _Reader:
     def limit(self, value: exact.Constant, line: int | None) -> None:
         """Params that repeat each other can grow as aliases can."""
         size, height = self.measure(value)
-        if height > MOST_DEPTH or self.total + size > MOST_VALUES:
-            cause = f"params hold over {MOST_VALUES:,} values, or over {MOST_DEPTH} levels"
+        if height > MAX_DEPTH or self.total + size > MAX_VALUES:
+            cause = f"params hold over {MAX_VALUES:,} values, or over {MAX_DEPTH} levels"
             raise self.source.error(cause, "compute them with formulas where they are used", line)
         self.total += size
 

@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.core.rows import Mask, Rows
-from mdpsolve.errors import Fault, InputError, suggest
-from mdpsolve.files import FilePath, collector_paused
-from mdpsolve.model import MOST_STEPS, Criterion, Model, Objective
-from mdpsolve.names import ListedNames, first_few
+from mdpsolve.model.model import MAX_STEPS, Criterion, Model, Objective
+from mdpsolve.model.names import ListedNames, first_few
+from mdpsolve.numerics.arrays import Mask
+from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec import exact
 from mdpsolve.spec.expect import AsWritten, read_expect
 from mdpsolve.spec.form import Form, Part
@@ -23,6 +22,8 @@ from mdpsolve.spec.memory import Solving, telling_of_shortage
 from mdpsolve.spec.nodes import Node, read_yaml
 from mdpsolve.spec.params import read_params
 from mdpsolve.spec.source import Source
+from mdpsolve.support.errors import Fault, InputError, suggest
+from mdpsolve.support.files import FilePath, collector_paused
 
 VERSION = 1
 COMMON_KEYS = (
@@ -224,8 +225,8 @@ def _question(source: Source, fields: Mapping[str, Node], posed: bool) -> dict[s
     if node := fields.get("horizon"):
         horizon = source.number(node, "the horizon")
         question["horizon"] = int(horizon)
-        if horizon.denominator != 1 or not 1 <= horizon <= MOST_STEPS:
-            fix = f"give a whole number of steps from 1 to {MOST_STEPS:,}"
+        if horizon.denominator != 1 or not 1 <= horizon <= MAX_STEPS:
+            fix = f"give a whole number of steps from 1 to {MAX_STEPS:,}"
             source.fault(f"the horizon is {exact.show(horizon)}", fix, node.line)
     if not (node := fields.get("criterion")):
         if not question and not posed:

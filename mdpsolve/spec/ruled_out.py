@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers, Mask, Rows, owners, pointers
-from mdpsolve.model import Outcomes
+from mdpsolve.model.model import Outcomes
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, owners, pointers
+from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec.form import Block
 
 

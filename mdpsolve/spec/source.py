@@ -8,21 +8,21 @@ from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
 
-from mdpsolve.core.rows import SUM_TOLERANCE
-from mdpsolve.errors import Fault, InputError, suggest
-from mdpsolve.files import is_device
-from mdpsolve.names import Names
+from mdpsolve.model.names import Names
+from mdpsolve.numerics.arrays import SUM_TOLERANCE
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import constant_number, extended_number
 from mdpsolve.spec.formula import Origin
-from mdpsolve.spec.nodes import MOST_FAULTS, Node
+from mdpsolve.spec.nodes import MAX_FAULTS, Node
+from mdpsolve.support.errors import Fault, InputError, suggest
+from mdpsolve.support.files import is_device
 
 # A `rest` this close to 0 is 0.
 REST_TOLERANCE = 1e-12
 ANY = "*"
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
-_MOST_SUGGESTIONS = 10
+_MAX_SUGGESTIONS = 10
 # What other tools call our keys.
 _USUAL_KEYS = {
     "gamma": "discount",
@@ -73,7 +73,7 @@ class Source:
 
     def note(self, faults: Iterable[Fault]) -> None:
         self._faults.update(dict.fromkeys(faults))
-        if len(self._faults) >= MOST_FAULTS:
+        if len(self._faults) >= MAX_FAULTS:
             self.check()
 
     @contextmanager
@@ -87,13 +87,13 @@ class Source:
     def check(self) -> None:
         """Stop here if anything is wrong."""
         if self._faults:
-            faults = list(self._faults)[:MOST_FAULTS]
+            faults = list(self._faults)[:MAX_FAULTS]
             faults.sort(key=lambda fault: (fault.file != self.file, fault.line or 0))
             raise InputError.of(faults)
 
     def suggest(self, name: str, known: Iterable[str]) -> str:
         """The nearest known name. Searching is slow, so a flood of faults goes without."""
-        return suggest(name, known) if len(self._faults) < _MOST_SUGGESTIONS else ""
+        return suggest(name, known) if len(self._faults) < _MAX_SUGGESTIONS else ""
 
     def beside(self, name: str) -> str:
         """The path of a file that the spec names."""

@@ -10,10 +10,9 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.rows import SUM_TOLERANCE, Floats, Integers, Mask, pointers
-from mdpsolve.errors import Fault, InputError
-from mdpsolve.model import Outcomes
-from mdpsolve.names import ListedNames, Names, look_alikes, typed_apart
+from mdpsolve.model.model import Outcomes
+from mdpsolve.model.names import ListedNames, Names, look_alikes, typed_apart
+from mdpsolve.numerics.arrays import SUM_TOLERANCE, Floats, Integers, Mask, pointers
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import constant_number, extended_number
 from mdpsolve.spec.form import Block, Form, Part, joined
@@ -30,6 +29,7 @@ from mdpsolve.spec.source import (
     negative_chance,
     wrong_sum,
 )
+from mdpsolve.support.errors import Fault, InputError
 
 Decimals = NDArray[np.object_]
 

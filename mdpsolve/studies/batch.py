@@ -9,15 +9,15 @@ from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from mdpsolve.errors import InputError, Unfinished
-from mdpsolve.files import FilePath, keeping_inputs, note_inputs
-from mdpsolve.loading import MODEL_SUFFIXES, format_suffix
-from mdpsolve.model import Expectation, Model
-from mdpsolve.solution import Solution, Status
-from mdpsolve.studies.executor import Executor, Lost, executor_for
+from mdpsolve.formats.loading import MODEL_SUFFIXES, format_suffix
+from mdpsolve.model.model import Expectation, Model
+from mdpsolve.model.solution import Solution, Status
+from mdpsolve.parallel.executor import Executor, Lost, executor_for
 from mdpsolve.studies.results import headline
 from mdpsolve.studies.settings import Loader
 from mdpsolve.studies.solve import solve
+from mdpsolve.support.errors import InputError, Unfinished
+from mdpsolve.support.files import FilePath, keeping_inputs, note_inputs
 
 
 class Verdict(StrEnum):

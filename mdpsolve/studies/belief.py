@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, owners
-from mdpsolve.errors import InputError, Unfinished
-from mdpsolve.model import Model, posed_model
-from mdpsolve.names import Names
-from mdpsolve.pomdp.solution import BeliefSolution
-from mdpsolve.solution import Interrupted
+from mdpsolve.model.model import Model, posed_model
+from mdpsolve.model.names import Names
+from mdpsolve.model.solution import Interrupted
+from mdpsolve.numerics.arrays import Floats, owners
+from mdpsolve.solvers.pomdp.solution import BeliefSolution
 from mdpsolve.studies.solve import solve
+from mdpsolve.support.errors import InputError, Unfinished
 
 History = Sequence[tuple[str, str]]
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers
-from mdpsolve.files import FilePath
-from mdpsolve.model import Model
+from mdpsolve.model.model import Model
+from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.support.files import FilePath
 
 
 class Choice(NamedTuple):
@@ -34,7 +34,7 @@ class Summary(NamedTuple):
 def check(model: Model | FilePath, states: Sequence[str] = (), **options: Any) -> Summary:
     """Summarise a model, or a file loaded with these options. A bad one raises InputError."""
     if not isinstance(model, Model):
-        from mdpsolve.loading import load
+        from mdpsolve.formats.loading import load
 
         model = load(model, **options)
     rows = model.rows

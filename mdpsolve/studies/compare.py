@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.jit import is_compiling
-from mdpsolve.core.rows import Floats, Integers
-from mdpsolve.errors import Unfinished
-from mdpsolve.model import Model, posed_model
-from mdpsolve.planners.methods import checked_method, methods_for
-from mdpsolve.planners.solve import solve
-from mdpsolve.solution import Progress, Solution, Status
-from mdpsolve.studies.executor import FORKS, Executor, Lost, Processes, Serial
+from mdpsolve.model.model import Model, posed_model
+from mdpsolve.model.solution import Progress, Solution, Status
+from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.numerics.jit import is_compiling
+from mdpsolve.parallel.executor import FORKS, Executor, Lost, Processes, Serial
+from mdpsolve.solvers.methods.table import checked_method, methods_for
+from mdpsolve.solvers.solve import solve
 from mdpsolve.studies.results import differences, headline
+from mdpsolve.support.errors import Unfinished
 
 # Unless told otherwise, a method gets this many times as long as `auto` took, or a few seconds.
 _PATIENCE = 10
-_LEAST_SECONDS = 3.0
+_MIN_SECONDS = 3.0
 _GRACE_SECONDS = 2.0
 _HISTORY_STEP = 1.02
 
@@ -80,7 +80,7 @@ def compare(
     chosen = [checked_method(name, model.criterion) for name in methods]
     on_method("auto")
     best = solve(model, "auto", **options)
-    options["time_limit"] = limit = time_limit or max(_LEAST_SECONDS, _PATIENCE * best.seconds)
+    options["time_limit"] = limit = time_limit or max(_MIN_SECONDS, _PATIENCE * best.seconds)
     waiting = list(dict.fromkeys(chosen or methods_for(model.criterion)))
     runs: list[Run] = []
     try:

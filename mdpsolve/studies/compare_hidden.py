@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mdpsolve.errors import Unfinished
-from mdpsolve.model import Model
-from mdpsolve.pomdp.solve import DEFAULT_SECONDS, checked_method, methods_for
-from mdpsolve.solution import Interrupted, Progress
+from mdpsolve.model.model import Model
+from mdpsolve.model.solution import Interrupted, Progress
+from mdpsolve.solvers.pomdp.solve import DEFAULT_SECONDS, checked_method, methods_for
 from mdpsolve.studies.compare import Comparison, Run
 from mdpsolve.studies.solve import solve
+from mdpsolve.support.errors import Unfinished
 
 
 def compare_hidden(

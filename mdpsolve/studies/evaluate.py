@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats
-from mdpsolve.errors import InputError, Unfinished
-from mdpsolve.model import Means, Model, posed_model
-from mdpsolve.planners.evaluation import policy_values
-from mdpsolve.planners.solve import solve
+from mdpsolve.model.model import Means, Model, posed_model
+from mdpsolve.model.policy import Policy
+from mdpsolve.model.solution import Interrupted, NotConverged, Solution, Status, mean_bound
+from mdpsolve.numerics.arrays import Floats
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
-from mdpsolve.policy import Policy
-from mdpsolve.solution import Interrupted, NotConverged, Solution, Status, mean_bound
-from mdpsolve.studies.occupancy import Occupancy, occupancy
+from mdpsolve.solvers.evaluation import policy_values
+from mdpsolve.solvers.occupancy import Occupancy, occupancy
+from mdpsolve.solvers.solve import solve
 from mdpsolve.studies.results import differences, headline
+from mdpsolve.support.errors import InputError, Unfinished
 
 _NO_SHARES = "no bound could be proven for the shares of time, so shares and means are left out"
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from mdpsolve.errors import InputError
-from mdpsolve.files import FilePath
-from mdpsolve.learners.fitting import RARE, Fit, fit_seen
+from mdpsolve.solvers.learning.fitting import RARE, Fit, fit_seen
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import FilePath
 
 if TYPE_CHECKING:
-    from mdpsolve.pomdp.fitting import HiddenFit
+    from mdpsolve.solvers.pomdp.fitting import HiddenFit
 
 
 def fit(
@@ -31,6 +31,6 @@ def fit(
         return fit_seen(log, discount=discount, horizon=horizon, criterion=criterion, rare=rare)
     if criterion is not None:
         raise InputError("--hidden-states takes no --criterion", "give --discount or --horizon")
-    from mdpsolve.pomdp.fitting import fit_hidden
+    from mdpsolve.solvers.pomdp.fitting import fit_hidden
 
     return fit_hidden(log, hidden_states, seed=seed, discount=discount, horizon=horizon)

@@ -12,27 +12,27 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from mdpsolve.cluster.launch import led_ranks
-from mdpsolve.core.jit import expect_work
-from mdpsolve.core.rows import Floats, Integers
-from mdpsolve.core.threads import thread_count
-from mdpsolve.errors import InputError, Unfinished, whole_number
-from mdpsolve.learners import records as at
-from mdpsolve.learners.course import Course, course_of
-from mdpsolve.learners.learner import STAGES, Learner
-from mdpsolve.learners.methods import CONTROL, misfit
-from mdpsolve.learners.settings import Settings
-from mdpsolve.model import Model, posed_model
-from mdpsolve.planners.evaluation import policy_values
-from mdpsolve.planners.solve import solve
+from mdpsolve.model.model import Model, posed_model
+from mdpsolve.model.solution import Interrupted, Solution
+from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.numerics.jit import expect_work
+from mdpsolve.numerics.threads import thread_count
+from mdpsolve.parallel.executor import Executor, Lost, executor_for
+from mdpsolve.parallel.launch import led_ranks
+from mdpsolve.parallel.threaded import Threads
 from mdpsolve.policies.stated import PolicyLike, as_policy
-from mdpsolve.solution import Interrupted, Solution
-from mdpsolve.studies.executor import Executor, Lost, executor_for
+from mdpsolve.solvers.evaluation import policy_values
+from mdpsolve.solvers.learning import records as at
+from mdpsolve.solvers.learning.course import Course, course_of
+from mdpsolve.solvers.learning.learner import STAGES, Learner
+from mdpsolve.solvers.learning.methods import CONTROL, misfit
+from mdpsolve.solvers.learning.settings import Settings
+from mdpsolve.solvers.solve import solve
 from mdpsolve.studies.scores import EXACTLY, Examiner, Score
 from mdpsolve.studies.simulate import student_t
-from mdpsolve.studies.threaded import Threads
+from mdpsolve.support.errors import InputError, Unfinished, whole_number
 
-MOST_RUNS = 100_000
+MAX_RUNS = 100_000
 
 # A step of the sampling loop is as much work as this many entries of a backup.
 _WORK_A_STEP = 20
@@ -149,7 +149,7 @@ def learn(
     for processes. With `curves`, each is scored along the way too. Raises Diverged unless
     `strict=False`, and on Ctrl-C Unfinished, whose `result` is the Learning so far.
     """
-    seed, runs = whole_number("seed", seed, 0, 2**63), whole_number("runs", runs, 1, MOST_RUNS)
+    seed, runs = whole_number("seed", seed, 0, 2**63), whole_number("runs", runs, 1, MAX_RUNS)
     threads = None if threads is None else whole_number("threads", threads, 1, 4096)
     examiner = _examiner(model, method, policy, rules, behaviour, settings)
     course = examiner.course

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import as_floats
-from mdpsolve.errors import InputError, Unfinished
-from mdpsolve.model import Model, posed_model
-from mdpsolve.planners.solve import solve
-from mdpsolve.solution import Interrupted, Solution
+from mdpsolve.model.model import Model, posed_model
+from mdpsolve.model.solution import Interrupted, Solution
+from mdpsolve.numerics.arrays import as_floats
+from mdpsolve.solvers.solve import solve
 from mdpsolve.studies.check import Choice, choice_of
+from mdpsolve.support.errors import InputError, Unfinished
 
 _SAME_CHANCE = 1e-9
 

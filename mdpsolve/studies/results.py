@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats
-from mdpsolve.solution import Solution
+from mdpsolve.model.solution import Solution
+from mdpsolve.numerics.arrays import Floats
 
 if TYPE_CHECKING:
-    from mdpsolve.pomdp.solution import BeliefSolution
+    from mdpsolve.solvers.pomdp.solution import BeliefSolution
 
 
 def headline(solution: Solution | BeliefSolution) -> float | None:

@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers, Mask, owners
-from mdpsolve.errors import InputError
-from mdpsolve.learners import records as at
-from mdpsolve.learners.course import Course
-from mdpsolve.learners.learner import Estimates, Learner
-from mdpsolve.planners.evaluation import policy_values
-from mdpsolve.planners.solve import Options, operator_of
-from mdpsolve.policy import Policy
-from mdpsolve.solution import PairValues, Solution, Status
+from mdpsolve.model.policy import Policy
+from mdpsolve.model.solution import PairValues, Solution, Status
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, owners
+from mdpsolve.solvers.evaluation import policy_values
+from mdpsolve.solvers.learning import records as at
+from mdpsolve.solvers.learning.course import Course
+from mdpsolve.solvers.learning.learner import Estimates, Learner
+from mdpsolve.solvers.occupancy import long_run_shares
+from mdpsolve.solvers.solve import Options, operator_of
 from mdpsolve.studies.evaluate import Evaluation
-from mdpsolve.studies.occupancy import long_run_shares
 from mdpsolve.studies.results import differences
+from mdpsolve.support.errors import InputError
 
 # One thread, so that not even a score's last digit depends on how many there are.
 EXACTLY: Options = {"threads": 1, "strict": False}

@@ -10,12 +10,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from mdpsolve.errors import InputError
-from mdpsolve.files import FilePath, is_device, reading
-from mdpsolve.loading import load
-from mdpsolve.model import Model
+from mdpsolve.formats.loading import load
+from mdpsolve.model.model import Model
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import FilePath, is_device, reading
 
-MOST_POINTS = 100_000
+MAX_POINTS = 100_000
 
 _QUESTION = ("discount", "horizon")
 
@@ -123,5 +123,5 @@ def swept_values(name: str, text: str) -> list[Any]:
             values.append(number(name, item))
         else:
             is_file = item.lower().endswith(".csv")
-            values += (None if is_file else listed_values(item, MOST_POINTS)) or [item]
+            values += (None if is_file else listed_values(item, MAX_POINTS)) or [item]
     return values

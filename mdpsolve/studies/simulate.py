@@ -10,28 +10,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers, as_floats, owners, pointers
-from mdpsolve.core.sampling import Lottery
-from mdpsolve.errors import Unfinished, whole_number
-from mdpsolve.model import Model, posed_model
-from mdpsolve.planners.evaluation import policy_values
+from mdpsolve.model.model import Model, posed_model
+from mdpsolve.model.policy import Policy
+from mdpsolve.model.solution import Solution
+from mdpsolve.numerics.arrays import Floats, Integers, as_floats, owners, pointers
+from mdpsolve.numerics.sampling import Sampler
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
-from mdpsolve.policy import Policy
-from mdpsolve.solution import Solution
+from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.studies.results import headline
 from mdpsolve.studies.solve import solve
+from mdpsolve.support.errors import Unfinished, whole_number
 
 if TYPE_CHECKING:
-    from mdpsolve.pomdp.solution import BeliefSolution
+    from mdpsolve.solvers.pomdp.solution import BeliefSolution
 
-MOST_EPISODES = 100_000_000
+MAX_EPISODES = 100_000_000
 QUANTILES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
 # How an episode ends, where that is not in a terminal state.
 HORIZON, CUT_SHORT, IDLE, DEAD_END = -1, -2, -3, -4
 # A discounted episode runs until later rewards weigh this little.
 NEGLIGIBLE = 1e-9
 
-_MOST_DEFAULT_STEPS = 100_000
+_MAX_DEFAULT_STEPS = 100_000
 _AVERAGE_STEPS = 10_000
 _AT_ONCE = 1 << 14
 
@@ -126,7 +126,7 @@ def simulate(
     """
     posed_model(model)
     episodes = (100 if model.average else 1000) if episodes is None else episodes
-    episodes = whole_number("episodes", episodes, 1, MOST_EPISODES)
+    episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     steps = whole_number("steps", _default_steps(model) if steps is None else steps, 1)
     steps, seed = min(steps, model.horizon or steps), whole_number("seed", seed, 0)
     chances = _start_chances(model, start)
@@ -137,7 +137,7 @@ def simulate(
         if isinstance(solution, Solution):
             acting = solution.as_policy()
         else:
-            from mdpsolve.pomdp.following import Follower
+            from mdpsolve.solvers.pomdp.following import Follower
 
             acting, follow = Policy.uniform(model), Follower(solution)
     else:
@@ -171,8 +171,8 @@ def _default_steps(model: Model) -> int:
     if model.average:
         return _AVERAGE_STEPS
     if model.discount == 1:
-        return _MOST_DEFAULT_STEPS
-    return min(ceil(log(NEGLIGIBLE) / log(max(model.discount, NEGLIGIBLE))), _MOST_DEFAULT_STEPS)
+        return _MAX_DEFAULT_STEPS
+    return min(ceil(log(NEGLIGIBLE) / log(max(model.discount, NEGLIGIBLE))), _MAX_DEFAULT_STEPS)
 
 
 def _start_chances(model: Model, start: str | None) -> Floats:
@@ -189,14 +189,14 @@ class _Runner:
         self._choose = follow or self._by_policy
         used = policy.chance > 0
         self._used = np.flatnonzero(used)
-        self._choices = Lottery(pointers(used)[model.rows.first_pair], policy.chance[used])
+        self._choices = Sampler(pointers(used)[model.rows.first_pair], policy.chance[used])
         self._terminal, self._dead = model.rows.terminal(), model.dead_ends()
         self._stops = self._terminal
         if model.rules:
             self._step: Step = model.rules.draw
             return
         outcomes = model.outcomes()
-        lottery = Lottery(outcomes.first_entry, outcomes.probability)
+        lottery = Sampler(outcomes.first_entry, outcomes.probability)
 
         def step(pairs: Integers, generator: np.random.Generator) -> tuple[Integers, Floats]:
             entries = lottery.draw(pairs, generator)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from mdpsolve.errors import InputError
-from mdpsolve.model import Model, posed_model
-from mdpsolve.planners.solve import solve as solve_mdp
-from mdpsolve.solution import Solution
+from mdpsolve.model.model import Model, posed_model
+from mdpsolve.model.solution import Solution
+from mdpsolve.solvers.solve import solve as solve_mdp
+from mdpsolve.support.errors import InputError
 
 if TYPE_CHECKING:
-    from mdpsolve.pomdp.solution import BeliefSolution
+    from mdpsolve.solvers.pomdp.solution import BeliefSolution
 
 
 def solve(
@@ -29,10 +29,10 @@ def solve(
     if posed_model(model).observations is None:
         if (checkpoint := options.pop("checkpoint", None)) is None:
             return solve_mdp(model, method, tol, **options)
-        from mdpsolve.cluster.keeping import solve_kept
+        from mdpsolve.parallel.checkpointer import solve_kept
 
         return solve_kept(checkpoint, model, method, tol, **options)
-    from mdpsolve.pomdp.solve import solve_pomdp
+    from mdpsolve.solvers.pomdp.solve import solve_pomdp
 
     for name in ("sweeps", "initial", "checkpoint"):
         if options.pop(name, None) is not None:

@@ -14,26 +14,26 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from mdpsolve.cluster.launch import led_ranks
-from mdpsolve.core.rows import Floats, Integers, Mask
-from mdpsolve.errors import InputError, Unfinished
-from mdpsolve.files import FilePath, keeping_inputs, note_inputs, reading
-from mdpsolve.model import Model
-from mdpsolve.names import Names
-from mdpsolve.planners.solve import solve
-from mdpsolve.solution import Solution, mean_bound
+from mdpsolve.model.model import Model
+from mdpsolve.model.names import Names
+from mdpsolve.model.solution import Solution, mean_bound
+from mdpsolve.numerics.arrays import Floats, Integers, Mask
+from mdpsolve.parallel.executor import Executor, Lost, executor_for
+from mdpsolve.parallel.launch import led_ranks
+from mdpsolve.solvers.solve import solve
 from mdpsolve.spec.params import is_csv
 from mdpsolve.studies.evaluate import evaluate
-from mdpsolve.studies.executor import Executor, Lost, executor_for
 from mdpsolve.studies.results import headline
-from mdpsolve.studies.settings import MOST_POINTS, Loader, swept_values
+from mdpsolve.studies.settings import MAX_POINTS, Loader, swept_values
 from mdpsolve.studies.sweep_points import Change, Point, PointStore, same_names
+from mdpsolve.support.errors import InputError, Unfinished
+from mdpsolve.support.files import FilePath, keeping_inputs, note_inputs, reading
 
 # A run of neighbouring points is one job, each point starting from the values of the last.
 _LONGEST_RUN = 16
 # A larger model keeps the cores busy by itself, and copies of it might not fit in memory.
-_MOST_ENTRIES_TO_COPY = 20_000_000
-_MOST_STEP_CELLS = 2_000_000
+_MAX_ENTRIES_TO_COPY = 20_000_000
+_MAX_STEP_CELLS = 2_000_000
 _EXAMPLES = 3
 
 
@@ -78,7 +78,7 @@ def sweep(
         points |= store.found
     first = [] if 0 in points else solver(settings[:1])
     left = [position for position in range(1, len(settings)) if position not in points]
-    crowded = jobs is None and model.rows.entry_count > _MOST_ENTRIES_TO_COPY and not led_ranks()
+    crowded = jobs is None and model.rows.entry_count > _MAX_ENTRIES_TO_COPY and not led_ranks()
     executor = executor_for(1 if path == "-" or crowded or len(left) < 2 else jobs)
     workers = executor.workers
     # A point is saved only once its whole run is back.
@@ -134,8 +134,8 @@ def _checked_axes(params: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
     count = prod(map(len, axes.values()))
     if not axes or not count:
         raise InputError("there is nothing to sweep", "give values, as in --set price=6,7,8")
-    if count > MOST_POINTS:
-        raise InputError(f"the sweep has {count:,} points", f"keep it to {MOST_POINTS:,}")
+    if count > MAX_POINTS:
+        raise InputError(f"the sweep has {count:,} points", f"keep it to {MAX_POINTS:,}")
     return axes
 
 
@@ -215,7 +215,7 @@ class _Solver:
 
 def _by_step(solution: Solution) -> Integers:
     choices = solution.stage_choices
-    stages = solution.stages if choices is not None and choices.size <= _MOST_STEP_CELLS else None
+    stages = solution.stages if choices is not None and choices.size <= _MAX_STEP_CELLS else None
     return solution.policy[None] if stages is None else stages
 
 

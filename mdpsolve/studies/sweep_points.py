@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Integers
-from mdpsolve.files import FilePath
-from mdpsolve.model import Model
-from mdpsolve.names import ListedNames, Names
-from mdpsolve.solution import Status
+from mdpsolve.model.model import Model
+from mdpsolve.model.names import ListedNames, Names
+from mdpsolve.model.solution import Status
+from mdpsolve.numerics.arrays import Integers
+from mdpsolve.support.files import FilePath
 
 _NUMBERS = (
     "status",
@@ -68,7 +68,7 @@ class PointStore:
         settings: Sequence[dict[str, Any]],
         question: Mapping[str, Any],
     ) -> None:
-        from mdpsolve.cluster.checkpoint import Checkpoint, checksums_of, identity
+        from mdpsolve.parallel.checkpoint import Checkpoint, checksums_of, identity
 
         start = None if model.start is None else model.start.tobytes()
         first = identity(model, [checksums_of(model)]), start, dict(model.params)

@@ -16,8 +16,8 @@ from pytest import approx
 
 from mdpsolve import InputError, convert, load, solve
 from mdpsolve.cli.main import program
-from mdpsolve.cluster.archive import ArchiveSupply
-from mdpsolve.cluster.supply import Question
+from mdpsolve.parallel.archive import ArchiveSupply
+from mdpsolve.parallel.supply import Question
 from tests.formats.helpers import loaded, umb_bytes
 
 DATA = Path(__file__).parent / "other_tools"

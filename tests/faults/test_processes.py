@@ -17,8 +17,8 @@ from click.testing import CliRunner
 
 import mdpsolve
 from mdpsolve.cli.main import program
-from mdpsolve.core import threads
-from mdpsolve.studies.threaded import Threads
+from mdpsolve.numerics import threads
+from mdpsolve.parallel.threaded import Threads
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs signals")
 
@@ -115,7 +115,7 @@ class Finder:
                 pass
 sys.meta_path.insert(0, Finder())""",
     "in a finalizer": f"""
-import mdpsolve.loading as loading
+import mdpsolve.formats.loading as loading
 class Litter:
     def __del__(self):
         {PRESS}
@@ -159,8 +159,8 @@ def test_a_signal_leaves_the_old_file_and_no_other(tmp_path, name, writing):
 KERNEL = """
 import logging, sys
 import numpy as np
-from mdpsolve.core import kernel_cache
-from mdpsolve.core.jit import expect_work, kernel
+from mdpsolve.numerics import kernel_cache
+from mdpsolve.numerics.jit import expect_work, kernel
 
 @kernel
 def total(numbers):
@@ -202,7 +202,7 @@ def damage(folder, change):
 def test_a_damaged_cache_is_rebuilt(tmp_path, compiles):
     import numba
 
-    from mdpsolve.core.kernel_cache import NEWEST_NUMBA
+    from mdpsolve.numerics.kernel_cache import NEWEST_NUMBA
 
     if numba.version_info.short > NEWEST_NUMBA:
         pytest.skip("this release of numba uses its own cache")

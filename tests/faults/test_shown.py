@@ -11,7 +11,6 @@ from click.testing import CliRunner
 import mdpsolve
 from mdpsolve import InputError, Model, NotConverged
 from mdpsolve.cli.main import program
-from mdpsolve.learners.soft import softened
 from mdpsolve.report.evaluation import EvaluationReport
 from mdpsolve.report.numbers import Precision
 from mdpsolve.report.plan import PlanReport
@@ -19,6 +18,7 @@ from mdpsolve.report.simulation import SimulationReport
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.summary import SummaryReport
 from mdpsolve.report.text import Screen
+from mdpsolve.solvers.learning.soft import softened
 from mdpsolve.studies.compare import Run, _judged
 
 HERE = Path(__file__).parent / "shown"
@@ -47,9 +47,9 @@ def test_two_wells_have_their_true_mean():
 
 
 def test_a_mean_without_a_bound_ends_as_not_converged(monkeypatch):
-    monkeypatch.setattr("mdpsolve.core.stationary._QUICK_OPERATIONS", 0)
-    monkeypatch.setattr("mdpsolve.core.stationary._QUICK_OPERATIONS_A_MOVE", 0)
-    monkeypatch.setattr("mdpsolve.core.stationary._MAX_OPERATIONS", 0)
+    monkeypatch.setattr("mdpsolve.numerics.stationary._QUICK_OPERATIONS", 0)
+    monkeypatch.setattr("mdpsolve.numerics.stationary._QUICK_OPERATIONS_A_MOVE", 0)
+    monkeypatch.setattr("mdpsolve.numerics.stationary._MAX_OPERATIONS", 0)
     spec = HERE / "two-wells.yaml"
     shown = run("evaluate", spec, "--policy", "optimal", "--mean", "x >= 15", code=3)
     assert "Mean of" not in shown and "left out" in shown
@@ -71,7 +71,7 @@ def penalised():
     q = solution.pair_values()._replace(q=np.array([19, 20, -9e15, -1e16]))
     return replace(
         solution,
-        status=mdpsolve.solution.Status.CONVERGED,
+        status=mdpsolve.model.solution.Status.CONVERGED,
         values=np.array([20, -1e16]),
         pairs=np.array([1, 3]),
         error_bounds=np.array([1e-13, 1e2]),
@@ -163,7 +163,7 @@ def test_evaluate_and_simulate_start_alike():
 
 
 def test_a_sweep_counts_no_swap_between_tied_actions():
-    from mdpsolve.names import NumberedNames
+    from mdpsolve.model.names import NumberedNames
     from mdpsolve.studies.sweep import _change
     from mdpsolve.studies.sweep_points import Point
 

@@ -94,7 +94,7 @@ def test_umb_cut_between_two_files_is_not_read_as_absent_files(tmp_path):
 @pytest.mark.parametrize("suffix", [".umb", ".npz"])
 def test_an_archive_past_the_limit_is_refused(tmp_path, monkeypatch, suffix):
     convert(umb(tmp_path, umb_bytes()), tmp_path / f"big{suffix}")
-    monkeypatch.setattr(assembly, "MOST_UNPACKED_BYTES", 500)
+    monkeypatch.setattr(assembly, "MAX_UNPACKED_BYTES", 500)
     with pytest.raises(InputError, match="unpacks to"):
         load(tmp_path / f"big{suffix}")
 

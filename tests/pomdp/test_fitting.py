@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from mdpsolve import InputError, convert, load
-from mdpsolve.pomdp.fitting import fit_hidden
-from mdpsolve.pomdp.logs import read_hidden_log
+from mdpsolve.solvers.pomdp.fitting import fit_hidden
+from mdpsolve.solvers.pomdp.logs import read_hidden_log
 from mdpsolve.studies.solve import solve
 from tests.formats.helpers import dense
 from tests.pomdp.helpers import MOVES, REWARDS, SEEN, write_log

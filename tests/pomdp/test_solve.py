@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdpsolve import InputError, Interrupted, NotConverged, Status, convert, load, simulate
-from mdpsolve.model import Observations
-from mdpsolve.names import NumberedNames
-from mdpsolve.pomdp import finite, search
-from mdpsolve.pomdp.pruning import pruned
+from mdpsolve.model.model import Observations
+from mdpsolve.model.names import NumberedNames
+from mdpsolve.solvers.pomdp import finite, search
+from mdpsolve.solvers.pomdp.pruning import pruned
 from mdpsolve.studies.solve import solve
 from tests.pomdp.helpers import TIGER, controller_values, random_pomdp, tiny_pomdps, tree_search
 
@@ -64,7 +64,7 @@ def test_a_horizon_agrees_with_tree_search_at_every_belief(model):
 
 @pytest.mark.parametrize(("most_beliefs", "exact"), [(3000, True), (5, False)])
 def test_a_horizon_too_large_for_whole_sets_keeps_true_bounds(monkeypatch, most_beliefs, exact):
-    for name, value in (("_LITTLE_WORK", 500), ("_MUCH_WORK", 0), ("_MOST_BELIEFS", most_beliefs)):
+    for name, value in (("_LITTLE_WORK", 500), ("_MUCH_WORK", 0), ("_MAX_BELIEFS", most_beliefs)):
         monkeypatch.setattr(finite, name, value)
     model = random_pomdp(3, 4, 3, 2, density=1, horizon=5)
     solution = solve(model, strict=False)
@@ -171,7 +171,7 @@ def test_every_early_stop_says_why_and_keeps_its_bounds(monkeypatch):
     with pytest.raises(Interrupted) as caught:
         solve(load(TIGER, horizon=5), on_iteration=interrupt)
     assert covers(caught.value.solution, tree_search(load(TIGER), 5))
-    monkeypatch.setattr(search, "MOST_CELLS", 10)
+    monkeypatch.setattr(search, "MAX_CELLS", 10)
     assert "memory" in stopped(NotConverged)
 
 

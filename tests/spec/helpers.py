@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from mdpsolve.errors import InputError
 from mdpsolve.spec.reader import read_spec
+from mdpsolve.support.errors import InputError
 
 ROOT = Path(__file__).parents[2]
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mdpsolve.csvfile import guard, read_table, unguard
-from mdpsolve.errors import InputError
+from mdpsolve.support.csvfile import guard, read_table, unguard
+from mdpsolve.support.errors import InputError
 
 CLEAN = "from,to,prob\na,b,0.25\nb,a,1250.5\n"
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 import yaml
 
-from mdpsolve.errors import InputError
 from mdpsolve.spec.reader import COMMON_KEYS, FORM_KEYS, open_spec, read_spec
+from mdpsolve.support.errors import InputError
 from tests.spec.helpers import ROOT
 
 INVALID = sorted(ROOT.glob("tests/cases/invalid/*.yaml"))

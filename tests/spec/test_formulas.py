@@ -3,8 +3,8 @@ from fractions import Fraction
 
 import pytest
 
-from mdpsolve.errors import InputError
 from mdpsolve.spec.evaluate import constant_number
+from mdpsolve.support.errors import InputError
 from tests.spec.helpers import assert_says, choices, load, refusal
 
 LOOP = "discount: 0.5\ntransitions: {a: {go: a}}\n"

@@ -8,7 +8,7 @@ import pytest
 
 from mdpsolve import convert
 from mdpsolve import load as load_file
-from mdpsolve.core.rows import Rows
+from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec.reader import open_spec
 from tests.spec.helpers import assert_same_choices, assert_says, choices, load, refusal
 

@@ -4,10 +4,10 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
-from mdpsolve.errors import InputError
 from mdpsolve.spec.reader import read_spec
 from mdpsolve.spec.rules.declared import listed_values
 from mdpsolve.spec.rules.queries import over_states, pairs_by_rule
+from mdpsolve.support.errors import InputError
 from tests.spec.helpers import ROOT, assert_says, choices, load, refusal
 
 HEAD = "discount: 0.9\n"

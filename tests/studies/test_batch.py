@@ -9,8 +9,8 @@ import pytest
 
 import mdpsolve.studies.compare as comparing
 from mdpsolve import InputError, Status, batch, compare, solve
-from mdpsolve.planners.methods import METHODS
-from mdpsolve.studies.executor import FORKS, Lost, Processes
+from mdpsolve.parallel.executor import FORKS, Lost, Processes
+from mdpsolve.solvers.methods.table import METHODS
 from tests.studies.samples import MACHINE, RACING, REPAIR, loaded, saved
 
 FAULTS = Path(__file__).parents[1] / "faults"

@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.special import softmax
 
 from mdpsolve import Model, Policy, evaluate
-from mdpsolve.core import stationary
-from mdpsolve.studies.occupancy import occupancy
+from mdpsolve.numerics import stationary
+from mdpsolve.solvers.occupancy import occupancy
 from tests.studies.samples import loaded
 
 

@@ -4,7 +4,7 @@ from pytest import approx
 from scipy import stats
 
 from mdpsolve import plan, simulate
-from mdpsolve.core.sampling import Lottery
+from mdpsolve.numerics.sampling import Sampler
 from mdpsolve.studies.plan import Ending
 from mdpsolve.studies.simulate import CUT_SHORT, IDLE, student_t
 from tests.studies.samples import BET, CORRIDOR, MACHINE, RACING, REPAIR, SHOP, loaded
@@ -12,7 +12,7 @@ from tests.studies.samples import BET, CORRIDOR, MACHINE, RACING, REPAIR, SHOP, 
 
 def test_a_lottery_draws_by_weight_within_each_group():
     weights = np.array([1, 0.1, 0, 0.2, 0.3, 0.4, 0.5, 0.5, 0])
-    lottery = Lottery(np.array([0, 1, 1, 6, 9], np.uint32), weights)
+    lottery = Sampler(np.array([0, 1, 1, 6, 9], np.uint32), weights)
     draws = lottery.draw(np.repeat([0, 2, 3], 40_000), np.random.default_rng(1))
     shares = np.bincount(draws, minlength=9) / 40_000
     assert shares == approx(weights, abs=0.01)

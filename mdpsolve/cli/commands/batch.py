@@ -8,9 +8,9 @@ from mdpsolve.cli import options
 from mdpsolve.cli.exits import Exit, finish, so_far
 from mdpsolve.cli.output import Output, check_target
 from mdpsolve.cli.progress import working
-from mdpsolve.files import replacing
 from mdpsolve.report.batch import BatchReport
 from mdpsolve.studies.batch import Verdict, batch
+from mdpsolve.support.files import replacing
 
 _EXITS = {
     Verdict.FAILED: Exit.FAILED,

@@ -6,10 +6,10 @@ from mdpsolve.cli import options
 from mdpsolve.cli.exits import Exit, complain
 from mdpsolve.cli.output import Output
 from mdpsolve.cli.progress import working
-from mdpsolve.errors import InputError
 from mdpsolve.report.summary import SummaryReport
 from mdpsolve.studies.batch import model_files
 from mdpsolve.studies.check import Summary, check
+from mdpsolve.support.errors import InputError
 
 
 @click.command(epilog=options.example("mdpsolve check specs/inventory.yaml --state stock=3"))

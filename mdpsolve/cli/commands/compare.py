@@ -7,9 +7,9 @@ from mdpsolve.cli import options
 from mdpsolve.cli.exits import Exit, finish, so_far
 from mdpsolve.cli.output import Output
 from mdpsolve.cli.progress import working
+from mdpsolve.model.solution import Status
 from mdpsolve.report.comparison import ComparisonReport
 from mdpsolve.report.writers import Report
-from mdpsolve.solution import Status
 from mdpsolve.studies.compare import compare
 
 

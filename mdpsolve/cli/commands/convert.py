@@ -4,7 +4,7 @@ from mdpsolve.cli import options
 from mdpsolve.cli.exits import tell
 from mdpsolve.cli.output import check_target
 from mdpsolve.cli.progress import working
-from mdpsolve.loading import convert
+from mdpsolve.formats.loading import convert
 from mdpsolve.report.text import counted
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from mdpsolve.cli.exits import tell
-from mdpsolve.errors import InputError, suggest
-from mdpsolve.files import read_text, replacing
 from mdpsolve.report.text import Screen
+from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.support.files import read_text, replacing
 
 _PACKAGE = Path(__file__).parents[2]
 

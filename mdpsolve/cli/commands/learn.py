@@ -7,11 +7,11 @@ from mdpsolve.cli import options
 from mdpsolve.cli.exits import Exit, finish, so_far, tell
 from mdpsolve.cli.output import Output
 from mdpsolve.cli.progress import working
-from mdpsolve.errors import InputError
-from mdpsolve.learners.methods import CONTROL, PREDICTION
-from mdpsolve.learners.settings import EXPLORATIONS, IMPORTANCES
 from mdpsolve.report.learning import DIVERGENCE, LearningReport
+from mdpsolve.solvers.learning.methods import CONTROL, PREDICTION
+from mdpsolve.solvers.learning.settings import EXPLORATIONS, IMPORTANCES
 from mdpsolve.studies.learn import learn
+from mdpsolve.support.errors import InputError
 
 
 def _in_place_of_model(context: click.Context, _: object, log: str | None) -> str | None:
@@ -117,8 +117,8 @@ def command(
 def _replay(
     log: str, method: str, source: options.Source, output: Output, unused: list[str]
 ) -> None:
-    from mdpsolve.learners.replay import learn_from_log
     from mdpsolve.report.fit import LogValuesReport
+    from mdpsolve.solvers.learning.replay import learn_from_log
 
     alone = source.paths[0] == log
     if alone:

@@ -8,15 +8,15 @@ from mdpsolve.cli import options
 from mdpsolve.cli.exits import finish, tell
 from mdpsolve.cli.output import Output
 from mdpsolve.cli.progress import working
-from mdpsolve.cluster.launch import led_ranks
-from mdpsolve.errors import InputError
-from mdpsolve.loading import load
-from mdpsolve.model import Model
+from mdpsolve.formats.loading import load
+from mdpsolve.model.model import Model
+from mdpsolve.model.solution import Interrupted
+from mdpsolve.parallel.launch import led_ranks
 from mdpsolve.report.captions import trace_line
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.writers import Report
-from mdpsolve.solution import Interrupted
 from mdpsolve.studies.solve import solve
+from mdpsolve.support.errors import InputError
 
 
 @click.command(
@@ -62,7 +62,7 @@ def command(
     loader: Callable[..., Model] = load
     solver: Callable[..., Any] = solve
     if ranks := led_ranks():
-        from mdpsolve.cluster.solve import Spreader
+        from mdpsolve.parallel.solve import Spreader
 
         spreader = Spreader(ranks, with_q=view.q, whole=epsilon is not None)
         loader, solver = spreader.load, partial(spreader.solve, solve)
@@ -72,7 +72,7 @@ def command(
         model = source.load(read=loader)
         report = _reporter(model, view, output, limits["tol"])
         if epsilon is not None:
-            from mdpsolve.learners.soft import softened
+            from mdpsolve.solvers.learning.soft import softened
 
             model = softened(model, epsilon)
         meter.say("solving")

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.errors import suggest
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import Evaluator, Lazy
 from mdpsolve.spec.exact import Undefined
@@ -20,9 +19,10 @@ from mdpsolve.spec.rules.continuous import CURVES, Continuous
 from mdpsolve.spec.rules.graph import Graph, Kinds, Lookup, Ref
 from mdpsolve.spec.rules.keys import Keys
 from mdpsolve.spec.rules.traces import Traces
+from mdpsolve.support.errors import suggest
 
-MOST_LOOKUP_CELLS = 100_000_000
-MOST_SLICES = 1_000_000
+MAX_LOOKUP_CELLS = 100_000_000
+MAX_SLICES = 1_000_000
 
 _log = logging.getLogger("mdpsolve")
 _ZERO, _ONE = Fraction(0), Fraction(1)
@@ -213,8 +213,8 @@ class Compiler(Evaluator):
             [columns.setdefault(graph.encode(each), len(columns)) for each in row]
             for row in rows.values()
         ]
-        if len(rows) * len(columns) > MOST_LOOKUP_CELLS:
-            raise self.error(f"the table has over {MOST_LOOKUP_CELLS:,} combinations of keys")
+        if len(rows) * len(columns) > MAX_LOOKUP_CELLS:
+            raise self.error(f"the table has over {MAX_LOOKUP_CELLS:,} combinations of keys")
         cells = np.full((len(rows) + 1, len(columns) + 1), missing)
         cells[-1] = np.nan
         for cell_row, at, row in zip(cells, placed, rows.values(), strict=False):
@@ -252,8 +252,8 @@ class Compiler(Evaluator):
         if count is None:
             fix = f"write round({name}(...)) for whole values, or {name}(..., n=15) for 15 slices"
             raise self.error(f"{name} must say how it is made discrete", fix)
-        if not isinstance(count, Fraction) or count % 1 or not 1 <= count <= MOST_SLICES:
-            raise self.error(f"n must be a constant whole number from 1 to {MOST_SLICES:,}")
+        if not isinstance(count, Fraction) or count % 1 or not 1 <= count <= MAX_SLICES:
+            raise self.error(f"n must be a constant whole number from 1 to {MAX_SLICES:,}")
         return int(count)
 
     def _draw(self, family: draws.Distribution, inputs: list[Any], kinds: Kinds) -> Ref:

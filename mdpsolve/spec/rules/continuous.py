@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import ROUNDOFF, Floats, Mask
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask
 from mdpsolve.spec.rules.draws import TAIL, Chances, Family, lumped
 
 # Beyond this many points, SciPy's speed repays the time to import it.

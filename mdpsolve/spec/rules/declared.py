@@ -20,7 +20,7 @@ from mdpsolve.spec.rules.graph import Kinds, Ref, Term
 from mdpsolve.spec.rules.scope import Scope
 from mdpsolve.spec.source import Source
 
-MOST_VARYING_POINTS = 10_000
+MAX_VARYING_POINTS = 10_000
 LARGEST_WHOLE = 2**52
 
 _DOMAINS = "write lo..hi, a list, linspace(lo, hi, n) or points(list)"
@@ -121,9 +121,9 @@ class DomainReader:
             items = list(arguments[0])
         else:
             low, high, count = arguments
-            most = MOST_VARYING_POINTS if varies(low) or varies(high) else math.inf
+            most = MAX_VARYING_POINTS if varies(low) or varies(high) else math.inf
             if not isinstance(count, Fraction) or count % 1 or not 1 <= count <= most:
-                fix = f"give 1 or more, and at most {MOST_VARYING_POINTS:,} between ends that vary"
+                fix = f"give 1 or more, and at most {MAX_VARYING_POINTS:,} between ends that vary"
                 raise origin.error("the number of points must be a constant whole number", fix)
             ensure_fits(float(count), 0, 0, origin.file, origin.line)
             if isinstance(low, Fraction) and isinstance(high, Fraction):

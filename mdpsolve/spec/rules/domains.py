@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.rows import Floats, Integers
-from mdpsolve.names import Names, decimals_of
+from mdpsolve.model.names import Names, decimals_of
+from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import TRUTHS
 from mdpsolve.spec.grouping import distinct

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.core.rows import ROUNDOFF, SUM_TOLERANCE, Floats, Mask
+from mdpsolve.numerics.arrays import ROUNDOFF, SUM_TOLERANCE, Floats, Mask
 from mdpsolve.spec import exact
 from mdpsolve.spec.grouping import distinct
 from mdpsolve.spec.rules.keys import Keys
@@ -20,7 +20,7 @@ REST = "rest"
 # An endless tail ends where less than this remains.
 TAIL = 1e-12
 # Smaller chances would lose digits, and slow the processor.
-LEAST_CHANCE = 1e-300
+MIN_CHANCE = 1e-300
 # The most values that are worked on at once, where there is a choice.
 BLOCK_CELLS = 1 << 17
 
@@ -196,7 +196,7 @@ class Family(Distribution):
         low, high = self.span(*mended)
         numbers = np.arange(int(np.max(high - low)) + 1.0)[:, None] + low + np.zeros(len(sound))
         values, chance = self.fill(numbers, *mended)
-        values, chance = _undefined_where(~sound, values, chance * (chance > LEAST_CHANCE))
+        values, chance = _undefined_where(~sound, values, chance * (chance > MIN_CHANCE))
         used = chance.any(axis=1)
         return values[used].take(column, axis=1), chance[used].take(column, axis=1)
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Mask, ranges
-from mdpsolve.errors import InputError
-from mdpsolve.model import Means
+from mdpsolve.model.model import Means
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, ranges
 from mdpsolve.spec.rules.domains import Combinations
-from mdpsolve.spec.rules.draws import LEAST_CHANCE
+from mdpsolve.spec.rules.draws import MIN_CHANCE
 from mdpsolve.spec.rules.graph import Graph, Ref, Term, Values
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.space import Pairs
 from mdpsolve.spec.rules.summation import Sheet, Summation, merged
+from mdpsolve.support.errors import InputError
 
 
 class Factor(NamedTuple):
@@ -75,7 +75,7 @@ class Dynamics:
             if len(chance) > 1 and summation.draws:
                 (code,), chance = merged([code], 1, chance)
             code, chance = (np.broadcast_to(a, (len(chance), sheet.cases)) for a in (code, chance))
-            possible = chance > LEAST_CHANCE
+            possible = chance > MIN_CHANCE
             kept = np.flatnonzero(possible.T)
             parts.append(
                 (possible.sum(axis=0), code.T.ravel().take(kept), chance.T.ravel().take(kept))
@@ -123,8 +123,8 @@ class Dynamics:
         if lost.any():
             pair = int(np.searchsorted(np.cumsum(counts), lost.argmax(), "right"))
             raise self._lost(pairs, pair, actions)
-        if len(factors) > 1 and chance.min() <= LEAST_CHANCE:
-            kept = chance > LEAST_CHANCE
+        if len(factors) > 1 and chance.min() <= MIN_CHANCE:
+            kept = chance > MIN_CHANCE
             counts = np.add.reduceat(kept, np.cumsum(counts) - counts, dtype=np.int64)
             successor, chance = successor[kept], chance[kept]
         return counts, successor, chance

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import ROUNDOFF, Floats, Integers, Mask, as_floats
-from mdpsolve.core.threads import Span, spread, thread_count
-from mdpsolve.errors import InputError
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, as_floats
+from mdpsolve.numerics.threads import Span, spread, thread_count
 from mdpsolve.spec.form import Block, Form, Part, joined
 from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.memory import ensure_fits, fitting
@@ -24,11 +23,12 @@ from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.queries import CompiledRules
 from mdpsolve.spec.rules.scope import Scope
 from mdpsolve.spec.rules.space import BLOCK, Choices, Pairs, by_state, list_states
-from mdpsolve.spec.rules.summation import MOST_OUTCOMES
+from mdpsolve.spec.rules.summation import MAX_OUTCOMES
 from mdpsolve.spec.source import Source
+from mdpsolve.support.errors import InputError
 
-MOST_CANDIDATES = 2e10
-MOST_SUMMED = 1e11
+MAX_CANDIDATES = 2e10
+MAX_SUMMED = 1e11
 
 _BLOCK_ENTRIES = 1 << 19
 _SAMPLED_STATES = 64
@@ -166,14 +166,14 @@ class RuleForm(Form):
         size = _Size(len(candidates.state) / count, kept, kept * width)
         tested, pair_total, entry_total = (each * len(acting) for each in size)
         ensure_fits(len(acting), pair_total, entry_total, self.source.file, self.line, self.solving)
-        if tested > MOST_CANDIDATES:
+        if tested > MAX_CANDIDATES:
             cause = f"there are about {tested:.3g} actions for 'allowed' to test"
             raise self.source.error(cause, "bound the decisions' ranges", self.choice_line)
         return size
 
     def _limit_summing(self, acting: Integers, candidates: float, pairs: float) -> None:
         """Neighbouring states share work, so the estimate comes from a block of them."""
-        if pairs * len(acting) * MOST_OUTCOMES <= MOST_SUMMED:
+        if pairs * len(acting) * MAX_OUTCOMES <= MAX_SUMMED:
             return
         some = acting[len(acting) // 2 :][: max(1, int(BLOCK / candidates))]
         block = self.choices.allowed(self.choices.candidates(some))
@@ -181,8 +181,8 @@ class RuleForm(Form):
             return
         for each in self.dynamics.summations + Mean(self.graph, self.dynamics.reward.ref).random:
             total = each.work(block.known, count) / count * pairs * len(acting)
-            if total > MOST_SUMMED:
-                cause = f"about {total:.2g} outcomes must be summed; the limit is {MOST_SUMMED:.0g}"
+            if total > MAX_SUMMED:
+                cause = f"about {total:.2g} outcomes must be summed; the limit is {MAX_SUMMED:.0g}"
                 fix = "use fewer states, narrower draws, or coarser units"
                 raise self.graph[each.draws[-1]].origin.error(cause, fix)
 

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import ROUNDOFF, Floats, Mask
-from mdpsolve.errors import InputError
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask
 from mdpsolve.spec import exact
 from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.rules.draws import complement
 from mdpsolve.spec.rules.keys import Keys, name_code, only_numbers, table_code
+from mdpsolve.support.errors import InputError
 
 
 class Ref(int):

@@ -7,24 +7,24 @@ from hashlib import blake2b
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers
+from mdpsolve.numerics.arrays import Floats, Integers
 
-_LEAST_CODE = 2.0**1000
+_MIN_CODE = 2.0**1000
 _CODE_STEP = 2.0**950
 
 
 def name_code(name: str) -> float:
     digest = blake2b(name.encode(errors="surrogatepass"), digest_size=6).digest()
-    return _LEAST_CODE + _CODE_STEP * int.from_bytes(digest)
+    return _MIN_CODE + _CODE_STEP * int.from_bytes(digest)
 
 
 def table_code(number: int) -> float:
-    return -_LEAST_CODE - _CODE_STEP * number
+    return -_MIN_CODE - _CODE_STEP * number
 
 
 def only_numbers(values: Floats) -> Floats:
     """NaN in place of each code."""
-    return np.where((abs(values) >= _LEAST_CODE) & np.isfinite(values), np.nan, values)
+    return np.where((abs(values) >= _MIN_CODE) & np.isfinite(values), np.nan, values)
 
 
 class Keys:
@@ -34,7 +34,7 @@ class Keys:
         self.order = np.argsort(keys)
         self.sorted: Floats = np.asarray(keys, float)[self.order]
         self._borders = self.sorted[:-1] / 2 + self.sorted[1:] / 2
-        numbers = abs(self.sorted) < _LEAST_CODE
+        numbers = abs(self.sorted) < _MIN_CODE
         with np.errstate(all="ignore"):
             gaps = np.diff(self.sorted, prepend=-np.inf, append=np.inf)
         rounding = 1e-12 * abs(self.sorted[numbers]).max(initial=1e-3)

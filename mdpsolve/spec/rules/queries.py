@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.core.rows import Floats, Indices, Integers, Mask
-from mdpsolve.errors import InputError, suggest
-from mdpsolve.model import Means, Model
+from mdpsolve.model.model import Means, Model
+from mdpsolve.numerics.arrays import Floats, Indices, Integers, Mask
 from mdpsolve.spec import exact
 from mdpsolve.spec.formula import Origin, parse
 from mdpsolve.spec.params import from_plain, names_in
@@ -23,6 +22,7 @@ from mdpsolve.spec.rules.dynamics import Dynamics
 from mdpsolve.spec.rules.graph import Graph, Ref, Term
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.space import BLOCK, Pairs, finite_values, known_values
+from mdpsolve.support.errors import InputError, suggest
 
 _RULE = re.compile(r"\s*(\w+)\s*=(?!=)(.*)", re.DOTALL)
 _log = logging.getLogger("mdpsolve")

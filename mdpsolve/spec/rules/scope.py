@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from mdpsolve.errors import InputError
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import TRUTHS
 from mdpsolve.spec.formula import Formula, Origin, is_name, parse
@@ -17,9 +16,10 @@ from mdpsolve.spec.rules.compiler import Compiler
 from mdpsolve.spec.rules.draws import REST
 from mdpsolve.spec.rules.graph import Graph, Ref, Term
 from mdpsolve.spec.source import Source
+from mdpsolve.support.errors import InputError
 
 SECTIONS = ("variables", "decisions", "random", "let")
-MOST_NAMES = 2_000
+MAX_NAMES = 2_000
 
 # Takes a name, its domain and whether that may depend on the state.
 ReadDomain = Callable[[str, Node, bool], Ref]
@@ -73,8 +73,8 @@ class Scope(Mapping[str, Any]):
         if name in self._section_of:
             cause = f"'{name}' is declared twice, under {self._section_of[name]} and {section}"
             self.source.fault(cause, "rename one", node.key_line)
-        elif sum(map(len, self.sections.values())) == MOST_NAMES:
-            cause = f"the rules declare over {MOST_NAMES:,} names"
+        elif sum(map(len, self.sections.values())) == MAX_NAMES:
+            cause = f"the rules declare over {MAX_NAMES:,} names"
             raise self.source.error(cause, "move data to params", node.key_line)
         else:
             self._section_of[name], self.sections[section][name] = section, node

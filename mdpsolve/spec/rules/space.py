@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import Floats, Integers, Mask, ranges
-from mdpsolve.errors import InputError
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, ranges
 from mdpsolve.spec.memory import ensure_fits
 from mdpsolve.spec.rules.declared import LARGEST_WHOLE, Bounds, Options
 from mdpsolve.spec.rules.domains import WHOLE_TOLERANCE, Combinations, Domain, Points, Range
 from mdpsolve.spec.rules.graph import Graph, Ref, Term, Values
+from mdpsolve.support.errors import InputError
 
 BLOCK = 1 << 15
-MOST_COMBINATIONS = 2**31 - 2
+MAX_COMBINATIONS = 2**31 - 2
 
 
 class Pairs(NamedTuple):
@@ -75,9 +75,9 @@ def list_states(
     if where is None:
         ensure_fits(min(count, 1e300), 0, 0, file, line)
         return states
-    if count > MOST_COMBINATIONS:
+    if count > MAX_COMBINATIONS:
         cause = f"the variables have {min(count, 1e300):.3g} combinations for 'where' to test"
-        raise InputError(cause, f"keep them under {MOST_COMBINATIONS:,}", file, line)
+        raise InputError(cause, f"keep them under {MAX_COMBINATIONS:,}", file, line)
     kept, total = [], 0
     for first in range(0, count, BLOCK):
         some = np.arange(first, min(first + BLOCK, count))
@@ -109,9 +109,9 @@ class Choices:
         for name, domain in stated.items():
             widest = domain if isinstance(domain, Domain) else self._widest(domain, acting)
             self.actions = Combinations(self.actions.domains | {name: widest})
-            if (count := self.actions.all_count) > MOST_COMBINATIONS:
+            if (count := self.actions.all_count) > MAX_COMBINATIONS:
                 cause = f"the model is too large: the decisions have {count:,} combinations"
-                raise InputError(cause, f"keep them under {MOST_COMBINATIONS:,}", file, line)
+                raise InputError(cause, f"keep them under {MAX_COMBINATIONS:,}", file, line)
 
     def _contexts(self, terms: list[Term], acting: Mask) -> Iterator[Pairs]:
         """All that these formulas can see: the states and, if they use any, earlier decisions."""

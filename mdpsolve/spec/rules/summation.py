@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.core.rows import ROUNDOFF, Floats, Integers
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers
 from mdpsolve.spec.grouping import distinct
 from mdpsolve.spec.rules.draws import BLOCK_CELLS, Family
 from mdpsolve.spec.rules.graph import Graph, Ref, Values
 
-MOST_OUTCOMES = 20_000_000
+MAX_OUTCOMES = 20_000_000
 
 # With this few outcomes, comparing all with all beats sorting, and repeats are not worth finding.
 _FEW = 6
@@ -99,8 +99,8 @@ class Summation:
             if sheet.cases > (size := max(1, int(BLOCK_CELLS // cells))):
                 firsts = reversed(range(0, sheet.cases, size))
                 pending.extend((sheet.cut(first, first + size), stage) for first in firsts)
-            elif cells > MOST_OUTCOMES:
-                cause = f"one action has over {MOST_OUTCOMES:,} outcomes here"
+            elif cells > MAX_OUTCOMES:
+                cause = f"one action has over {MAX_OUTCOMES:,} outcomes here"
                 raise step.origin.error(cause, "use narrower draws, or coarser units")
             else:
                 pending.append((self._draw(sheet, stage, arguments, traced), stage + 1))

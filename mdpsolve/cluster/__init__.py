@@ -1,1 +1,0 @@
-"""Work that outgrows one process or one run: MPI ranks, and checkpoints."""

@@ -1,1 +1,0 @@
-"""Arrays in, arrays out: the backup, policy evaluation, bounds and graphs."""

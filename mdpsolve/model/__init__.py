@@ -1,0 +1,1 @@
+"""A process, the question asked of it, and the answer."""

@@ -1,0 +1,62 @@
+"""The array types that kernels are compiled for, and arithmetic on groups of items."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.uint32]
+Integers = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Item = TypeVar("Item", bound=np.generic)
+
+# The relative error of one float64 operation.
+ROUNDOFF = 2.0**-53
+# Probabilities that sum to within this of 1 are rescaled; others are refused.
+SUM_TOLERANCE = 1e-5
+MAX_ENTRIES = 2**32 - 2
+NOTHING: Floats = np.zeros(0)
+
+
+def as_indices(values: ArrayLike) -> Indices:
+    array = np.asarray(values)
+    return np.require(
+        array.view(np.uint32) if array.dtype == np.int32 else array, np.uint32, ["C", "A"]
+    )
+
+
+def as_floats(values: ArrayLike) -> Floats:
+    return np.require(values, np.float64, ["C", "A", "E"])
+
+
+def pointers(counts: NDArray[Any]) -> Indices:
+    """Where each group begins, and the last one ends, given the groups' sizes."""
+    result = np.zeros(len(counts) + 1, np.uint32)
+    np.cumsum(counts, dtype=np.uint32, out=result[1:])
+    return result
+
+
+def owners(pointer: Integers) -> Indices:
+    """The group of each item, given where the groups begin."""
+    return np.repeat(np.arange(len(pointer) - 1, dtype=np.uint32), np.diff(pointer))
+
+
+def ranges(starts: Integers, counts: Integers) -> Integers:
+    """start, start + 1, ... for `count` steps, for each start in turn."""
+    counts = counts.astype(np.int64, copy=False)
+    result = np.repeat(starts.astype(np.int64, copy=False) - (np.cumsum(counts) - counts), counts)
+    result += np.arange(len(result))
+    return result
+
+
+def denoised(means: Floats, sizes: Floats, rounding: float | Floats) -> tuple[Floats, Floats]:
+    """Means whose terms add up to `sizes` in size, and the error that cancelling leaves in each.
+
+    A fair bet pays exactly nothing: a trace of rounding must not pass for a loop that pays.
+    """
+    with np.errstate(invalid="ignore"):
+        noise = np.where(np.isinf(means), 0.0, rounding * (sizes - np.abs(means)))
+    return np.where(np.abs(means) < noise, 0.0, means), 2 * noise

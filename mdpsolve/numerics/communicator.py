@@ -1,0 +1,47 @@
+"""The processes that solve one problem together. This is the plain case: a team of one.
+
+Each member holds the rows of its own states, followed by ghosts: the others' states that those
+rows lead to, stored as terminal states. Whatever steers a planner must be the same for every
+member, so it passes through `greatest`, `total` or `agree`, and all call these in the same order.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mdpsolve.numerics.arrays import Floats
+from mdpsolve.numerics.rows import Rows
+
+
+class Size(NamedTuple):
+    states: int
+    pairs: int
+    entries: int
+
+
+class Communicator:
+    def own_count(self, states: int) -> int:
+        """How many of this member's states are not ghosts."""
+        return states
+
+    def own(self, rows: Rows) -> Rows:
+        """These rows without their ghosts."""
+        return rows._replace(first_pair=rows.first_pair[: self.own_count(rows.state_count) + 1])
+
+    def exchange(self, numbers: Floats) -> None:
+        """Give each ghost the number that its owner has for it."""
+
+    def max(self, *numbers: float) -> tuple[float, ...]:
+        """The greatest of each of these numbers among the members."""
+        return numbers
+
+    def sum(self, *numbers: float) -> tuple[float, ...]:
+        """The sum of each of these numbers over the members."""
+        return numbers
+
+    def agree(self, stop: bool) -> bool:
+        """Whether any member wants to stop. This is also where all learn of a Ctrl-C."""
+        return stop
+
+
+SERIAL = Communicator()

@@ -1,0 +1,209 @@
+"""Reading a range of states from a .npz model whose pairs are uncompressed and in order."""
+
+from __future__ import annotations
+
+import os
+import struct
+import zipfile
+from bisect import bisect_left
+from dataclasses import replace
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpsolve.formats.assembly import check_pointers
+from mdpsolve.formats.loading import load
+from mdpsolve.formats.npz import DAMAGED, model_of, unpack
+from mdpsolve.model.matrices import Matrix, allowed_rows, mean_rewards, ordered_rows
+from mdpsolve.model.model import Model
+from mdpsolve.numerics.arrays import MAX_ENTRIES, Floats, Integers, as_floats
+from mdpsolve.parallel.checksums import Checksum, checksum, joined_crc
+from mdpsolve.parallel.supply import Builder, NotInRanges, Question, Supply
+from mdpsolve.spec.form import Part
+from mdpsolve.support.errors import InputError, blaming
+from mdpsolve.support.files import reading
+
+_BY_PAIR = ("state", "action", "rewards")
+_BY_ENTRY = ("indices", "data", "outcome_rewards")
+_REAL = ("rewards", "data", "outcome_rewards")
+# A zip member's own header: 26 bytes, then the lengths of two fields that follow it.
+_LOCAL_HEADER = struct.Struct("<26xHH")
+
+
+class _Stored(NamedTuple):
+    """Where an array lies in the file. `header` is the checksum of what its member has before."""
+
+    path: str
+    offset: int
+    dtype: np.dtype[Any]
+    length: int
+    header: Checksum
+    crc: int
+
+    def read(self, first: int, stop: int) -> NDArray[Any]:
+        with reading(self.path) as file:
+            file.seek(self.offset + first * self.dtype.itemsize)
+            return np.fromfile(file, self.dtype, stop - first)
+
+    def at(self, position: int) -> int:
+        return int(self.read(position, position + 1)[0])
+
+    def search(self, number: float) -> int:
+        return bisect_left(range(self.length), number, key=self.at)
+
+
+class ArchiveSupply(Supply):
+    """Rank 0 reads what goes by state, and each rank the rows of its range."""
+
+    def __init__(self, path: str, question: Question) -> None:
+        self._path, self._question = path, question
+        stored = self._stored = _located(path)
+        try:
+            with blaming(path):
+                self.model = _skeleton(path, stored).posed(*question)
+        except InputError as error:
+            raise NotInRanges(str(error)) from None
+
+    def whole(self) -> Model:
+        return load(self._path, **self._question._asdict())
+
+    def _marks(self, shares: Floats) -> Integers:
+        state, indptr = self._stored["state"], self._stored["indptr"]
+        pairs = (indptr.search(share * self._stored["data"].length) for share in shares)
+        return np.array([state.at(min(pair, state.length - 1)) for pair in pairs], np.int64)
+
+    def builder(self, first: int, stop: int) -> Builder:
+        state, model = self._stored["state"], self.model
+        begin = state.search(first) if first else 0
+        end = state.search(stop) if stop < len(model.states) else state.length
+        terminal = np.diff(model.rows.first_pair[first : stop + 1]) == 0
+        share = _Share(first, begin, end, terminal, len(model.states), len(model.actions))
+        return partial(_read, self._stored, share, model.sign)
+
+    def fault(self, reports: list[dict[str, Checksum]]) -> InputError | None:
+        for key, array in self._stored.items():
+            if joined_crc([array.header, *(report[key] for report in reports)]) != array.crc:
+                return NotInRanges(f"{key} does not match its checksum")
+        return None
+
+
+def _located(path: str) -> dict[str, _Stored]:
+    with reading(path) as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
+            keys = members.keys() & {"indptr", *_BY_PAIR, *_BY_ENTRY}
+            stored = {key: _locate(path, file, members[key]) for key in keys}
+            pairs, entries = stored["state"].length, stored["data"].length
+            lengths = dict.fromkeys(_BY_PAIR, pairs) | dict.fromkeys(_BY_ENTRY, entries)
+            lengths["indptr"] = pairs + 1
+            sound = all(
+                each.length == lengths[key] and each.dtype.kind in ("iuf" if key in _REAL else "iu")
+                for key, each in stored.items()
+            )
+        except (*DAMAGED, KeyError, struct.error):
+            raise NotInRanges("it does not hold uncompressed sparse pairs") from None
+    whole = keys >= {"action", "indptr", "indices"} and keys & {"rewards", "outcome_rewards"}
+    others = members.keys() & {"P", "R", "transitions", "observation_probability", "observations"}
+    if not (sound and whole and pairs) or others:
+        raise NotInRanges("it does not hold uncompressed sparse pairs")
+    return stored
+
+
+def _locate(path: str, file: BinaryIO, member: zipfile.ZipInfo) -> _Stored:
+    file.seek(member.header_offset)
+    start = file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
+    if member.compress_type != zipfile.ZIP_STORED or np.lib.format.read_magic(file) != (1, 0):
+        raise ValueError
+    (length,), _, dtype = np.lib.format.read_array_header_1_0(file)
+    offset = file.tell()
+    if offset + length * dtype.itemsize != start + member.file_size:
+        raise ValueError
+    file.seek(start)
+    return _Stored(path, offset, dtype, length, checksum(file.read(offset - start)), member.CRC)
+
+
+def _skeleton(path: str, stored: dict[str, _Stored]) -> Model:
+    """The file's model with one dummy pair for each state that acts, which checks all but rows."""
+    arrays, pairs = unpack(path, stored.keys()), stored["state"].length
+    shape, terminal = arrays["shape"].tolist(), arrays.get("terminal", np.zeros(0, int))
+    if len(shape) != 2 or shape[0] != pairs:
+        raise InputError("the shape does not fit the pairs")
+    if not 0 < shape[1] <= min(pairs + len(terminal), MAX_ENTRIES):
+        raise InputError("some states have no action")
+    acting = np.flatnonzero(~np.isin(np.arange(shape[1]), terminal)).astype(np.uint32)
+    # Without names, only the pairs say how many actions there are.
+    last = len(arrays["actions"]) - 1 if "actions" in arrays else _greatest(stored["action"])
+    arrays.update(
+        state=acting,
+        action=np.broadcast_to(last, len(acting)),
+        rewards=np.zeros(len(acting)),
+        shape=np.array([len(acting), shape[1]]),
+        indptr=np.arange(len(acting) + 1, dtype=np.uint32),
+        indices=acting,
+        data=np.ones(len(acting)),
+    )
+    return replace(model_of(arrays), file=path)
+
+
+def _greatest(array: _Stored, block: int = 1 << 22) -> int:
+    firsts = range(0, array.length, block)
+    return max(int(array.read(first, min(first + block, array.length)).max()) for first in firsts)
+
+
+class _Share(NamedTuple):
+    """The states from `first` on, one for each of `terminal`, have the pairs begin:end."""
+
+    first: int
+    begin: int
+    end: int
+    terminal: NDArray[np.bool_]
+    states: int
+    actions: int
+
+
+def _read(
+    stored: dict[str, _Stored], share: _Share, sign: float
+) -> tuple[Part, dict[str, Checksum]]:
+    first, begin, end, terminal, states, actions = share
+    disorder = NotInRanges("its pairs are not in order of state")
+    if begin > end:
+        raise disorder
+    indptr = stored["indptr"].read(begin, end + 1)
+    low, high = int(indptr[0]), int(indptr[-1])
+    if not 0 <= low <= high <= stored["data"].length:
+        raise disorder
+    spans = dict.fromkeys(_BY_PAIR, (begin, end)) | dict.fromkeys(_BY_ENTRY, (low, high))
+    arrays = {key: stored[key].read(*span) for key, span in spans.items() if key in stored}
+    # Neighbouring ranges share a pointer, which counts with the earlier one.
+    sums = {key: checksum(each) for key, each in arrays.items()}
+    sums["indptr"] = checksum(indptr[1:] if first else indptr)
+    state, stop = arrays["state"], first + len(terminal)
+    if np.any((np.diff(state) == 0) & (arrays["action"][1:] < arrays["action"][:-1])):
+        raise disorder
+    if (
+        np.any(state[1:] < state[:-1])
+        or np.any((state < first) | (state >= stop))
+        or np.any(arrays["action"] >= actions)
+    ):
+        raise disorder
+    with blaming(stored["state"].path):
+        check_pointers(indptr - low, len(state), high - low, "the transitions' row pointers")
+        data = as_floats(arrays["data"])
+        matrix = Matrix(indptr - low, arrays["indices"], data, (len(state), states))
+        reward, noise = as_floats(arrays.get("rewards", np.zeros(len(state)))), np.zeros(1)
+        if "outcome_rewards" in arrays:
+            with np.errstate(invalid="ignore"):  # opposite infinities are refused later
+                paid = arrays["outcome_rewards"] + np.repeat(reward, np.diff(matrix.indptr))
+            mean, noise = mean_rewards(matrix, paid)
+            reward = np.where(np.isinf(reward), reward, mean)
+        rows, pair_action = ordered_rows(state, arrays["action"], matrix, reward)
+        if noise.any():
+            noise = noise[rows._replace(reward=sign * reward).without_ruled_out()[1]]
+        rows, pair_action, rounding = allowed_rows(rows, pair_action, sign)
+    rows = rows._replace(first_pair=rows.first_pair[first : stop + 1].copy())
+    if not np.array_equal(rows.terminal(), terminal):
+        raise disorder
+    return Part(rows.with_rewards(rows.reward, noise), pair_action, rounding), sums

@@ -1,0 +1,86 @@
+"""A checkpoint file: a .npz archive of plain arrays, with a version and the job that it is for."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import zipfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from mdpsolve.model.model import Model
+from mdpsolve.parallel.checksums import Checksum, checksum, joined_crc
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import FilePath, is_device, reading, replacing
+
+VERSION = 1
+
+_MARK = "mdpsolve_checkpoint"
+# Saves are a tenth of the run so far apart, within these limits, and take a twentieth at most.
+_MIN_SECONDS, _MAX_SECONDS = 0.5, 300.0
+
+
+class Checkpoint:
+    """`found` holds the arrays of the last save: none, if the file is yet to be made."""
+
+    def __init__(self, path: FilePath, job: object) -> None:
+        """`job` is told from other jobs by its repr."""
+        self.path, self._job = os.fspath(path), hashlib.sha256(repr(job).encode()).hexdigest()
+        if self.path == "-" or is_device(path):
+            raise InputError("a checkpoint must be an ordinary file", "name one", self.path)
+        self.found = self._read() if os.path.exists(path) and os.path.getsize(path) else {}
+        # What a run left behind if it was killed in the middle of a save.
+        for draft in glob.glob(f"{glob.escape(os.path.realpath(path))}.{'[0-9a-f]' * 8}.part"):
+            with suppress(OSError):
+                os.unlink(draft)
+        self._began = self._next = monotonic()
+
+    @property
+    def due(self) -> bool:
+        return monotonic() >= self._next
+
+    def save(self, arrays: Mapping[str, Any]) -> None:
+        before = monotonic()
+        with replacing(self.path) as file:
+            np.savez(file, **{_MARK: VERSION, "job": self._job, **arrays})
+        now = monotonic()
+        pause = min(max((now - self._began) / 10, _MIN_SECONDS), _MAX_SECONDS)
+        self._next = now + max(pause, 20 * (now - before))
+
+    def _read(self) -> dict[str, Any]:
+        with reading(self.path, is_input=False) as file:
+            try:
+                with np.lib.npyio.NpzFile(file) as archive:
+                    if archive[_MARK] > VERSION:
+                        cause = "the checkpoint was written by a newer mdpsolve"
+                        raise InputError(cause, "upgrade mdpsolve", self.path)
+                    if str(archive["job"]) != self._job:
+                        cause = "the checkpoint is of a different model or question"
+                        fix = "name another file, or delete this one to start again"
+                        raise InputError(cause, fix, self.path)
+                    return {key: archive[key] for key in archive if key not in (_MARK, "job")}
+            except InputError:
+                raise
+            except (zipfile.BadZipFile, EOFError, KeyError, ValueError, TypeError, RuntimeError):
+                cause = "the file is not a checkpoint, or is damaged"
+                raise InputError(cause, "name another file", self.path) from None
+
+
+def checksums_of(model: Model) -> list[Checksum]:
+    """What tells the rows of a range of states, and the values that they end with, from others."""
+    rows, final = model.rows, model.final_value
+    ends = [model.terminal_value, np.zeros(0) if final is None else final]
+    shape = [np.diff(rows.first_pair), np.diff(rows.first_entry)]
+    return list(map(checksum, [*shape, rows.successor, rows.probability, rows.reward, *ends]))
+
+
+def identity(model: Model, shares: Sequence[Sequence[Checksum]]) -> tuple[object, ...]:
+    """What tells a model from others, however its states were shared out."""
+    horizon = model.horizon and int(model.horizon)
+    question = model.discount, horizon, bool(model.average), bool(model.must_end), model.sign
+    return *question, *map(joined_crc, zip(*shares, strict=True))

@@ -1,0 +1,106 @@
+"""Keeping a solve's values in a checkpoint, whatever the number of ranks.
+
+A bound is proven from the values themselves, so a resumed solve owes nothing to the run before it
+but a good start. Only under a horizon is the bound so far stored too.
+"""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mdpsolve.model.model import Model
+from mdpsolve.model.solution import Solution
+from mdpsolve.numerics.communicator import Communicator
+from mdpsolve.parallel.checkpoint import Checkpoint, checksums_of, identity
+from mdpsolve.solvers.iterate import Iterate
+from mdpsolve.solvers.solve import Options, attempt, released
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import FilePath
+
+if TYPE_CHECKING:
+    from mdpsolve.parallel.communicator import MpiCommunicator
+
+_log = logging.getLogger("mdpsolve")
+
+
+def solve_kept(
+    path: FilePath, model: Model, method: str, tol: float | None, **options: Unpack[Options]
+) -> Solution:
+    """`solve` in one process, with a checkpoint."""
+    if options.get("sweeps") is not None:
+        raise InputError("sweeps are counted from zero, and take no checkpoint", "drop one of them")
+    keeper = FileCheckpointer(path, model, options.get("relative", False))
+    return released(*attempt(model, method, tol, options, checkpointer=keeper), options)
+
+
+class _Solo(Communicator):
+    def gather(self, item: object) -> list[Any]:
+        return [item]
+
+    def announce(self, item: object) -> Any:
+        return item
+
+    def deal(self, by_state: NDArray[Any] | None) -> Any:
+        return by_state
+
+
+class FileCheckpointer:
+    """A solve may run several iterations in turn. Each has its arrays, under its number."""
+
+    def __init__(
+        self,
+        path: FilePath,
+        model: Model,
+        relative: bool,
+        comm: MpiCommunicator | None = None,
+    ) -> None:
+        """A member of a `crew` passes its share of the model, before it has ghosts."""
+        self._comm = comm or _Solo()
+        self._state: Iterate | None = None
+        self._number = 0
+        self._file: Checkpoint | None = None
+        self._arrays: dict[str, Any] = {}
+        if shares := self._comm.gather(checksums_of(model)):
+            # The steps of a horizon break ties in a way that a relative bound does not allow for.
+            job = "solve", identity(model, shares), bool(model.horizon and relative)
+            self._file = Checkpoint(path, job)
+            self._arrays = self._file.found
+            if self._arrays:
+                _log.info("resuming from %s", self._file.path)
+
+    def resume(self, state: Iterate) -> dict[str, Any]:
+        if state is self._state:
+            return {}
+        self._state, self._number = state, self._number + 1
+        comm, prefix = self._comm, f"{self._number}."
+        arrays = {
+            key.removeprefix(prefix): array
+            for key, array in self._arrays.items()
+            if key.startswith(prefix)
+        }
+        fits = "values" in arrays and len(arrays["values"]) == state.operator.size.states
+        listed = {key: None if each.ndim else each.item() for key, each in arrays.items() if fits}
+        saved = {
+            key: comm.deal(arrays.get(key)) if number is None else number
+            for key, number in comm.announce(listed).items()
+        }
+        if saved:
+            acting = ~state.operator.terminal[: comm.own_count(len(state.values))]
+            np.copyto(state.values[: len(acting)], saved["values"], where=acting)
+        return saved
+
+    def save(self, state: Iterate, now: bool = False, **more: Any) -> None:
+        comm, file = self._comm, self._file
+        if state is not self._state or not (now or comm.max(bool(file and file.due))[0]):
+            return
+        count = comm.own_count(len(state.values))
+        for name, item in {"values": state.values, **more}.items():
+            shares = comm.gather(item[..., :count]) if np.ndim(item) else []
+            kept = np.concatenate(shares, axis=-1) if shares else item
+            self._arrays[f"{self._number}.{name}"] = np.asarray(kept)
+        if file:
+            file.save(self._arrays)

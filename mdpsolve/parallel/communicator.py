@@ -1,0 +1,127 @@
+"""A team of MPI ranks, each with a range of states. They exchange only what their rows need."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import NDArray
+
+from mdpsolve.numerics.arrays import Floats, Indices
+from mdpsolve.numerics.communicator import Communicator
+from mdpsolve.numerics.jit import kernel, unsigned
+from mdpsolve.numerics.rows import Rows
+from mdpsolve.parallel.ranks import Ranks
+
+
+class MpiCommunicator(Communicator):
+    """Rank r of the communicator owns the states cuts[r]:cuts[r+1]."""
+
+    def __init__(self, ranks: Ranks, communicator: Any, cuts: list[int]) -> None:
+        self._ranks, self._communicator, self._cuts = ranks, communicator, cuts
+        self._first, stop = cuts[communicator.rank : communicator.rank + 2]
+        self.count = stop - self._first
+        self._interrupted = False
+
+    def connect(self, rows: Rows) -> Rows:
+        """This rank's rows, renumbered in place and followed by their ghosts."""
+        # Only the pages that hold a ghost take up memory.
+        place = np.zeros(self._cuts[-1], np.uint32)
+        _mark_ghosts(rows.successor, self._first, self.count, place)
+        ghosts = np.flatnonzero(place).astype(np.uint32)
+        place[ghosts] = self.count + np.arange(len(ghosts))
+        _renumber(rows.successor, self._first, self.count, place)
+        runs = np.searchsorted(ghosts, self._cuts).tolist()
+        asked = self._met().alltoall([ghosts[begin:end] for begin, end in pairwise(runs)])
+        self._incoming = [
+            (rank, slice(self.count + begin, self.count + end))
+            for rank, (begin, end) in enumerate(pairwise(runs))
+            if begin < end
+        ]
+        self._outgoing = [
+            (rank, states.astype(np.intp) - self._first, np.empty(len(states)))
+            for rank, states in enumerate(asked)
+            if len(states)
+        ]
+        return rows._replace(first_pair=np.pad(rows.first_pair, (0, len(ghosts)), "edge"))
+
+    def own_count(self, states: int) -> int:
+        return self.count
+
+    def exchange(self, numbers: Floats) -> None:
+        line = self._communicator
+        requests = [line.Irecv(numbers[ghosts], rank) for rank, ghosts in self._incoming]
+        for rank, states, parcel in self._outgoing:
+            requests.append(line.Isend(numbers.take(states, out=parcel, mode="clip"), rank))
+        self._ranks.wait(lambda: MPI.Request.Testall(requests))
+
+    def max(self, *numbers: float) -> tuple[float, ...]:
+        # Whether NaN is the greatest would depend on the order of comparing.
+        return self._reduced([each if each == each else np.inf for each in numbers], MPI.MAX)
+
+    def sum(self, *numbers: float) -> tuple[float, ...]:
+        return self._reduced(list(numbers), MPI.SUM)
+
+    def _reduced(self, numbers: list[float], operation: Any) -> tuple[float, ...]:
+        array = np.array(numbers, np.float64)
+        self._ranks.wait(self._communicator.Iallreduce(MPI.IN_PLACE, array, operation).Test)
+        return tuple(array.tolist())
+
+    def agree(self, stop: bool) -> bool:
+        stopping, interrupted = self.max(stop, self._interrupted)
+        if interrupted:
+            self._interrupted = False
+            raise KeyboardInterrupt
+        return bool(stopping)
+
+    @contextmanager
+    def interrupted_together(self) -> Iterator[None]:
+        """Hold back Ctrl-C until the next `agree`, where every rank raises it."""
+
+        def note(*_: object) -> None:
+            self._interrupted = True
+
+        before = signal.signal(signal.SIGINT, note)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, before)
+
+    def gather(self, item: object) -> list[Any]:
+        """On rank 0, every rank's item; elsewhere, none."""
+        return self._met().gather(item) or []
+
+    def announce(self, item: object) -> Any:
+        """Rank 0's item, on every rank."""
+        return self._met().bcast(item)
+
+    def scatter(self, items: list[Any] | None) -> Any:
+        """This rank's own of rank 0's items."""
+        return self._met().scatter(items)
+
+    def deal(self, by_state: NDArray[Any] | None) -> Any:
+        """This rank's share of rank 0's array, whose last axis runs over all the states."""
+        shares = [None if by_state is None else by_state[..., a:b] for a, b in pairwise(self._cuts)]
+        return self.scatter(shares)
+
+    def _met(self) -> Any:
+        return self._ranks.met(self._communicator)
+
+
+@kernel
+def _mark_ghosts(successor: Indices, first: int, count: int, place: Indices) -> None:
+    for entry in range(unsigned(len(successor))):
+        if not 0 <= int(successor[entry]) - first < count:
+            place[successor[entry]] = 1
+
+
+@kernel
+def _renumber(successor: Indices, first: int, count: int, place: Indices) -> None:
+    for entry in range(unsigned(len(successor))):
+        own = int(successor[entry]) - first
+        successor[entry] = own if 0 <= own < count else int(place[successor[entry]])

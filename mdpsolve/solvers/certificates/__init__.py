@@ -1,0 +1,1 @@
+"""Bounds on each value's own error, proven from the answer alone."""

@@ -1,0 +1,1 @@
+"""How each optimality criterion is solved and bounded."""

@@ -1,0 +1,143 @@
+"""Average reward, for periodic, slowly mixing and multichain models alike.
+
+Every policy settles in an end component, and the best gain is the same throughout each. So first
+find each component's gain, and then the best way to settle: a total-reward problem in which
+stopping in a component pays its gain (Ashok, Chatterjee, Daca, Kretinsky and Meggendorfer, Value
+Iteration for Long-run Average Reward in Markov Decision Processes, 2017).
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Mask
+from mdpsolve.numerics.graphs import EndComponents, Graph
+from mdpsolve.numerics.linear import solve_chain
+from mdpsolve.numerics.quotient import collapse
+from mdpsolve.numerics.recurrence import Recurrence
+from mdpsolve.numerics.stationary import Effort
+from mdpsolve.operators.base import BellmanOperator
+from mdpsolve.solvers.certificates.optimum import certified_optimum
+from mdpsolve.solvers.criteria.gains import GainRule, Gains, best_gains
+from mdpsolve.solvers.criteria.total import TotalIterate
+from mdpsolve.solvers.loop import iterate
+from mdpsolve.solvers.methods.policy_iteration import PolicyIteration
+from mdpsolve.solvers.run import Run, Stop
+from mdpsolve.solvers.stopping import RoundingRule
+from mdpsolve.solvers.tolerance import Answer, Tolerance, largest_finite
+
+# Collecting the most on the way is a courtesy, and a few steps usually find it.
+_MAX_BIAS_ITERATIONS = 50
+
+
+def solve_average(
+    operator: BellmanOperator, values: Floats, method: str, tolerance: Tolerance, run: Run
+) -> tuple[Answer, Floats]:
+    """An answer whose values are the gains, and its policy's bias."""
+    graph, everything = Graph(operator.require_matrix()), np.ones(operator.size.pairs, np.bool_)
+    loops = graph.end_components(everything)
+    single = loops.total == 1
+    # With one component every state has its gain, and the states outside are solved along with it.
+    group, inside = (np.zeros(len(values), np.int64), everything) if single else loops[:2]
+    # With several, the certificate for settling doubles their errors, and adds its own.
+    share = 0.9 if single else 0.1
+    no_choice = np.zeros(len(values), np.uint32)
+
+    def suffice(low: Floats, high: Floats) -> bool:
+        middle, radius = _middle(low, high)
+        return tolerance.shortfall(Answer(middle, no_choice, radius)) <= (
+            1 if single else 2 * share
+        )
+
+    rule = GainRule(tolerance, share)
+    found = best_gains(operator, group, inside, values, method, rule, tolerance, suffice, run)
+    choice = operator.pairs.first_choice(found.taken, no_choice)
+    if single:
+        middle, radius = _middle(found.low, found.high)
+        answer = Answer(middle[group], choice, radius)
+    else:
+        answer = _shared_if_alike(_settle(operator, graph, loops, found, choice, tolerance, run))
+    return answer, _bias(operator, answer.choice, answer.values, found.relative_values, run)
+
+
+def _middle(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    middle = (low + high) / 2
+    return middle, high - middle + 4 * ROUNDOFF * np.abs(middle)
+
+
+def _shared_if_alike(answer: Answer) -> Answer:
+    """If one gain lies within every state's bound, give them all that one."""
+    gains, errors = answer.values, answer.errors
+    low, high = float(np.max(gains - errors)), float(np.min(gains + errors))
+    if not -math.inf < low <= high:
+        return answer
+    shared = np.full(len(gains), (low + high) / 2)
+    errors = errors + np.abs(gains - shared) + 2 * ROUNDOFF * np.abs(shared)
+    return answer._replace(values=shared, errors=errors)
+
+
+def _settle(
+    operator: BellmanOperator,
+    graph: Graph,
+    loops: EndComponents,
+    found: Gains,
+    staying_choice: Indices,
+    tolerance: Tolerance,
+    run: Run,
+) -> Answer:
+    """Each state's gain, and a policy that earns it."""
+    pairs, (middle, radius) = operator.pairs, _middle(found.low, found.high)
+    unpaid = graph.rows.with_rewards(np.zeros(pairs.pair_count))
+    quotient = collapse(unpaid, ~loops.inside, loops, middle, radius)
+    merged, aside = operator.with_matrix(quotient.rows), run.aside()
+    sizes = np.abs(middle)
+    target = tolerance.target(sizes.max()) * (sizes.min() if tolerance.relative else 1.0)
+    asked, zeros = tolerance._replace(tol=target / 2, relative=False), np.zeros(merged.size.states)
+    answer = certified_optimum(TotalIterate, merged, zeros, "auto", asked, aside)
+    if run.stop is Stop.REACHED:
+        run.end(aside.stop)
+    exits, staying = quotient.lift(answer.usable(merged), pairs.pair_count)
+    # Wherever the process settles, its gain is one of the components'.
+    gains = np.clip(answer.values[quotient.new_state], middle.min(), middle.max())
+    widest = (found.high.max() - found.low.min()) * (1 + 2 * ROUNDOFF) + radius.max()
+    errors = np.minimum(np.broadcast_to(answer.errors, len(zeros))[quotient.new_state], widest)
+    usable = (exits | loops.inside) & ~staying[graph.pair_state]
+    choice = graph.ending(pairs.first_choice(usable, staying_choice), staying, usable)
+    if usable.sum() > np.sum(~staying) and not run.stop.cut_short:
+        bias = _bias(operator, choice, gains, found.relative_values, run)
+        best = _best_way_there(operator, usable, gains, bias, run)
+        choice = graph.ending(pairs.first_choice(best, choice), staying, usable)
+    return Answer(gains, choice, errors)
+
+
+def _best_way_there(
+    operator: BellmanOperator, usable: Mask, gains: Floats, bias: Floats, run: Run
+) -> Mask:
+    """Of the pairs that all lead to the best gain, those that collect the most on the way."""
+    passing = operator.with_rewards(operator.reward - operator.pairs.by_pair(gains), usable)
+    state = TotalIterate(passing, bias)
+    # The gains are only as right as their bound, so a finer bias would mean nothing.
+    rule = RoundingRule(1e-12 * min(largest_finite(bias), 1.0))
+    iterate(state, PolicyIteration(rough=False), rule, run.aside(_MAX_BIAS_ITERATIONS))
+    best = usable.copy()
+    best[usable] = passing.pairs.taken(state.choice)
+    return best
+
+
+def _bias(
+    operator: BellmanOperator, choice: Indices, gains: Floats, relative_values: Floats, run: Run
+) -> Floats:
+    """The policy's bias, from values that are right on its closed classes up to a constant each."""
+    chain = operator.require_matrix().keep(operator.pairs.taken(choice))
+    classes, expired = Recurrence(chain), (run if run.stop.cut_short else run.aside()).expired
+    means = classes.class_means(relative_values, Effort(expired=expired))
+    bias = np.where(classes.recurrent, relative_values - means, 0.0)
+    if not classes.recurrent.all():
+        advantage, _ = operator.with_matrix(chain).advantages(bias)
+        passing = chain.keep(~classes.recurrent).follow(np.zeros_like(choice))
+        excess = np.where(classes.recurrent, 0.0, advantage - gains)
+        leak = classes.recurrent.astype(np.float64)
+        bias += solve_chain(passing, 1.0, leak, excess, expired=expired).solution
+    return bias

@@ -1,0 +1,164 @@
+"""A finite horizon, by backward induction (Puterman, section 4.5): V_t = T V_{t+1}.
+
+Each step's error is the discounted error of the next, plus its own rounding. That is first added up
+for all states at once. Where the result is too wide for some state, or values can be -inf, it is
+added up for each state by itself, at three times the cost.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers
+from mdpsolve.operators.base import BellmanOperator
+from mdpsolve.operators.stored import MAX_VALUE, TOO_LARGE
+from mdpsolve.solvers.iterate import Iterate
+from mdpsolve.solvers.run import Run, Stop
+from mdpsolve.solvers.tolerance import FINE, Answer, Tolerance, largest_finite
+from mdpsolve.support.errors import InputError
+
+MAX_STAGE_BYTES = 1 << 32
+# A job of this many entries in all, counting a step's overhead as a thousand, takes a moment.
+_QUICK_JOB, _STEP_OVERHEAD = 2e6, 1000
+
+
+class Induction(NamedTuple):
+    """The first step's answer, that of one step later, and (if finished) each step's choices."""
+
+    answer: Answer
+    later: Answer
+    stage_choices: Integers | None
+
+
+def solve_finite(
+    operator: BellmanOperator,
+    final_values: Floats,
+    horizon: int,
+    tolerance: Tolerance,
+    run: Run,
+    exhaustive: bool = False,
+    fixed_pairs: Integers | None = None,
+) -> Induction:
+    """Work back from the final values, taking `fixed_pairs` by step and state if given."""
+    choices = _room_for_choices(operator, horizon)
+    (dead_ends,) = operator.comm.max(operator.reward.min(initial=0.0) == -math.inf)
+    if not (dead_ends or tolerance.relative):
+        state = _Normwise(operator, final_values.copy(), exhaustive)
+        found = _induct(state, choices, fixed_pairs, run)
+        quick = horizon * (operator.size.entries + _STEP_OVERHEAD) <= _QUICK_JOB
+        fine = not quick or tolerance.coarseness(found.answer) <= FINE
+        if run.stop.cut_short or (fine and tolerance.suffices(found.answer, at_rounding=True)):
+            return found
+        # The user counts the horizon's steps, however often they are taken.
+        again = run.aside()
+        again.checkpointer = run.checkpointer
+        sharp = _induct(_Componentwise(operator, final_values), choices.copy(), fixed_pairs, again)
+        return found if again.stop.cut_short else sharp
+    return _induct(_Componentwise(operator, final_values), choices, fixed_pairs, run)
+
+
+class _Normwise(Iterate):
+    """One bound for all states."""
+
+    def __init__(self, operator: BellmanOperator, values: Floats, exhaustive: bool = False) -> None:
+        super().__init__(operator, values)
+        operator.restart(exhaustive)
+        self.bound: Floats | float = operator.rounding * largest_finite(values, operator.comm)
+        # Earlier actions are preferred among those that rounding cannot tell apart.
+        self.margin = 0.0
+
+    def step(self, operator: BellmanOperator) -> None:
+        given = (self.values, self.spare, self.choice, self.margin)
+        self.backup = backup = operator.back_up(*given, as_residual=False)
+        self.values, self.spare = self.spare, self.values
+        carried = operator.discount * self.bound * (1 + 4 * ROUNDOFF)
+        self.bound = carried + backup.rounding_error + self.margin
+        self.margin = backup.rounding_error / 4
+
+    def answer(self) -> Answer:
+        errors = np.atleast_1d(self.bound)
+        if not np.ndim(self.bound) and self.operator.has_terminals:
+            ends = self.operator.terminal_errors(self.values)
+            errors = np.where(self.operator.terminal, ends, errors + largest_finite(ends))
+        return Answer(self.values, self.choice, errors)
+
+
+class _Componentwise(_Normwise):
+    """A bound for each state, from the pairs that may be its best."""
+
+    def __init__(self, operator: BellmanOperator, values: Floats) -> None:
+        super().__init__(operator, values)
+        self.bound = operator.rounding * np.abs(values)
+
+    def step(self, operator: BellmanOperator) -> None:
+        pairs, acting, errors = operator.pairs, ~operator.terminal, np.array(self.bound)
+        q, error = operator.action_values(self.values, errors)
+        starts = pairs.first_pair[:-1][acting].astype(np.int64)
+        # The first pair that rounding cannot tell from the surest, unless it is much less sure.
+        low = q - error
+        surest = pairs.best_of_state(low)
+        slack = pairs.best_of_state(np.where(low == surest, error, 0.0)) / 4
+        self.choice = pairs.first_choice(low >= surest - slack, self.choice)
+        chosen = starts + self.choice[acting]
+        with np.errstate(invalid="ignore"):
+            above = np.nan_to_num(np.maximum.reduceat(q + error, starts) - q[chosen], nan=0.0)
+        values = self.values.copy()
+        values[acting], errors[acting] = q[chosen], np.maximum(above, error[chosen])
+        if largest_finite(values, operator.comm) > MAX_VALUE:
+            raise InputError(*TOO_LARGE)
+        self.values, self.spare, self.bound = values, self.values, errors * (1 + 4 * ROUNDOFF)
+
+
+def _induct(state: _Normwise, choices: Integers, fixed: Integers | None, run: Run) -> Induction:
+    operator, step, checkpointer = state.operator, len(choices), run.checkpointer
+    later = state.answer()
+    if saved := checkpointer and checkpointer.resume(state):
+        step, state.margin = saved["step"], saved["margin"]
+        state.bound = saved["bound"]
+        if np.ndim(state.bound):
+            # A rank saves the bounds of its own states alone.
+            state.bound = np.resize(state.bound, len(state.values))
+        choices[step:, : saved["choices"].shape[1]] = saved["choices"]
+
+    def save(now: bool) -> None:
+        # The last step is always taken afresh: it leaves the values that Q-values come from.
+        if checkpointer and step:
+            more = {"step": step, "bound": state.bound, "margin": state.margin}
+            checkpointer.save(state, now, **more, choices=choices[step:])
+
+    try:
+        while step and not (stop := run.limit_met()):
+            if fixed is not None:
+                pairs = fixed[step - 1]
+                operator = state.operator.following(pairs)
+            if step == 1:
+                later = state.answer()
+            state.step(operator)
+            step -= 1
+            choices[step] = state.choice
+            bound = math.inf if step else float(np.max(state.bound))
+            run.count(bound, state.backup.largest_residual, state.backup.switched)
+            save(now=False)
+        save(now=True)
+        run.end(stop if step and stop else Stop.REACHED)
+    except KeyboardInterrupt:
+        run.end(Stop.INTERRUPTED)
+    if step:
+        previous = Answer(state.spare if step < len(choices) else state.values, state.choice)
+        return Induction(Answer(state.values, state.choice), previous, None)
+    return Induction(state.answer(), later, choices)
+
+
+def _room_for_choices(operator: BellmanOperator, horizon: int) -> Integers:
+    pairs = operator.pairs
+    dtype = np.min_scalar_type(int(np.diff(pairs.first_pair).max()))
+    if (size := horizon * pairs.state_count * dtype.itemsize) > MAX_STAGE_BYTES:
+        raise InputError(
+            f"a policy for each of {horizon:,} steps and {pairs.state_count:,} states takes "
+            f"{size / 2**30:,.0f} GB, over the limit of {MAX_STAGE_BYTES >> 30} GB",
+            "shorten the horizon, or use a discount or average reward in its place",
+        )
+    return np.empty((horizon, pairs.state_count), dtype)

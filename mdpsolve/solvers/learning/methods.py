@@ -1,0 +1,71 @@
+"""The learners by name, and what each can be asked."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mdpsolve.model.model import Model
+from mdpsolve.solvers.learning import records as at
+from mdpsolve.support.errors import InputError, suggest
+
+
+class Method(NamedTuple):
+    """An update rule, and the options that it takes beyond those that all do."""
+
+    update: int
+    options: tuple[str, ...]
+
+    @property
+    def uses_returns(self) -> bool:
+        return self.update in (at.MC_CONTROL, at.MC_OFF_POLICY_CONTROL, at.MC_PREDICTION)
+
+    @property
+    def on_policy(self) -> bool:
+        """Whether it learns the Q-values of the policy that explores."""
+        return self.update in (at.SARSA, at.EXPECTED_SARSA, at.MC_CONTROL)
+
+
+_TABULAR = ("alpha", "initial")
+_EXPLORING = (*_TABULAR, "epsilon", "exploration", "temperature")
+_BATCH = Method(at.RECORD, ("behaviour", "features", "approximator", "optimizer"))
+
+CONTROL = {
+    "q-learning": Method(at.Q_LEARNING, (*_EXPLORING, "behaviour", "features")),
+    "sarsa": Method(at.SARSA, (*_EXPLORING, "lambda", "features")),
+    "expected-sarsa": Method(at.EXPECTED_SARSA, (*_EXPLORING, "features")),
+    "monte-carlo": Method(at.MC_CONTROL, _EXPLORING),
+    "monte-carlo-es": Method(at.MC_CONTROL, _TABULAR),
+    "monte-carlo-off-policy": Method(at.MC_OFF_POLICY_CONTROL, (*_EXPLORING, "behaviour")),
+    "actor-critic": Method(at.ACTOR_CRITIC, (*_TABULAR, "actor_alpha")),
+    "r-learning": Method(at.R_LEARNING, (*_EXPLORING, "behaviour")),
+    "least-squares": _BATCH,
+}
+PREDICTION = {
+    "td": Method(at.TD, (*_TABULAR, "lambda", "behaviour", "features")),
+    "monte-carlo": Method(at.MC_PREDICTION, _TABULAR),
+    "monte-carlo-off-policy": Method(at.MC_PREDICTION, (*_TABULAR, "behaviour", "importance")),
+    "least-squares": _BATCH,
+}
+
+
+def named(name: str, predicting: bool) -> Method:
+    methods = PREDICTION if predicting else CONTROL
+    if name in methods:
+        return methods[name]
+    if name in PREDICTION:
+        raise InputError(f"{name} estimates the values of a given policy", "add --policy")
+    if name in CONTROL:
+        fix = f"drop --policy, or use one of: {', '.join(methods)}"
+        raise InputError(f"{name} finds a policy of its own", fix)
+    raise InputError(f"there is no learner '{name}'", suggest(name, methods))
+
+
+def misfit(name: str, method: Method, model: Model) -> InputError | None:
+    """Why a method cannot answer this model's question, if it cannot."""
+    if method.update == at.R_LEARNING and not model.average:
+        fix = "use q-learning, or --criterion average if the process never ends"
+        return InputError("r-learning is for average reward", fix, model.file)
+    if model.average and (method.uses_returns or method.update == at.RECORD):
+        cause = f"{name} estimates returns, which average reward does not have"
+        return InputError(cause, "use r-learning or td, or give a --discount", model.file)
+    return None

@@ -1,0 +1,66 @@
+"""The best epsilon-soft policy is the optimum of a model in which the exploring is built in."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdpsolve.model.model import Model
+from mdpsolve.numerics.arrays import MAX_ENTRIES, ROUNDOFF, denoised, pointers, ranges
+from mdpsolve.numerics.rows import Rows
+from mdpsolve.support.errors import InputError
+
+
+def softened(model: Model, epsilon: float) -> Model:
+    """The model in which, with chance `epsilon`, any of a state's actions replaces the chosen."""
+    if not 0 <= epsilon <= 1:
+        raise InputError(f"epsilon is {epsilon}", "give a number from 0 to 1")
+    if model.observations is not None:
+        raise InputError("--epsilon needs states that are observed", "add --fully-observable")
+    rows = model.rows
+    if not epsilon or not rows.pair_count:
+        return model
+    acting, choices = ~rows.terminal(), np.diff(rows.first_pair)
+    state, own = rows.pair_state(), np.diff(rows.first_entry).astype(np.int64)
+    share = epsilon / choices[state]
+    by_state = rows.first_entry[rows.first_pair[np.append(acting, True)]]
+    spread = np.repeat(share, own) * rows.probability
+    # One row for each state that acts: where its random actions lead.
+    unpaid = np.zeros(acting.sum())
+    mixed = Rows(pointers(acting), by_state, rows.successor, spread, unpaid).merged()
+    row = mixed.first_pair[state]
+    added = np.diff(mixed.first_entry)[row].astype(np.int64)
+    own *= epsilon < 1
+    if (total := int((own + added).sum())) > MAX_ENTRIES:
+        raise InputError(f"with --epsilon the model has {total:,} transitions, too many to hold")
+    first_entry = pointers(own + added).astype(np.int64)
+    successor, probability = np.empty(total, np.uint32), np.empty(total)
+    places = ranges(first_entry[:-1] + own, added)
+    sources = ranges(mixed.first_entry[row], added)
+    successor[places], probability[places] = mixed.successor[sources], mixed.probability[sources]
+    if epsilon < 1:
+        places = ranges(first_entry[:-1], own)
+        successor[places], probability[places] = rows.successor, (1 - epsilon) * rows.probability
+
+    dead = rows.reward == -np.inf
+    paid = np.where(dead, 0.0, rows.reward)
+    reward, size, error = (
+        (1 - epsilon) * each + np.bincount(state, share * each)[state]
+        for each in (paid, np.abs(paid), rows.reward_errors())
+    )
+    # 1 - epsilon magnifies the rounding of epsilon itself.
+    terms = int(np.diff(by_state).max()) + 8 + (1 / (1 - epsilon) if epsilon < 1 else 0)
+    rounding = model.rounding + terms * ROUNDOFF
+    reward, noise = denoised(reward, size, rounding)
+    reward[dead] = -np.inf
+    soft = Rows.of(rows.first_pair, first_entry, successor, probability, reward)
+    return replace(
+        model,
+        name=f"{model.name or model.file or 'model'}, acting at random with chance {epsilon:g}",
+        rows=soft.with_rewards(reward, error + noise),
+        rounding=rounding,
+        rules=None,
+        unmerged=None,
+        expect=None,
+    )

@@ -1,0 +1,1 @@
+"""Ways to move the values between two backups."""

@@ -1,0 +1,95 @@
+"""Where a policy spends its time, with a proven bound."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpsolve.model.model import Means, Model
+from mdpsolve.model.policy import Policy
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, ranges
+from mdpsolve.numerics.censoring import UNDERFLOW
+from mdpsolve.numerics.recurrence import Recurrence
+from mdpsolve.numerics.stationary import Effort, Shares
+from mdpsolve.solvers.evaluation import following
+
+# The most that the errors of all the states' shares may add up to.
+MAX_SHARES_ERROR = 1e-6
+
+
+class Occupancy(NamedTuple):
+    """The share of time in each state and on each pair, and the pairs that may have any."""
+
+    shares: Shares
+    by_pair: Floats
+    used: Mask
+
+    @property
+    def error_bounds(self) -> Floats:
+        """That of each state's share."""
+        return self.shares.relative * self.shares.values + self.shares.absolute
+
+    def mean(self, quantity: Means, rounding: float) -> tuple[float, float]:
+        """A quantity's mean per step, and its bound. `rounding` is that of the model."""
+        weights, numbers = self.by_pair[self.used], quantity.value[self.used]
+        relative = self.shares.relative + 2 * rounding + (len(numbers) + 2) * ROUNDOFF
+        errors = quantity.rounding * np.abs(numbers) + quantity.noise[self.used]
+        sizes = np.abs(numbers) + errors
+        bound = np.sum(weights * (relative * sizes + errors))
+        bound += self.shares.absolute * sizes.max(initial=0.0)
+        return float(np.sum(weights * numbers)), 1.01 * float(bound)
+
+
+def occupancy(
+    model: Model, policy: Policy, patient: bool, expired: Callable[[], bool]
+) -> Occupancy | None:
+    """That of the long run or, if the policy has stages, of its steps. None if it is not proven."""
+    if expired():
+        return None
+    if policy.stages is not None:
+        found = _over_steps(model, policy.stages, expired)
+    else:
+        found = _in_the_long_run(model, policy, Effort(MAX_SHARES_ERROR, patient, expired))
+    return found if found and found.shares.error_bound <= MAX_SHARES_ERROR else None
+
+
+def long_run_shares(model: Model, policy: Policy) -> Floats:
+    """A quick estimate of the long-run share of time in each state."""
+    return _in_the_long_run(model, policy, Effort()).shares.values
+
+
+def _in_the_long_run(model: Model, policy: Policy, effort: Effort) -> Occupancy:
+    rows = model.rows
+    unpaid = replace(model, rows=rows.with_rewards(np.zeros(rows.pair_count)))
+    chain = following(unpaid, policy, rows.best_pairs(policy.chance))
+    shares, kept = Recurrence(chain.rows).shares(model.start_or_anywhere(), chain.rounding, effort)
+    by_pair = rows.by_pair(shares.values) * policy.chance
+    return Occupancy(shares, by_pair, rows.by_pair(kept) & (policy.chance > 0))
+
+
+def _over_steps(model: Model, stages: Integers, expired: Callable[[], bool]) -> Occupancy | None:
+    """Nothing is subtracted, so each step adds its roundings to every share's relative error."""
+    rows, chances = model.rows, model.start_or_anywhere()
+    count, widths = len(chances), np.diff(rows.first_entry)
+    by_state, by_pair = np.zeros(count), np.zeros(rows.pair_count)
+    possible, used = chances > 0, np.zeros(rows.pair_count, np.bool_)
+    error = model.rounding + count * ROUNDOFF
+    for pairs in stages:
+        if expired():
+            return None
+        acting = possible & (pairs >= 0)
+        taken = pairs[acting]
+        by_state += chances
+        by_pair[taken] += chances[acting]
+        used[taken] = True
+        entries = ranges(rows.first_entry[taken], widths[taken])
+        flows = np.repeat(chances[acting], widths[taken]) * rows.probability[entries]
+        terms = np.bincount(rows.successor[entries], minlength=count)
+        chances = np.bincount(rows.successor[entries], flows, count) + chances * ~acting
+        possible = (terms > 0) | (possible & ~acting)
+        error += model.rounding + (int(terms.max()) + 3) * ROUNDOFF
+    shares = Shares(by_state / len(stages), 1.01 * float(np.expm1(error)), UNDERFLOW)
+    return Occupancy(shares, by_pair / len(stages), used)

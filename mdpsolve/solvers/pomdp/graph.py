@@ -1,0 +1,136 @@
+"""The beliefs that a search has chosen (points), and those one step beyond them (edges).
+
+After an observation, a belief lies within the states that can give that observation. Observations
+with the same such states share a pool, which holds its beliefs as dense rows over those states
+alone. Points are numbered across the pools, after the corners: the beliefs sure of one state.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+
+from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.solvers.pomdp.process import Process
+
+# Up to this many states, a belief is split among points by a linear program; else it uses one.
+MAX_SIMPLEX_STATES = 16
+NO_POINT = -1
+
+_SAME_BELIEF = 2.0**-44
+
+
+@dataclass
+class Edges:
+    """A row for each point, action and observation that can follow them."""
+
+    # point * actions + action
+    pair: Integers
+    observation: Integers
+    # The next belief, times the chance of the observation.
+    belief: Floats
+    # The point that is this belief, if there is one.
+    link: Integers
+    # The belief as amounts of some points, and a rest by state. `slack` covers what is left over.
+    parts: Integers
+    amounts: Floats
+    rest: Floats
+    slack: Floats
+
+    def __len__(self) -> int:
+        return len(self.pair)
+
+    def extend(self, more: Edges) -> None:
+        for each in fields(self):
+            both = getattr(self, each.name), getattr(more, each.name)
+            setattr(self, each.name, np.concatenate(both))
+
+
+def _edges(pair: Integers, observation: Integers, belief: Floats) -> Edges:
+    count, size = belief.shape
+    shape = count, size if size <= MAX_SIMPLEX_STATES else 1
+    link, parts = np.full(count, NO_POINT), np.zeros(shape, np.int64)
+    return Edges(pair, observation, belief, link, parts, np.zeros(shape), belief, np.zeros(count))
+
+
+@dataclass(eq=False)
+class Pool:
+    states: Integers
+    observations: Integers
+    points: Integers
+    beliefs: Floats
+    edges: Edges
+    known: dict[bytes, int] = field(default_factory=dict)
+
+
+def _pool(states: Integers, observations: Integers) -> Pool:
+    none, empty = np.zeros(0, np.int64), np.zeros((0, len(states)))
+    return Pool(states, observations, none, empty, _edges(none, none, empty))
+
+
+class Graph:
+    """The start is the point `root`, alone in the last pool. No edge leads to that pool."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        supports, which = np.unique(process.seen.any(axis=0).T, axis=0, return_inverse=True)
+        self.pools = [
+            _pool(np.flatnonzero(support), np.flatnonzero(which.ravel() == number))
+            for number, support in enumerate(supports)
+            if support.any()
+        ]
+        # Each state's position in the pool of each observation.
+        self.position = np.cumsum(supports, axis=1)[which.ravel()] - 1
+        self.root = self.point_count = process.state_count
+        # Each point's expected reward for each action, and whether its edges are there.
+        self.reward = process.reward.T.copy()
+        self.expanded = np.zeros(self.root, bool)
+        self.pools.append(start := _pool(np.flatnonzero(process.start), np.zeros(0, np.int64)))
+        self.add(start, process.start[None, start.states])
+
+    @property
+    def cells(self) -> int:
+        """The size of the edges' beliefs, which sets the time of a sweep and the memory."""
+        return sum(pool.edges.belief.size + 8 * len(pool.edges) for pool in self.pools)
+
+    def add(self, pool: Pool, beliefs: Floats) -> Integers:
+        """The point of each of these beliefs, made if it is new. `expand` must follow."""
+        beliefs = beliefs / beliefs.sum(axis=1, keepdims=True)
+        points, fresh = [], []
+        for row, key in enumerate(np.rint(beliefs / _SAME_BELIEF)):
+            points.append(pool.known.setdefault(key.tobytes(), self.point_count))
+            if points[-1] == self.point_count:
+                fresh.append(row)
+                self.point_count += 1
+        pool.points = np.append(pool.points, np.array(points, np.int64)[fresh])
+        pool.beliefs = np.concatenate([pool.beliefs, beliefs[fresh]])
+        return np.array(points, np.int64)
+
+    def expand(self, corners: Integers) -> None:
+        """Make the edges of the new points, and of these corners."""
+        process, first = self.process, len(self.reward)
+        points = np.append(np.arange(first, self.point_count), corners)
+        beliefs = np.zeros((len(points), process.state_count))
+        beliefs[np.arange(len(points) - len(corners), len(points)), corners] = 1.0
+        for pool in self.pools:
+            new = pool.points >= first
+            beliefs[np.ix_(pool.points[new] - first, pool.states)] = pool.beliefs[new]
+        added = self.point_count - first
+        self.reward = np.concatenate([self.reward, beliefs[:added] @ process.reward.T])
+        self.expanded = np.append(self.expanded, np.ones(added, bool))
+        self.expanded[corners] = True
+        predicted = np.stack([beliefs @ moves for moves in process.moves], axis=1)
+        for pool in self.pools[:-1]:
+            seen = process.seen[:, pool.states][:, :, pool.observations].transpose(0, 2, 1)
+            arriving = predicted[:, :, pool.states]
+            point, action, kind = np.nonzero(np.einsum("pas,aos->pao", arriving, seen))
+            pair = points[point] * process.action_count + action
+            joint = arriving[point, action] * seen[action, kind]
+            pool.edges.extend(_edges(pair, pool.observations[kind], joint))
+
+    def backed_up(self, worth: list[Floats]) -> Floats:
+        """Values by point and action, from the worth of each pool's edges."""
+        pair = np.concatenate([pool.edges.pair for pool in self.pools])
+        later = np.bincount(pair, np.concatenate(worth), self.reward.size)
+        return self.reward + self.process.discount * later.reshape(self.reward.shape)

@@ -1,0 +1,65 @@
+"""Quick bounds: as if each state were told one step late, and as if nothing were observed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mdpsolve.numerics.arrays import Floats
+from mdpsolve.solvers.pomdp.process import Process, chunks
+
+
+def informed_backup(process: Process, bounds: Floats) -> Floats:
+    """Upper bounds by state and action, from those of one step later."""
+    result = np.empty((process.state_count, process.action_count))
+    for action, (moves, seen) in enumerate(zip(process.moves, process.seen, strict=True)):
+        later = np.zeros(process.state_count)
+        for some in chunks(process.observation_count, bounds.size):
+            weighted = bounds[:, :, None] * seen[:, None, some]
+            arrivals = (moves @ weighted.reshape(len(bounds), -1)).reshape(weighted.shape)
+            later += arrivals.max(axis=1).sum(axis=1)
+        result[:, action] = process.reward[action] + process.discount * later
+    result += process.allowance
+    return result
+
+
+def hastened(process: Process, bounds: Floats, backed_up: Floats) -> Floats:
+    """Backed-up upper bounds, with any fall that all of them share carried on to its end."""
+    fall = min(float((backed_up - bounds).max()) + 4 * process.allowance, 0.0)
+    return backed_up + (0.0 if process.leaks else process.beyond(fall))
+
+
+def informed_bounds(
+    process: Process, bounds: Floats, precision: float, must_stop: Callable[[], bool]
+) -> Floats:
+    """Lower these upper bounds to within `precision` of the fast informed bound."""
+    while not must_stop():
+        before, bounds = bounds, hastened(process, bounds, informed_backup(process, bounds))
+        if process.beyond(float((before - bounds).max()) - 4 * process.allowance) <= precision:
+            break
+    return bounds
+
+
+def blind_values(process: Process, precision: float, must_stop: Callable[[], bool]) -> Floats:
+    """Lower bounds, by action and state, on what repeating that action earns."""
+    values, going = process.reward, process.seen.sum(axis=2)
+    if process.horizon:
+        values = np.tile(process.final, (process.action_count, 1))
+        for _ in range(process.horizon):
+            values = _repeated(process, going * values) - process.allowance
+        return values
+    if isinstance(process.moves[0], np.ndarray):
+        # Sweeps alone are slow at a discount near 1. They still prove the answer.
+        staying = process.discount * np.array(process.moves) * going[:, None, :]
+        values = np.linalg.solve(np.eye(process.state_count) - staying, values[..., None])[..., 0]
+    while True:
+        before, values = values, _repeated(process, going * values)
+        changes = values - before
+        if process.is_settled(changes, precision) or must_stop():
+            sure: Floats = values + np.array([[process.floor(row)] for row in changes])
+            return sure
+
+
+def _repeated(process: Process, arrivals: Floats) -> Floats:
+    return np.array([process.values_before(*each) for each in enumerate(arrivals)])

@@ -1,0 +1,153 @@
+"""Heuristic search over beliefs, for discounted reward.
+
+Each round settles both bounds on the points so far, and then makes points of the edges that are
+most to blame for the gap at the start. The work is done on all beliefs at once, as matrix products.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mdpsolve.numerics.arrays import Floats
+from mdpsolve.solvers.pomdp.blame import FAINT, traced_links, traced_splits, worst
+from mdpsolve.solvers.pomdp.budget import Budget
+from mdpsolve.solvers.pomdp.controller import Controller
+from mdpsolve.solvers.pomdp.graph import NO_POINT, Graph
+from mdpsolve.solvers.pomdp.informed import blind_values, informed_bounds
+from mdpsolve.solvers.pomdp.lower import Lower, proven
+from mdpsolve.solvers.pomdp.process import Process
+from mdpsolve.solvers.pomdp.upper import Upper
+
+# About 2 GB.
+MAX_CELLS = 100_000_000
+
+# Each trace adds at most this share of the points in a round, or a few.
+_GROWTH, _MIN_GROWTH = 0.08, 4
+# The trace along links follows the upper bound's actions in one round of this many.
+_OPTIMISTIC_TURN = 4
+_THOROUGH_TURN = 5
+# Work on this many cells costs less than choosing among them.
+_FEW_CELLS = 100_000
+_CELLS_A_ROUND, _CELLS_A_CALL = 2_000_000, 1_000
+_MIN_SWEEPS, _MAX_SWEEPS, _MAX_TRACE_SWEEPS = 6, 100, 20
+# The bounds are settled to this share of the gap.
+_PRECISION = 0.01
+_MAX_IDLE_ROUNDS = 10
+
+
+def search(process: Process, budget: Budget) -> tuple[Controller, float]:
+    """The best controller found, and an upper bound at the start."""
+    state = _Search(process, budget)
+    idle_rounds, last_gap, last_size = 0, np.inf, 0
+    with budget.interruptible():
+        while True:
+            before = state.estimate
+            state.settle()
+            size, gap = int(state.graph.expanded.sum()), state.upper_bound - state.estimate
+            # A proof takes many sweeps, so it waits for a plan that the next will hardly beat.
+            gain, rise = state.estimate - state.lower_bound, state.estimate - before
+            worth_proving = gain > max(_PRECISION * gap, rise / _PRECISION)
+            if worth_proving or budget.is_close(state.estimate, state.upper_bound):
+                state.prove()
+            if budget.is_over(state.lower_bound, state.upper_bound):
+                break
+            idle = size == last_size and gap > last_gap - 4 * process.allowance
+            idle_rounds, last_gap, last_size = (idle_rounds + 1) * idle, gap, size
+            if idle_rounds > _MAX_IDLE_ROUNDS:
+                budget.stop("the search can make no more progress: rounding holds the bounds apart")
+            elif state.graph.cells > MAX_CELLS:
+                budget.stop("the search has reached its limit of memory")
+            if budget.note:
+                break
+            state.extend()
+        if not budget.note:
+            state.polish()
+    state.prove()
+    return state.controller, state.upper_bound
+
+
+class _Search:
+    def __init__(self, process: Process, budget: Budget) -> None:
+        self.process, self.budget, self.graph = process, budget, Graph(process)
+        graph, precision = self.graph, 1e-7 * process.magnitude
+        ceiling = np.full_like(process.reward.T, process.magnitude * (1 + 1e-9))
+        self.upper = Upper(graph, informed_bounds(process, ceiling, precision, budget.is_half_over))
+        blind = blind_values(process, precision, budget.is_half_over)
+        self.lower, self.controller = Lower(graph, blind), Controller.blind(process, blind)
+        few = process.seen.size * process.state_count <= _FEW_CELLS
+        graph.expand(np.arange(process.state_count if few else 0))
+        self.upper.grow()
+        self.estimate, self._unproven = self.lower_bound, False
+        self._weight: Floats = np.zeros((0, process.action_count))
+
+    @property
+    def upper_bound(self) -> float:
+        return float(self.upper.q[self.graph.root].max()) + self.process.allowance
+
+    @property
+    def lower_bound(self) -> float:
+        return self.process.at_start(self.controller.vectors[0])
+
+    @property
+    def _precision(self) -> float:
+        return _PRECISION * max(self.upper_bound - self.estimate, 0.0)
+
+    @property
+    def _sweeps(self) -> int:
+        calls = len(self.graph.pools) * self.process.action_count
+        affordable = _CELLS_A_ROUND // (self.graph.cells + _CELLS_A_CALL * calls)
+        return min(max(affordable, _MIN_SWEEPS), _MAX_SWEEPS)
+
+    def settle(self) -> None:
+        """Sweep both bounds, until they hardly change or have had their turn."""
+        self.upper.settle(self._sweeps, self._precision)
+        self._plan = self.lower.improve(self._sweeps, self._precision)
+        self.estimate, self._unproven = float(self.lower.q[self.graph.root].max()), True
+
+    def prove(self) -> None:
+        """Evaluate the latest plan, and keep it if it is the best so far."""
+        if self._unproven:
+            found = proven(self.graph, self._plan, self._precision / 10, self.budget.is_overdue)
+            if self.process.at_start(found.vectors[0]) > self.lower_bound:
+                self.controller = found
+            self._unproven = False
+
+    def polish(self) -> None:
+        """Narrow a gap that is already close enough, where that costs next to nothing."""
+        if self.graph.cells <= _FEW_CELLS:
+            self.upper.settle(_MAX_SWEEPS, self._precision)
+
+    def extend(self) -> None:
+        """Split the edges that matter afresh, and add the points that promise the most."""
+        graph, upper, lower, rounds = self.graph, self.upper, self.lower, self.budget.iterations
+        sweeps = min(self._sweeps, _MAX_TRACE_SWEEPS)
+        self._weight = weight = traced_splits(upper, self._weight, sweeps)
+        visits = traced_links(graph, lower.q if rounds % _OPTIMISTIC_TURN else upper.q, rounds + 1)
+        known = np.where(graph.expanded[:, None], lower.q, lower.by_corner()[:, None])
+        # The bound soon turns to actions whose splits are stale, so all are renewed now and then.
+        due = not rounds % _THOROUGH_TURN and self.budget.has_time_for(_THOROUGH_TURN)
+        thorough = due or graph.cells <= _FEW_CELLS
+        for_splits, for_links = [], []
+        for pool, worth in zip(graph.pools, lower.worth, strict=True):
+            edges, loose = pool.edges, pool.edges.link == NO_POINT
+            reaching = loose * weight.ravel()[edges.pair]
+            drawn_on = reaching * edges.belief.sum(axis=1) > FAINT
+            upper.split(pool, np.flatnonzero(loose if thorough else drawn_on))
+            bounds = upper.mixed(pool, upper.q)
+            best = np.arange(len(edges)), bounds.argmax(axis=1)
+            for_splits.append(reaching * (upper.mixed(pool, known)[best] - worth))
+            for_links.append(loose * visits.ravel()[edges.pair] * (bounds[best] - worth))
+        for_corners = (weight * (upper.q - known)).sum(axis=1) * ~graph.expanded
+        most = max(_MIN_GROWTH, int(_GROWTH * graph.expanded.sum()))
+        marked = worst([*for_splits, for_corners], most) | worst(
+            [*for_links, 0 * for_corners], most
+        )
+        *by_pool, corners = np.split(marked, np.cumsum([len(pool.edges) for pool in graph.pools]))
+        for pool, rows in zip(graph.pools, map(np.flatnonzero, by_pool), strict=True):
+            if len(rows):
+                upper.link(pool, rows, graph.add(pool, pool.edges.belief[rows]))
+        known_edges = [len(pool.edges) for pool in graph.pools]
+        graph.expand(np.flatnonzero(corners))
+        upper.grow()
+        for pool, first in zip(graph.pools, known_edges, strict=True):
+            upper.split(pool, np.arange(first, len(pool.edges)))

@@ -1,0 +1,1 @@
+"""Errors, files and signals: what every layer needs."""

@@ -1,0 +1,100 @@
+"""The one way to report bad input, and the one way to cut a study short."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from math import inf
+from numbers import Real
+from typing import Any, NamedTuple, Self, cast
+
+_MAX_SUGGESTIONS_SEARCHED = 20_000
+
+
+class Fault(NamedTuple):
+    """One thing that is wrong, where it is, and how to mend it."""
+
+    cause: str
+    fix: str = ""
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = ", ".join(filter(None, [self.file, f"line {self.line}" if self.line else ""]))
+        text = f"{place}: {self.cause}" if place else self.cause
+        return f"{text}\n  fix: {self.fix}" if self.fix else text
+
+
+class InputError(ValueError):
+    """A model, file or option that cannot be used. `faults` lists all that is wrong with it."""
+
+    def __init__(
+        self, cause: str, fix: str = "", file: str | None = None, line: int | None = None
+    ) -> None:
+        super().__init__(cause)
+        self.faults = [Fault(cause, fix, file, line)]
+
+    @classmethod
+    def of(cls, faults: Iterable[Fault]) -> Self:
+        """One error for several faults."""
+        listed = list(faults)
+        error = cls(*listed[0])
+        error.faults = listed
+        return error
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.faults))
+
+
+class Unfinished(KeyboardInterrupt):
+    """Ctrl-C during a study. `result` is what it would have returned, as far as it had got."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
+
+
+def suggest(name: str, known: Iterable[str], most: int = 12) -> str:
+    """The fix for an unknown name: the known one that it misspells, or else the first few."""
+    from difflib import get_close_matches
+
+    typed = str(name)[:200].casefold()
+    by_folded = {each.casefold(): each for each in islice(known, _MAX_SUGGESTIONS_SEARCHED)}
+    alike = [each for each in by_folded if _may_misspell(typed, each)]
+    if nearest := get_close_matches(typed, alike, n=1, cutoff=0.75):
+        return f"did you mean '{by_folded[nearest[0]]}'?"
+    if not by_folded:
+        return ""
+    more = ", ..." if len(by_folded) > most else ""
+    return f"use one of: {', '.join(islice(by_folded.values(), most))}{more}"
+
+
+def _may_misspell(typed: str, known: str) -> bool:
+    """A slip seldom adds a word or changes a number: log10 is not log."""
+    if abs(len(typed) - len(known)) > 2:
+        return False
+    numbers = [re.findall(r"[1-9]\d*", each) for each in (typed, known)]
+    return numbers[0] == numbers[1]
+
+
+@contextmanager
+def blaming(file: str | None) -> Iterator[None]:
+    """Name this file in the faults that name none."""
+    try:
+        yield
+    except InputError as error:
+        error.faults = [fault._replace(file=fault.file or file) for fault in error.faults]
+        raise
+
+
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    """A count that a caller gave, which may be written as 1e6."""
+    if (
+        isinstance(value, Real)
+        and value % 1 == 0
+        and least <= float(value) <= (inf if most is None else most)
+    ):
+        return int(cast(int, value))
+    within = f"from {least} to {most:,}" if most is not None else f"of {least} or more"
+    raise InputError(f"{name} is {value}", f"give a whole number {within}")
