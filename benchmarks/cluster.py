@@ -41,7 +41,7 @@ def predicted_bytes(rank, states, pairs, entries, ghosts, all_states):
 def measured_rank(folder, arguments):
     """Be one rank of `mdpsolve`, and leave a record of what it held and sent."""
     from mdpsolve.cli.main import main
-    from mdpsolve.cluster.launch import launched
+    from mdpsolve.parallel.launch import launched
 
     record, launch = {"refreshes": 0, "sent": 0}, launched()
     if launch:
@@ -55,9 +55,9 @@ def measured_rank(folder, arguments):
 
 
 def _watch_crew(record):
-    from mdpsolve.cluster.crew import Crew
+    from mdpsolve.parallel.communicator import MpiCommunicator
 
-    connect, refresh = Crew.connect, Crew.refresh
+    connect, refresh = MpiCommunicator.connect, MpiCommunicator.exchange
 
     def connecting(crew, own):
         rows = connect(crew, own)
@@ -70,7 +70,7 @@ def _watch_crew(record):
         record["refreshes"] += 1
         record["sent"] += sum(parcel.nbytes for _, _, parcel in crew._outgoing)
 
-    Crew.connect, Crew.refresh = connecting, refreshing
+    MpiCommunicator.connect, MpiCommunicator.exchange = connecting, refreshing
 
 
 def launch(ranks, *command):

@@ -1,10 +1,10 @@
 # What `__init__.py` imports on first use, for editors and type checkers.
 from mdpsolve.formats.loading import convert as convert
 from mdpsolve.formats.loading import load as load
-from mdpsolve.model.model import Criterion as Criterion
+from mdpsolve.model.criteria import Criterion as Criterion
 from mdpsolve.model.model import Model as Model
-from mdpsolve.model.model import Objective as Objective
 from mdpsolve.model.policy import Policy as Policy
+from mdpsolve.model.question import Objective as Objective
 from mdpsolve.model.solution import Interrupted as Interrupted
 from mdpsolve.model.solution import NotConverged as NotConverged
 from mdpsolve.model.solution import Solution as Solution

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mdpsolve.support.errors import naming_options
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -21,3 +23,10 @@ def public_models():
     if not folder:
         pytest.skip("MDPSOLVE_PUBLIC_MODELS is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def as_options():
+    """Messages name the command line's options, not the library's keywords."""
+    with naming_options():
+        yield

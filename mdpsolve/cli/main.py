@@ -14,7 +14,7 @@ from mdpsolve import __version__
 from mdpsolve.cli import commands
 from mdpsolve.cli.exits import ending_cleanly, tell
 from mdpsolve.parallel.launch import launched, led_ranks, run_on_ranks
-from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.support.errors import InputError, naming_options, suggest
 from mdpsolve.support.files import keeping_inputs
 
 _SPREAD_COMMANDS = ("solve", "sweep", "batch", "learn")
@@ -46,7 +46,7 @@ class _Commands(click.Group):
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
-        with ending_cleanly(), keeping_inputs():
+        with ending_cleanly(), keeping_inputs(), naming_options():
             return super().invoke(ctx)
 
 

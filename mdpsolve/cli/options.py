@@ -13,7 +13,8 @@ import numpy as np
 
 from mdpsolve.cli.output import Output, check_target, recheck_targets
 from mdpsolve.formats.loading import load
-from mdpsolve.model.model import Criterion, Model
+from mdpsolve.model.criteria import Criterion
+from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.numerics.threads import limit_threads
 from mdpsolve.solvers.methods.table import METHODS

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.model.matrices import Matrix, mean_rewards
-from mdpsolve.model.model import Model, with_outcomes
-from mdpsolve.model.names import made_distinct
+from mdpsolve.model.model import Model
+from mdpsolve.model.outcomes import with_outcomes
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask
 from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.support.names import made_distinct
 
 MAX_UNPACKED_BYTES = 16 << 30
 
@@ -52,8 +53,8 @@ def assembled(pairs: Pairs, labels: Mapping[str, Mask] | None = None, **options:
         idle[state[(state >= 0) & (state < len(idle))]] = False
         options["terminal"] = np.flatnonzero(idle).tolist()
     model = Model.from_pairs(state, action, matrix, reward, **options)
-    model = with_outcomes(model, (state, action, matrix), entry_reward, noise)
-    return replace(model, labels=labels or {}, unstated=frozenset(unstated))
+    model = with_outcomes(model, model.sign, (state, action, matrix), entry_reward, noise)
+    return replace(model, labels=labels or {}).asking(unstated=frozenset(unstated))
 
 
 def added(first: Floats, second: Floats) -> tuple[Floats, Floats]:

@@ -11,11 +11,12 @@ import numpy as np
 from mdpsolve.formats.assembly import Pairs, assembled
 from mdpsolve.formats.overlay import ANY, MAX_CELLS, Overlay
 from mdpsolve.model.matrices import Matrix
-from mdpsolve.model.model import Model, Observations
-from mdpsolve.model.names import ListedNames, Names, NumberedNames
+from mdpsolve.model.model import Model
+from mdpsolve.model.process import Observations
 from mdpsolve.numerics.arrays import ROUNDOFF, SUM_TOLERANCE, Floats, Integers, pointers
 from mdpsolve.support.errors import Fault, InputError, suggest
 from mdpsolve.support.files import read_text
+from mdpsolve.support.names import ListedNames, Names, NumberedNames
 
 _PREAMBLE = ("discount", "values", "states", "actions", "observations")
 _AXES = {

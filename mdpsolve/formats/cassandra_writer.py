@@ -18,10 +18,11 @@ from mdpsolve.formats.encoding import (
     without_terminals,
 )
 from mdpsolve.formats.overlay import MAX_CELLS
-from mdpsolve.model.model import Model, Objective
-from mdpsolve.model.names import Names, made_distinct
+from mdpsolve.model.model import Model
+from mdpsolve.model.question import Objective
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.support.errors import InputError
+from mdpsolve.support.names import Names, made_distinct
 
 _HOLDS = (Part.OBSERVATIONS, Part.START)
 _KEYWORDS = (

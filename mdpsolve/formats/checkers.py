@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,7 @@ def checker_model(
     if options.get("start") is None and "init" in labels and labels["init"].any():
         options["start"] = labels["init"] / labels["init"].sum()
     model = assembled(pairs, labels, **options)
-    unstated = set(model.unstated) | ({"reward"} if len(rewards) > 1 else set())
+    unstated = set(model.question.unstated) | ({"reward"} if len(rewards) > 1 else set())
     if np.all(pairs.state[1:] != pairs.state[:-1]):
         unstated.discard("objective")  # a Markov chain leaves nothing to choose
-    return replace(model, unstated=frozenset(unstated), reward_names=rewards)
+    return model.asking(unstated=frozenset(unstated), reward_names=rewards)

@@ -19,10 +19,10 @@ from mdpsolve.formats.assembly import Pairs, added, chosen_reward, local_actions
 from mdpsolve.formats.checkers import CONTINUOUS, HIDDEN, INTERVALS, PLAYERS, checker_model
 from mdpsolve.model.matrices import Matrix
 from mdpsolve.model.model import Model
-from mdpsolve.model.names import made_distinct
 from mdpsolve.numerics.arrays import SUM_TOLERANCE, owners
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import Unpacker, read_text
+from mdpsolve.support.names import made_distinct
 
 _Lines = Iterator[tuple[int, str]]
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from mdpsolve.formats.rewiring import Moves, rewired
-from mdpsolve.model.model import Model, Observations, posed_model
-from mdpsolve.model.names import ListedNames, Names, NumberedNames, made_distinct
+from mdpsolve.model.model import Model, posed_model
+from mdpsolve.model.process import Observations
 from mdpsolve.support.errors import InputError
+from mdpsolve.support.names import ListedNames, Names, NumberedNames, made_distinct
 
 notice = logging.getLogger("mdpsolve").info
 
@@ -39,15 +40,16 @@ def check_held(
 
     `may_omit` names the parts of the question that a file of this format can leave open.
     """
-    if not model.unstated <= set(may_omit):
+    if not model.question.unstated <= set(may_omit):
         posed_model(model)
     essential = {
         Part.OBSERVATIONS: model.observations,
         Part.HORIZON: model.horizon,
-        Part.AVERAGE: model.average,
+        Part.AVERAGE: (model.criterion == "average"),
         Part.FINAL: model.horizon and model.final_value is not None and model.final_value.any(),
         # Where every step costs something, never ending is infinite by itself.
-        Part.MUST_END: model.must_end and (model.sign * model.rows.reward).min(initial=1.0) <= 0,
+        Part.MUST_END: model.question.criterion.must_end
+        and (model.sign * model.rows.reward).min(initial=1.0) <= 0,
     }
     for part in lacks:
         if essential.get(part):
@@ -78,18 +80,18 @@ def refuse_dead_ends(model: Model, suffix: str) -> None:
 def stated_question(model: Model) -> dict[str, Any]:
     """The parts of the question that the model does state, as options of `Model.from_pairs`."""
     options: dict[str, Any] = (
-        {} if "objective" in model.unstated else {"objective": model.objective}
+        {} if "objective" in model.question.unstated else {"objective": model.objective}
     )
-    if model.average:
+    if model.criterion == "average":
         options["criterion"] = model.criterion
-    elif "discount" not in model.unstated:
+    elif "discount" not in model.question.unstated:
         options["discount"] = model.discount
     return options | ({"horizon": int(model.horizon)} if model.horizon else {})
 
 
 def options_text(model: Model) -> str:
     """The options that restate the model's criterion."""
-    if model.average:
+    if model.criterion == "average":
         return "--criterion average"
     return f"--discount {model.discount}" + (f" --horizon {model.horizon}" if model.horizon else "")
 

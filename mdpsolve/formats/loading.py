@@ -8,7 +8,9 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from mdpsolve.model.model import Criterion, Model, Objective, check_question
+from mdpsolve.model.criteria import Criterion
+from mdpsolve.model.model import Model
+from mdpsolve.model.question import Objective, check_goal
 from mdpsolve.support.errors import InputError, blaming, suggest
 from mdpsolve.support.files import FilePath, keeping_inputs, replacing
 
@@ -73,7 +75,7 @@ def load(
     for option, value in {"--until": until, "--reward": reward}.items():
         if reach is not None and value is not None:
             raise InputError(f"--reach asks for a probability, and takes no {option}", "drop it")
-    check_question(discount, criterion, reach=reach is not None, until=until is not None)
+    check_goal(discount, criterion, reach=reach is not None, until=until is not None)
     if (until is not None or reach is not None) and [discount, horizon, criterion] == [None] * 3:
         discount = 1.0
         criterion = None if reach is not None else Criterion.TOTAL

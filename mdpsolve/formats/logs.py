@@ -7,11 +7,11 @@ from itertools import chain
 
 import numpy as np
 
-from mdpsolve.model.names import by_value, look_alikes, numbered, typed_apart
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.support.csvfile import ENDED, TIMING, read_table
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath
+from mdpsolve.support.names import by_value, look_alikes, numbered, typed_apart
 
 _EPISODE = ("episode", "episode id")
 

@@ -21,13 +21,14 @@ from numpy.typing import NDArray
 from mdpsolve.formats.assembly import Pairs, assembled, check_unpacked
 from mdpsolve.formats.encoding import Part, check_held, stated_question
 from mdpsolve.model.matrices import Matrix, as_matrix
-from mdpsolve.model.model import Model, Observations
-from mdpsolve.model.names import ListedNames, Names, NumberedNames
+from mdpsolve.model.model import Model
+from mdpsolve.model.process import Observations
 from mdpsolve.model.stacking import stacked_pairs
 from mdpsolve.numerics.arrays import MAX_ENTRIES, SUM_TOLERANCE, as_floats, owners
 from mdpsolve.numerics.resources import refused_bytes
 from mdpsolve.support.errors import InputError, suggest
 from mdpsolve.support.files import reading
+from mdpsolve.support.names import ListedNames, Names, NumberedNames
 
 FORMAT_VERSION = 1
 
@@ -116,8 +117,8 @@ def model_of(arrays: _Arrays) -> Model:
         model,
         labels=dict(zip(names, labels, strict=True)),
         observations=_observations(arrays, model),
-        **{key: arrays[key] for key in ("must_end", "name", "description") if key in arrays},
-    )
+        **{key: arrays[key] for key in ("name", "description") if key in arrays},
+    ).asking(criterion=replace(model.question.criterion, must_end=arrays.get("must_end", False)))
 
 
 def unpack(path: str, skipped: Collection[str] = ()) -> _Arrays:
@@ -250,7 +251,7 @@ def write_npz(model: Model, file: BinaryIO) -> None:
         "description": model.description,
         "objective": "unstated",
         **stated_question(model),
-        "must_end": model.must_end,
+        "must_end": model.question.criterion.must_end,
         "state": rows.pair_state(),
         "action": model.pair_action,
         "outcome_rewards" if model.unmerged else "rewards": sign * table.reward + 0.0,

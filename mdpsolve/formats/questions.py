@@ -12,7 +12,9 @@ import numpy as np
 
 from mdpsolve.formats.encoding import notice
 from mdpsolve.formats.rewiring import Moves, rewired
-from mdpsolve.model.model import Criterion, Model, Objective
+from mdpsolve.model.criteria import Criterion, Total, criterion_of
+from mdpsolve.model.model import Model
+from mdpsolve.model.question import Objective, Question
 from mdpsolve.numerics.arrays import Mask
 from mdpsolve.support.errors import InputError, blaming, suggest
 
@@ -33,10 +35,10 @@ def asked(
             avoided = _states(model, avoid, "--avoid") if avoid else None
             target, goal = _states(model, reach, "--reach"), f"reaching {' or '.join(reach)}"
             model = reaching(model, target, avoided, objective or Objective.MAXIMIZE)
-            return replace(model, chance_of=goal + f" before {' or '.join(avoid)}" * bool(avoid))
+            return model.asking(probability_of=goal + f" before {' or '.join(avoid)}" * bool(avoid))
         if objective is not None:
-            model = replace(
-                with_objective(model, objective), unstated=model.unstated - {"objective"}
+            model = with_objective(model, objective).asking(
+                unstated=model.question.unstated - {"objective"}
             )
         if not until:
             return model
@@ -46,7 +48,7 @@ def asked(
         others = model.rows.terminal() & ~target
         final = 0.0 if model.final_value is None else model.final_value
         lossy = bool(np.any(others & ((model.terminal_value != 0) | (final != 0))))
-        return replace(ended, until=" or ".join(until), tied_to_criterion=lossy or not total)
+        return ended.asking(until=" or ".join(until), tied_to_criterion=lossy or not total)
 
 
 def _states(model: Model, texts: Sequence[str], option: str) -> Mask:
@@ -107,7 +109,7 @@ def with_objective(model: Model, objective: Objective) -> Model:
     return replace(
         turned,
         rows=turned.rows._replace(reward=np.where(dead, -np.inf, turned.rows.reward)),
-        objective=objective,
+        question=replace(model.question, objective=objective),
         terminal_value=0.0 - model.terminal_value,
         final_value=None if model.final_value is None else 0.0 - model.final_value,
     )
@@ -120,13 +122,9 @@ def reaching(model: Model, target: Mask, avoided: Mask | None, objective: Object
     unpaid = rewired(model, _pairs_outside(model, ended | model.dead_ends()), 0.0)
     return replace(
         unpaid,
-        objective=objective,
+        question=Question(criterion_of(1.0, model.horizon), objective),
         terminal_value=np.where(target, 1.0 if objective == Objective.MAXIMIZE else -1.0, 0.0),
         final_value=None,
-        discount=1.0,
-        average=False,
-        must_end=False,
-        unstated=frozenset(),
     )
 
 
@@ -153,7 +151,9 @@ def totalling_until(model: Model, target: Mask) -> Model:
             f"{model.states[state]} has {paid[pair]:.9g}",
             "state them as positive costs",
         )
-    return replace(model, terminal_value=np.zeros(len(target)), must_end=True)
+    return replace(model, terminal_value=np.zeros(len(target))).asking(
+        criterion=Total(must_end=True)
+    )
 
 
 def _pairs_outside(model: Model, states: Mask) -> Mask:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.model.model import Means, Model, Outcomes, Rules
+from mdpsolve.model.model import Model
+from mdpsolve.model.process import Means, Outcomes, Rules
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.numerics.rows import Rows
 

@@ -21,11 +21,12 @@ from mdpsolve.formats.encoding import (
     tell_of_end,
     without_terminals,
 )
-from mdpsolve.model.model import Model, Objective
-from mdpsolve.model.names import look_alikes, typed_apart
+from mdpsolve.model.model import Model
+from mdpsolve.model.question import Objective
 from mdpsolve.numerics.arrays import Floats, owners
 from mdpsolve.support.csvfile import guard
 from mdpsolve.support.errors import InputError
+from mdpsolve.support.names import look_alikes, typed_apart
 
 _BLOCK = 1 << 16
 _PLAIN = re.compile(r"\w[\w.=+-]*(?: \w[\w.=+-]*)*", re.ASCII)
@@ -107,7 +108,7 @@ def _sections(model: Model, quote: _Quote) -> Iterator[_Section]:
     for key, text in (("name", model.name), ("description", model.description)):
         if text:
             yield key, quote(text)
-    if model.average:
+    if model.criterion == "average":
         yield "criterion", quote("average")
     else:
         yield "discount", repr(model.discount)
@@ -223,7 +224,7 @@ def write_csv(model: Model, file: BinaryIO) -> None:
     lacks = [part for part in Part if part not in (Part.HORIZON, Part.AVERAGE, Part.SPREAD)]
     check_held(encoded, ".csv", lacks, ["discount"])
     tell_of_end(model, encoded)
-    if "discount" not in model.unstated:
+    if "discount" not in model.question.unstated:
         notice(f"a CSV table states no criterion; solve it with {options_text(model)}")
     ends, successor, chance, reward = encoded.outcomes()
     pair, state = owners(ends), encoded.rows.pair_state()

@@ -245,7 +245,8 @@ class _Archive:
         model = checker_model(pairs, labels, unchosen, objective, actions=actions, **extras)
         about = self.index.get("model-data") or {}
         texts: dict[str, Any] = {key: str(about.get(key) or "") for key in ("name", "description")}
-        return replace(model, must_end=must_end, **texts)
+        model = replace(model, **texts)
+        return model.asking(criterion=replace(model.question.criterion, must_end=must_end))
 
 
 def _ratio(fraction: bytes) -> float:

@@ -23,8 +23,8 @@ from mdpsolve.formats.encoding import (
 )
 from mdpsolve.formats.umb import EXTRAS_VERSION, FORMAT_VERSION
 from mdpsolve.model.model import Model
-from mdpsolve.model.names import NumberedNames
 from mdpsolve.numerics.arrays import Floats, Mask, pointers
+from mdpsolve.support.names import NumberedNames
 
 _DOUBLE = {"type": "double", "size": 64}
 _BOOL = {"type": "bool", "size": 1}
@@ -35,7 +35,7 @@ def write_umb(model: Model, file: BinaryIO) -> None:
         model, ".umb", [Part.OBSERVATIONS, Part.EXPECT, Part.SPREAD], ["discount", "objective"]
     )
     refuse_dead_ends(model, ".umb")
-    if "discount" not in model.unstated:
+    if "discount" not in model.question.unstated:
         question = f"--{model.objective} {options_text(model)}"
         notice(f"only mdpsolve reads the criterion back from UMB; tell other tools: {question}")
     encoded = without_terminals(model)
@@ -108,7 +108,7 @@ def _extras(model: Model) -> dict[str, Any]:
     final = model.final_value
     return stated_question(model) | {
         "version": EXTRAS_VERSION,
-        "must_end": model.must_end,
+        "must_end": model.question.criterion.must_end,
         "state_count": len(model.states),
         "states": None if isinstance(model.states, NumberedNames) else list(model.states),
         "terminal": _sparse(model.sign * model.terminal_value, model.rows.terminal()),

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.model.names import first_few
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.support.errors import InputError
+from mdpsolve.support.names import first_few
 
 
 def is_labelled(given: Any) -> bool:

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdpsolve.model.matrices import real_array, whole_array
-from mdpsolve.model.names import ListedNames
 from mdpsolve.numerics.arrays import SUM_TOLERANCE, Floats, as_floats
 from mdpsolve.numerics.rows import Rows
 from mdpsolve.support.errors import InputError, whole_number
+from mdpsolve.support.names import ListedNames
 
 
 def terminal_numbers(terminal: Any, states: Sequence[str] | None) -> dict[int, float | None]:
@@ -52,7 +52,7 @@ def by_state(rows: Rows, numbers: ArrayLike, what: str) -> Floats:
     return np.broadcast_to(array, rows.state_count).copy()
 
 
-def chances_of(rows: Rows, given: Any, what: str) -> Floats:
+def probabilities_of(rows: Rows, given: Any, what: str) -> Floats:
     """The chance of each state, from a state's number, a mapping from those, or such chances."""
     if np.ndim(given) == 0:
         by_number = given if isinstance(given, Mapping) else {np.asarray(given).item(): 1.0}

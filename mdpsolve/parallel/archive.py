@@ -20,7 +20,7 @@ from mdpsolve.model.matrices import Matrix, allowed_rows, mean_rewards, ordered_
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import MAX_ENTRIES, Floats, Integers, as_floats
 from mdpsolve.parallel.checksums import Checksum, checksum, joined_crc
-from mdpsolve.parallel.supply import Builder, NotInRanges, Question, Supply
+from mdpsolve.parallel.supply import Asked, Builder, NotInRanges, Supply
 from mdpsolve.spec.form import Part
 from mdpsolve.support.errors import InputError, blaming
 from mdpsolve.support.files import reading
@@ -57,7 +57,7 @@ class _Stored(NamedTuple):
 class ArchiveSupply(Supply):
     """Rank 0 reads what goes by state, and each rank the rows of its range."""
 
-    def __init__(self, path: str, question: Question) -> None:
+    def __init__(self, path: str, question: Asked) -> None:
         self._path, self._question = path, question
         stored = self._stored = _located(path)
         try:

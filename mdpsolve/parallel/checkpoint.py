@@ -82,5 +82,11 @@ def checksums_of(model: Model) -> list[Checksum]:
 def identity(model: Model, shares: Sequence[Sequence[Checksum]]) -> tuple[object, ...]:
     """What tells a model from others, however its states were shared out."""
     horizon = model.horizon and int(model.horizon)
-    question = model.discount, horizon, bool(model.average), bool(model.must_end), model.sign
+    question = (
+        model.discount,
+        horizon,
+        bool(model.criterion == "average"),
+        bool(model.question.criterion.must_end),
+        model.sign,
+    )
     return *question, *map(joined_crc, zip(*shares, strict=True))

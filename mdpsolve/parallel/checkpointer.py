@@ -7,34 +7,21 @@ but a good start. Only under a horizon is the bound so far stored too.
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.model.model import Model
-from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.communicator import Communicator
 from mdpsolve.parallel.checkpoint import Checkpoint, checksums_of, identity
 from mdpsolve.solvers.iterate import Iterate
-from mdpsolve.solvers.solve import Options, attempt, released
-from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath
 
 if TYPE_CHECKING:
     from mdpsolve.parallel.communicator import MpiCommunicator
 
 _log = logging.getLogger("mdpsolve")
-
-
-def solve_kept(
-    path: FilePath, model: Model, method: str, tol: float | None, **options: Unpack[Options]
-) -> Solution:
-    """`solve` in one process, with a checkpoint."""
-    if options.get("sweeps") is not None:
-        raise InputError("sweeps are counted from zero, and take no checkpoint", "drop one of them")
-    keeper = FileCheckpointer(path, model, options.get("relative", False))
-    return released(*attempt(model, method, tol, options, checkpointer=keeper), options)
 
 
 class _Solo(Communicator):

@@ -15,22 +15,24 @@ from mpi4py import MPI
 from mpi4py.util import pkl5
 
 from mdpsolve.formats.loading import is_spec, load
-from mdpsolve.model.model import Criterion, Model, posed_model
-from mdpsolve.model.names import NumberedNames
+from mdpsolve.model.criteria import Criterion
+from mdpsolve.model.model import Model, posed_model
+from mdpsolve.model.policy import Policy
+from mdpsolve.model.question import Question
 from mdpsolve.model.solution import PairValues, Solution, Status
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
+from mdpsolve.operators.choice import operator_of
 from mdpsolve.parallel.checkpointer import FileCheckpointer
 from mdpsolve.parallel.communicator import MpiCommunicator
 from mdpsolve.parallel.ranks import Ranks
-from mdpsolve.parallel.supply import Builder, NotInRanges, Question, SpecSupply, Supply, outline
-from mdpsolve.solvers.methods.table import checked_method
-from mdpsolve.solvers.run import Stop
-from mdpsolve.solvers.solve import Options, attempt, operator_of, released
+from mdpsolve.parallel.supply import Asked, Builder, NotInRanges, SpecSupply, Supply, outline
+from mdpsolve.solvers.mdp import solve_mdp
+from mdpsolve.solvers.methods.table import method_named
+from mdpsolve.solvers.run import Limits
 from mdpsolve.spec.form import Part
 from mdpsolve.spec.reader import open_spec
 from mdpsolve.support.errors import InputError
-
-_QUESTION = ("discount", "horizon", "objective", "must_end")
+from mdpsolve.support.names import NumberedNames
 
 _log = logging.getLogger("mdpsolve")
 
@@ -43,11 +45,10 @@ class _Task(NamedTuple):
     """What every rank is told."""
 
     cuts: list[int]
-    question: dict[str, Any]
+    question: Question
     actions: int
     method: str
-    tol: float | None
-    options: Options
+    limits: Limits
     checkpoint: str | None
     all_pairs: bool
 
@@ -62,6 +63,7 @@ class _Share(NamedTuple):
     action: Integers
     tied: Mask
     q: Floats
+    q_error_bounds: Floats
     stage_choices: Integers
 
 
@@ -72,7 +74,6 @@ class _Outcome(NamedTuple):
     used_actions: Mask
     largest_reward: float
     fields: dict[str, Any]
-    stop: Stop
     small: bool
 
 
@@ -89,11 +90,11 @@ class Spreader:
 
     def load(self, path: str, params: dict[str, Any] | None = None, **options: Any) -> Model:
         """The model, without its rows if the ranks can get those for themselves."""
-        question = Question(*map(options.get, Question._fields))
-        if self._whole or any(options[key] for key in options.keys() - Question._fields):
+        question = Asked(*map(options.get, Asked._fields))
+        if self._whole or any(options[key] for key in options.keys() - Asked._fields):
             return load(path, params=params, **options)
         if is_spec(path):
-            draft = open_spec(path, params or {}, question != Question())
+            draft = open_spec(path, params or {}, question != Asked())
             if not draft.form.builds_in_parts:
                 return draft.model().posed(*question)
             self._supplies.append(SpecSupply(draft, question))
@@ -122,15 +123,15 @@ class Spreader:
         posed_model(model)
         if not (obstacle := _obstacle(model, method, options)):
             try:
-                solution, stop, small = self._spread(supply, method, tol, options)
+                solution, small = self._spread(supply, method, tol, options)
             except NotInRanges as error:
                 whole = self._read_whole(supply.whole, error)
                 return self.solve(alone, whole, method, tol, **options)
             except _NeedsWholeGraph as error:
                 obstacle = str(error)
             else:
-                if solution.status != Status.NOT_CONVERGED or stop.cut_short or not small:
-                    return released(solution, stop, {"strict": options.get("strict", True)})
+                if solution.status != Status.NOT_CONVERGED or solution.stop.cut_short or not small:
+                    return solution.or_raise(options.get("strict", True))
                 # One process has exact elimination.
                 obstacle = "a bound this near to rounding"
         whole = supply.whole()
@@ -144,22 +145,21 @@ class Spreader:
 
     def _spread(
         self, supply: Supply, method: str, tol: float | None, options: dict[str, Any]
-    ) -> tuple[Solution, Stop, bool]:
+    ) -> tuple[Solution, bool]:
         ranks, model = self._ranks, supply.model
         cuts = supply.cuts(min(ranks.size, len(model.states)))
         builders = [supply.builder(*span) for span in pairwise(cuts)]
-        limits: Any = {key: options.get(key) for key in ("max_iterations", "time_limit")}
-        question = {name: getattr(model, name) for name in _QUESTION}
+        limits = Limits(tol, False, options.get("max_iterations"), options.get("time_limit"))
         path = options.get("checkpoint") and os.fspath(options["checkpoint"])
         all_pairs = self._with_q or model.horizon is not None
-        task = _Task(cuts, question, len(model.actions), method, tol, limits, path, all_pairs)
-        watched = task._replace(options=limits | {"on_iteration": options.get("on_iteration")})
+        task = _Task(cuts, model.question, len(model.actions), method, limits, path, all_pairs)
+        watched = task._replace(limits=replace(limits, on_iteration=options.get("on_iteration")))
         with ranks.ordered(partial(_take_part, task), ranks.size):
             outcomes = _take_part(watched, ranks, supply, builders)
         if isinstance(outcomes, InputError):
             raise outcomes
         solution = _joined(supply, outcomes)
-        return solution, outcomes[0].stop, outcomes[0].small
+        return solution, outcomes[0].small
 
 
 def _obstacle(model: Model, method: str, options: dict[str, Any]) -> str | None:
@@ -168,7 +168,7 @@ def _obstacle(model: Model, method: str, options: dict[str, Any]) -> str | None:
         return "a model with observations"
     if model.criterion in (Criterion.TOTAL, Criterion.AVERAGE):
         return f"{model.criterion} reward"
-    if checked_method(method, model.criterion) == "linear":
+    if method_named(method, model.criterion).name == "linear":
         return "the method linear"
     if options.get("sweeps") is not None:
         return "--sweeps"
@@ -195,7 +195,7 @@ def _solve_share(
     if isinstance(part, InputError):
         return part
     rounding, worst = comm.max(part.rounding, -part.rows.reward.min(initial=0.0))
-    if worst == np.inf and task.question["horizon"] is None:
+    if worst == np.inf and task.question.criterion.horizon is None:
         return _NeedsWholeGraph("a model with dead ends")
     model = Model(
         **part._replace(rounding=rounding)._asdict(),
@@ -203,7 +203,7 @@ def _solve_share(
         actions=NumberedNames(task.actions),
         terminal_value=comm.deal(supply.model.terminal_value if supply else None),
         final_value=comm.deal(supply.model.final_value if supply else None),
-        **task.question,
+        question=task.question,
     )
     keeper = None
     if task.checkpoint:
@@ -218,18 +218,15 @@ def _solve_share(
         final_value=None if model.final_value is None else np.pad(model.final_value, ghosts),
     )
     with comm.interrupted_together():
-        solution, stop = attempt(
-            model, task.method, task.tol, task.options, comm=comm, checkpointer=keeper
-        )
+        solution = solve_mdp(model, task.method, task.limits, comm=comm, checkpointer=keeper)
     used = np.zeros(task.actions, np.bool_)
     used[model.pair_action] = True
-    names = ("method", "status", "iterations", "seconds", "notes")
+    names = ("method", "status", "iterations", "seconds", "notes", "stop")
     return _Outcome(
         _share_of(solution, comm.count, task),
         used,
         max(rows.reward.max(initial=0.0), -rows.reward.min(initial=0.0)),
         {name: getattr(solution, name) for name in names},
-        stop,
         operator_of(model, comm).is_small,
     )
 
@@ -250,7 +247,7 @@ def _agreed_part(
 
 def _share_of(solution: Solution, count: int, task: _Task) -> _Share:
     first_pair, pairs = solution.model.rows.first_pair[: count + 1], solution.pairs[:count]
-    tied, stages = solution.tied, solution.stage_choices
+    tied, stages = solution.tied, solution.chosen.choices if solution.chosen.staged else None
     kept = np.ones_like(tied) if task.all_pairs else tied
     before = pointers(kept)
     return _Share(
@@ -261,6 +258,7 @@ def _share_of(solution: Solution, count: int, task: _Task) -> _Share:
         solution.model.pair_action[kept],
         tied[kept],
         solution.q if task.all_pairs else np.zeros(0),
+        solution.q_error_bounds if task.all_pairs else np.zeros(0),
         np.zeros((0, count), np.uint8) if stages is None else stages[:, :count],
     )
 
@@ -277,8 +275,9 @@ def _joined(supply: Supply, outcomes: list[_Outcome]) -> Solution:
         model=model,
         values=whole.values,
         error_bounds=whole.error_bounds,
-        pairs=model.rows.chosen_pairs(whole.choice.astype(np.uint32, copy=False)),
-        pair_values=partial(PairValues, whole.q, whole.tied),
-        stage_choices=whole.stage_choices if len(whole.stage_choices) else None,
+        chosen=Policy(
+            model.rows, whole.stage_choices if len(whole.stage_choices) else whole.choice
+        ),
+        pair_values=partial(PairValues, whole.q, whole.tied, whole.q_error_bounds),
         **outcomes[0].fields,
     )

@@ -79,7 +79,7 @@ def _sent(part: Part) -> tuple[Part, None]:
     return part._replace(rows=part.rows._replace(successor=part.rows.successor.copy())), None
 
 
-class Question(NamedTuple):
+class Asked(NamedTuple):
     discount: float | None = None
     horizon: int | None = None
     criterion: str | None = None
@@ -88,7 +88,7 @@ class Question(NamedTuple):
 class SpecSupply(Supply):
     """Rules or a grid. Ranks are sent the checked form, so they need not see its files."""
 
-    def __init__(self, draft: Draft, question: Question) -> None:
+    def __init__(self, draft: Draft, question: Asked) -> None:
         self._draft, self._question = draft, question
         self._form = copy(draft.form)
         self._form.terminal_value = np.zeros(0)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.model.model import Model
-from mdpsolve.model.names import Names
 from mdpsolve.model.policy import Policy
 from mdpsolve.numerics.arrays import SUM_TOLERANCE, Floats, Integers, Mask
 from mdpsolve.support.errors import Fault, InputError, suggest
+from mdpsolve.support.names import Names
 
 _MAX_FAULTS = 10
 _NO_ACTION, _UNKNOWN = -1, -2
@@ -101,7 +101,7 @@ class Entries(NamedTuple):
         chance = np.zeros(rows.pair_count)
         chance[rows.first_pair[:-1][widths == 1]] = 1.0
         chance[pairs] = chances[counted] / sums[self.states[counted]]
-        return Policy(chance)
+        return Policy.of_probabilities(self.model, chance)
 
     def _pairs(self, counted: Mask) -> Integers:
         model, count = self.model, len(self.model.actions)
@@ -137,7 +137,7 @@ def of_stages(stages: Sequence[Entries]) -> Policy:
         raise InputError(cause, f"give --horizon {len(stages)}", file)
     pairs, state = np.full((len(stages), len(model.states)), -1), model.rows.pair_state()
     for step, entries in enumerate(stages):
-        taken = np.flatnonzero(chance := entries.policy().chance)
+        taken = np.flatnonzero(chance := entries.policy().probability)
         if (chance[taken] < 1).any():
             raise InputError(f"step {step + 1} has probabilities", "give one action a state", file)
         pairs[step, state[taken]] = taken

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from mdpsolve.model.model import Model
-from mdpsolve.model.names import Names
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import SCHEMA
 from mdpsolve.policies.entries import Entries, of_stages, positions
@@ -24,6 +23,7 @@ from mdpsolve.spec.source import REST_TOLERANCE
 from mdpsolve.support.csvfile import Table, read_table
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath, collector_paused, read_text
+from mdpsolve.support.names import Names
 
 _FORM = "write `state: action`, or `state: {action: probability, ...}`, for each state"
 

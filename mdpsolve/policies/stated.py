@@ -38,14 +38,10 @@ def as_policy(model: Model, policy: PolicyLike | None, rules: Sequence[str] = ()
 
         listed = [rules] if isinstance(rules, str) else rules
         return Policy.of_pairs(model, pairs_by_rule(model, listed))
-    if is_optimal(policy, rules):
-        from mdpsolve.solvers.solve import solve
-
-        policy = solve(model)
     if isinstance(policy, Solution):
         return _of_solution(model, policy)
     if isinstance(policy, Policy):
-        if len(policy.chance) != model.rows.pair_count:
+        if len(policy.probability) != model.rows.pair_count:
             raise InputError("the policy is that of another model", "pass its Solution instead")
         return policy
     if isinstance(policy, str) and policy == "uniform":
@@ -72,7 +68,7 @@ def _of_solution(model: Model, solution: Solution) -> Policy:
     """That of another model goes by names, so that it can be tried under other params."""
     solved = solution.model
     if solved.rows is model.rows and solved.horizon == model.horizon:
-        return solution.as_policy()
+        return solution.chosen
     states, names = solved.states[:], np.array([*solved.actions, ""], object)
     steps = [solution.policy] if solution.stages is None else solution.stages
     tables = [Entries.named(model, states, names[actions].tolist()) for actions in steps]

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mdpsolve.model.model import Model
-from mdpsolve.model.names import Names
 from mdpsolve.model.solution import Status
 from mdpsolve.numerics.arrays import Mask
 from mdpsolve.report import captions
@@ -24,6 +23,7 @@ from mdpsolve.solvers.pomdp.following import possible_observations
 from mdpsolve.solvers.pomdp.solution import BeliefSolution
 from mdpsolve.studies.belief import Belief
 from mdpsolve.support.errors import InputError
+from mdpsolve.support.names import Names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from mdpsolve.model.model import Criterion, Model, Objective
+from mdpsolve.model.criteria import Criterion
+from mdpsolve.model.model import Model
+from mdpsolve.model.question import Objective
 from mdpsolve.model.solution import Progress, Solution, Status
 from mdpsolve.report.numbers import are_uneven, bound_text, seconds_text
 from mdpsolve.report.text import BOLD, DIM, YELLOW, Screen, counted
@@ -23,23 +25,24 @@ def reward_word(model: Model) -> str:
 
 
 def headline_name(model: Model) -> str:
-    return "gain" if model.average else "start value"
+    return "gain" if (model.criterion == "average") else "start value"
 
 
 def question(model: Model) -> str:
     """What is optimised, in words."""
     word = "total" if model.discount == 1 else "discounted"
-    amount = f"{'average' if model.average else word} {reward_word(model)}"
-    if model.chance_of:
-        amount = f"the chance of {model.chance_of}"
+    amount = f"{'average' if (model.criterion == 'average') else word} {reward_word(model)}"
+    if model.question.probability_of:
+        amount = f"the chance of {model.question.probability_of}"
     elif not model.rows.reward.any():
         amount = f"{word} value"
-    if model.until:
-        amount += f" until {model.until}"
+    if model.question.until:
+        amount += f" until {model.question.until}"
     if model.criterion == Criterion.AVERAGE:
         amount += " per step"
     if model.horizon is not None:
-        amount += f" {'within' if model.chance_of else 'over'} {counted(model.horizon, 'step')}"
+        within = "within" if model.question.probability_of else "over"
+        amount += f" {within} {counted(model.horizon, 'step')}"
     discount = f" (discount {model.discount:.12g})" if model.discount < 1 else ""
     return f"{model.objective} {amount}{discount}"
 
@@ -82,7 +85,7 @@ def trace_line(progress: Progress) -> str:
 def question_fields(model: Model) -> dict[str, Any]:
     """The JSON keys that say what was asked."""
     fields: dict[str, Any] = {"criterion": model.criterion, "objective": model.objective}
-    if not model.average:
+    if model.criterion != "average":
         fields["discount"] = model.discount
     return fields if model.horizon is None else {**fields, "horizon": model.horizon}
 

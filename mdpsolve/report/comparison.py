@@ -45,7 +45,7 @@ class ComparisonReport(NamedTuple):
             yield from screen.say("The methods disagree by more than their bounds allow.", RED)
 
     def _records(self) -> list[dict[str, Any]]:
-        headline = "gain" if self.comparison.model.average else "start_value"
+        headline = "gain" if (self.comparison.model.criterion == "average") else "start_value"
         return [
             {
                 "method": run.method,

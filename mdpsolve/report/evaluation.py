@@ -28,9 +28,13 @@ class EvaluationReport(SolutionReport):
         self, evaluation: Evaluation, subject: str, states: Integers | None = None, **options: Any
     ) -> None:
         super().__init__(evaluation.solution, states, **options)
-        self.evaluation, self.subject, self.chance = evaluation, subject, evaluation.policy.chance
+        self.evaluation, self.subject, self.chance = (
+            evaluation,
+            subject,
+            evaluation.policy.probability,
+        )
         self.random = bool(((self.chance > 0) & (self.chance < 1)).any())
-        wanted = evaluation.shares_asked or self.model.average
+        wanted = evaluation.shares_asked or (self.model.criterion == "average")
         cheap = len(self.model.states) <= _MAX_STATES_FOR_SHARES and not self.staged
         self.occupancy = evaluation.occupancy_at_hand() if wanted or cheap else None
         self.shares = self.occupancy.shares.values if self.occupancy else None
@@ -46,13 +50,15 @@ class EvaluationReport(SolutionReport):
         return self.chance > 0 if self.random else self.chosen()
 
     def needs_list(self) -> bool:
-        uneven = self.random and (self.chance != Policy.uniform(self.model).chance).any()
+        uneven = self.random and (self.chance != Policy.uniform(self.model).probability).any()
         return super().needs_list() or self.shows_shares or bool(uneven)
 
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
         columns = {}
         losses = None if self.loss_precision.bound is None else self.evaluation.losses
-        if losses is not None and (not self.model.average or (losses != losses[0]).any()):
+        if losses is not None and (
+            self.model.criterion != "average" or (losses != losses[0]).any()
+        ):
             columns["loss"] = self.loss_precision.at(states).texts(losses[states])
         if self.occupancy and self.shows_shares:
             shares, bounds = self.occupancy.shares.values, self.occupancy.error_bounds
@@ -133,7 +139,7 @@ class EvaluationReport(SolutionReport):
             "policy_loss": evaluation.policy_loss,
         }
         if evaluation.optimum and evaluation.losses is not None:
-            key = "optimal_gain" if self.model.average else "optimal_start_value"
+            key = "optimal_gain" if (self.model.criterion == "average") else "optimal_start_value"
             fields[key] = evaluation.optimal_value
             fields["loss_error_bound"] = evaluation.optimum.error_bound + evaluation.error_bound
             fields["losses"] = listing.numbers(evaluation.losses)

@@ -131,7 +131,7 @@ class LogValuesReport(NamedTuple):
 
     def document(self) -> dict[str, Any]:
         fit, method, values, samples, _ = self.learned
-        listing, chance = Listing(fit.model, np.arange(len(values))), fit.frequencies.chance
+        listing, chance = Listing(fit.model, np.arange(len(values))), fit.frequencies.probability
         return {
             **captions.question_fields(fit.model),
             "method": method,

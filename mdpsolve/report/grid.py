@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.model.model import Layout, Model
+from mdpsolve.model.model import Model
+from mdpsolve.model.process import Layout
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.report.numbers import Precision, outsized
 from mdpsolve.report.text import BOLD, DIM, MAX_ROWS, Screen, fitted, plain, width_of

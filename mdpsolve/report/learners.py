@@ -47,7 +47,9 @@ class WithLearners(NamedTuple):
                 "seconds": each.solution.seconds,
                 "iterations": each.solution.iterations,
                 "error_bound": each.solution.error_bound,
-                "gain" if each.course.model.average else "start_value": headline(each.solution),
+                "gain" if (each.course.model.criterion == "average") else "start_value": headline(
+                    each.solution
+                ),
                 **each.runs[0].scores[-1]._asdict(),
             }
             for each in self.learnings

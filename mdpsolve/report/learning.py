@@ -65,7 +65,7 @@ class LearningReport(SolutionReport):
 
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
         exact = self.learning.exact
-        precision = ESTIMATE if self.model.average else Precision.of(exact)
+        precision = ESTIMATE if (self.model.criterion == "average") else Precision.of(exact)
         name = "planned (estimate)" if precision.bound is None else "exact"
         return {name: precision.at(states).texts(exact.values[states])}
 
@@ -176,8 +176,11 @@ class LearningReport(SolutionReport):
         # By field, run and point.
         table = np.array([run.scores[:length] for run in runs], float).transpose(2, 0, 1)
         field = dict(zip(Score._fields, table, strict=True))
-        per = "steps" if self.model.average else "episodes"
-        earned = field["reward_per_step" if self.model.average else "mean_return"] * field[per]
+        per = "steps" if (self.model.criterion == "average") else "episodes"
+        earned = (
+            field["reward_per_step" if (self.model.criterion == "average") else "mean_return"]
+            * field[per]
+        )
         done = np.diff(field[per], prepend=0)
         lately = np.diff(np.nan_to_num(earned), prepend=0) / np.where(done, done, np.nan)
         panels = {

@@ -37,7 +37,7 @@ class Precision(NamedTuple):
         if tol and isfinite(tol):
             lead = -1 if relative else _lead(solution.proven[~outsized(solution.proven)])
             digits = min(max(digits, lead + 1 - floor(log10(tol))), _FLOAT_DIGITS)
-        return cls(solution.tightest_bounds, relative, digits)
+        return cls(solution.error_bounds, relative, digits)
 
     @classmethod
     def of_start(cls, solution: Solution, tol: float | None = None) -> Precision:

@@ -12,7 +12,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mdpsolve.model.model import Layout, Model
+from mdpsolve.model.model import Model
+from mdpsolve.model.process import Layout
 from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.report.captions import title
@@ -45,13 +46,13 @@ def draw_solution(
     """`opacity` is that of each pair's arrow, on a grid."""
     model = solution.model
     values = np.where(np.isfinite(solution.values), solution.values, np.nan)
-    name = "bias (estimate)" if model.average else "value"
+    name = "bias (estimate)" if (model.criterion == "average") else "value"
     part = Slice.of(model, states)
     figure.suptitle(label(title(model) + (f", where {part.fixed}" if part and part.fixed else "")))
     if model.layout:
         _grid(figure, solution, model.layout, values, opacity, name)
     elif part is None:
-        actions = model.actions_of(solution.pairs_at((step or 1) - 1))
+        actions = model.actions_of(solution.chosen.pairs_at((step or 1) - 1))
         _by_state(figure.subplots(), model, states, solution.values, actions, name)
     else:
         axes, actions = policy_over(part, solution, step)

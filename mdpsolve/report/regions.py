@@ -110,7 +110,7 @@ def policy_over(part: Slice, solution: Solution, step: int | None) -> tuple[list
     if by_step and step is None and solution.stages is not None:
         steps = Axis.of("step", np.arange(1, horizon + 1))
         return [steps, *part.axes], np.stack([laid_out(each) for each in solution.stages])
-    return part.axes, laid_out(model.actions_of(solution.pairs_at((step or 1) - 1)))
+    return part.axes, laid_out(model.actions_of(solution.chosen.pairs_at((step or 1) - 1)))
 
 
 def ranges(model: Model, axis: Axis, actions: Integers) -> list[str]:

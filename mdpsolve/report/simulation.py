@@ -31,7 +31,7 @@ class SimulationReport(NamedTuple):
     @property
     def _quantity(self) -> str:
         model = self.simulation.solution.model
-        if model.average:
+        if model.criterion == "average":
             return f"{captions.reward_word(model)} per step"
         return "total cost" if model.sign < 0 and model.rows.reward.any() else "return"
 
@@ -53,7 +53,7 @@ class SimulationReport(NamedTuple):
         if model.start is None and np.count_nonzero(run.start) > 1:
             cautions.append("the model has no start, so episodes begin in any state, equally often")
         weight = model.discount**run.steps
-        if cut_short and not model.average and weight > 1.01 * NEGLIGIBLE:
+        if cut_short and model.criterion != "average" and weight > 1.01 * NEGLIGIBLE:
             later = f", which still weighs {weight:.2g}" if weight < 1 else ""
             cautions.append(
                 f"{counted(cut_short, 'episode')} had not ended after {run.steps:,} steps. The "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpsolve.model.model import Criterion
+from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.solution import Solution, Status
 from mdpsolve.numerics.arrays import Integers, Mask
 from mdpsolve.report import captions
@@ -47,12 +47,12 @@ class SolutionReport:
         self.precision = Precision.of(solution, tol)
         self.start_precision = Precision.of_start(solution, tol)
         # The bound covers gains, not the bias.
-        self.value_precision = ESTIMATE if self.model.average else self.precision
-        self.pairs = solution.pairs_at((step or 1) - 1)
+        self.value_precision = ESTIMATE if (self.model.criterion == "average") else self.precision
+        self.pairs = solution.chosen.pairs_at((step or 1) - 1)
         differ = solution.gains is not None and solution.gains.min() < solution.gains.max()
         self.gains = solution.gains if differ else None
         self.dead = self.model.dead_ends()
-        self.staged = solution.stage_choices is not None
+        self.staged = solution.chosen.staged
 
     @cached_property
     def marked(self) -> Mask:
@@ -92,13 +92,13 @@ class SolutionReport:
         if solution.gain is not None:
             where = "" if self.gains is None else " from the start"
             facts["Gain"] = f"{self.start_precision.text(solution.gain)} per step{where}"
-        elif solution.start_value is not None and not self.model.average:
+        elif solution.start_value is not None and self.model.criterion != "average":
             facts["Start value"] = self.start_precision.text(solution.start_value)
         if len(self.states) > MAX_ROWS:
             shown = solution.values[self.states]
             at = self.states[[shown.argmin(), shown.argmax()]]
             ends = " to ".join(self.value_precision.at(at).texts(solution.values[at]))
-            average = self.model.average
+            average = self.model.criterion == "average"
             facts["Range of bias" if average else "Range"] = ends + " (estimate)" * average
         if self.staged:
             facts["Values"] = "at the first step"
@@ -130,7 +130,7 @@ class SolutionReport:
             tied = any("(" in line for line in boxes)
             legend = (
                 "The numbers are the bias, an estimate."
-                if boxes and self.model.average
+                if boxes and (self.model.criterion == "average")
                 else legend * tied
             )
             yield [*boxes, *screen.say(legend, DIM)] or list(drawing.arrows_alone())
@@ -139,7 +139,10 @@ class SolutionReport:
         if self.q and len(self._acting):
             heading = "Q-values" if q_boxes else self.q_heading
             yield [
-                screen.paint(heading + ", estimated from the bias" * self.model.average, BOLD),
+                screen.paint(
+                    heading + ", estimated from the bias" * (self.model.criterion == "average"),
+                    BOLD,
+                ),
                 *(q_boxes or self._q_list(screen)),
             ]
         if not self.model.layout and self.model.states.columns:
@@ -166,7 +169,7 @@ class SolutionReport:
             if self.gains is None
             else {"gain": self.precision.at(states).texts(self.gains[states])}
         )
-        name = "bias" if self.model.average else "value"
+        name = "bias" if (self.model.criterion == "average") else "value"
         name += " (estimate)" * (self.value_precision.bound is None)
         numbers[name] = self.value_precision.at(states).texts(self.solution.values[states])
         numbers.update(self.more_numbers(states))
@@ -193,8 +196,8 @@ class SolutionReport:
 
     def _later(self, state: int) -> str:
         """Where a state's action changes as the steps go by."""
-        assert self.solution.stage_choices is not None
-        choices, pairs = self.solution.stage_choices[:, state], self.model.rows.pairs_of(state)
+        assert self.solution.chosen.staged
+        choices, pairs = self.solution.chosen.choices[:, state], self.model.rows.pairs_of(state)
         steps = np.flatnonzero((choices[1:] != choices[:-1]) & bool(pairs)) + 1
         actions = self.model.pair_action[pairs.start : pairs.stop]
         changes = (f"{self.model.actions[actions[choices[at]]]} from step {at + 1}" for at in steps)
@@ -252,7 +255,7 @@ class SolutionReport:
         solution, listing = self.solution, self.listing
         fields = captions.answer_fields(solution)
         fields["start_value"] = solution.start_value
-        if self.model.average:
+        if self.model.criterion == "average":
             fields["gain"] = solution.gain
         if self.gains is not None:
             fields["gains"] = listing.numbers(self.gains)
@@ -264,7 +267,7 @@ class SolutionReport:
             fields["q"] = listing.by_action(solution.q)
         if self.staged:
             steps = range(self.model.horizon or 0)
-            fields["stages"] = (listing.actions(solution.pairs_at(step)) for step in steps)
+            fields["stages"] = (listing.actions(solution.chosen.pairs_at(step)) for step in steps)
         return fields
 
     def policy_fields(self) -> dict[str, Any]:
@@ -281,7 +284,9 @@ class SolutionReport:
             columns["value"] = solution.values[states]
             columns.update(self.policy_columns(states))
             for step in later:
-                columns[f"step {step + 1}"] = listing.action_names(solution.pairs_at(step, states))
+                columns[f"step {step + 1}"] = listing.action_names(
+                    solution.chosen.pairs_at(step, states)
+                )
             if self.q:
                 columns.update(listing.action_matrix("q:", states, solution.q))
             yield columns

@@ -33,7 +33,7 @@ class SweepReport(NamedTuple):
         model = self.sweep.model
         if all(point.from_start for point in self.sweep.points):
             return captions.headline_name(model)
-        return "mean gain" if model.average else "mean value"
+        return "mean gain" if (model.criterion == "average") else "mean value"
 
     def _setting(self, point: Point, names: list[str]) -> str:
         return ", ".join(f"{name}={value_text(point.params[name])}" for name in names)
@@ -113,7 +113,7 @@ class SweepReport(NamedTuple):
         yield ""
 
     def _numbers(self, point: Point) -> dict[str, Any]:
-        key = "gain" if self.sweep.model.average else "start_value"
+        key = "gain" if (self.sweep.model.criterion == "average") else "start_value"
         numbers: dict[str, Any] = {key: point.value}
         if not point.from_start:
             numbers = {key: None, "mean_value": point.value}

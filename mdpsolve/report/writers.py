@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.model.names import Names
 from mdpsolve.model.solution import SCHEMA
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.report.text import Screen
+from mdpsolve.support.names import Names
 
 BLOCK = 1 << 14
 _QUOTED = frozenset(',"\r\n')

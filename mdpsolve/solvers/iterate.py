@@ -44,6 +44,8 @@ class Iterate:
     This is the discounted case. Other criteria override what differs for them.
     """
 
+    # Whether T is a contraction, which draws a constant residual d to the value d / (1 - discount).
+    contracts = True
     # The share of T V - V that value iteration adds.
     relaxation = 1.0
     # The damping that policy iteration starts with.

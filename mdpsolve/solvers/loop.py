@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
+from mdpsolve.model.solution import Stop
 from mdpsolve.numerics.arrays import NOTHING
 from mdpsolve.solvers.iterate import Check, Iterate, StoppingRule
-from mdpsolve.solvers.run import Run, Stop
+from mdpsolve.solvers.run import Run
 
 # A method that would need more backups than this is too slow to wait for.
 _HOPELESS_BACKUPS = 5e6

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.model.model import Means, Model
+from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, ranges
+from mdpsolve.model.process import Means
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask, ranges
 from mdpsolve.numerics.censoring import UNDERFLOW
 from mdpsolve.numerics.recurrence import Recurrence
 from mdpsolve.numerics.stationary import Effort, Shares
-from mdpsolve.solvers.evaluation import following
+from mdpsolve.operators.choice import operator_of
 
 # The most that the errors of all the states' shares may add up to.
 MAX_SHARES_ERROR = 1e-6
@@ -49,8 +49,8 @@ def occupancy(
     """That of the long run or, if the policy has stages, of its steps. None if it is not proven."""
     if expired():
         return None
-    if policy.stages is not None:
-        found = _over_steps(model, policy.stages, expired)
+    if policy.staged:
+        found = _over_steps(model, policy, expired)
     else:
         found = _in_the_long_run(model, policy, Effort(MAX_SHARES_ERROR, patient, expired))
     return found if found and found.shares.error_bound <= MAX_SHARES_ERROR else None
@@ -62,34 +62,33 @@ def long_run_shares(model: Model, policy: Policy) -> Floats:
 
 
 def _in_the_long_run(model: Model, policy: Policy, effort: Effort) -> Occupancy:
-    rows = model.rows
-    unpaid = replace(model, rows=rows.with_rewards(np.zeros(rows.pair_count)))
-    chain = following(unpaid, policy, rows.best_pairs(policy.chance))
-    shares, kept = Recurrence(chain.rows).shares(model.start_or_anywhere(), chain.rounding, effort)
-    by_pair = rows.by_pair(shares.values) * policy.chance
-    return Occupancy(shares, by_pair, rows.by_pair(kept) & (policy.chance > 0))
+    chain, pairs = operator_of(policy.chain(model)), policy.index
+    classes = Recurrence(chain.require_matrix())
+    shares, kept = classes.shares(model.start_or_anywhere(), chain.rounding, effort)
+    by_pair = pairs.by_pair(shares.values) * policy.probability
+    return Occupancy(shares, by_pair, pairs.by_pair(kept) & (policy.probability > 0))
 
 
-def _over_steps(model: Model, stages: Integers, expired: Callable[[], bool]) -> Occupancy | None:
+def _over_steps(model: Model, policy: Policy, expired: Callable[[], bool]) -> Occupancy | None:
     """Nothing is subtracted, so each step adds its roundings to every share's relative error."""
-    rows, chances = model.rows, model.start_or_anywhere()
-    count, widths = len(chances), np.diff(rows.first_entry)
+    rows, here = operator_of(model).require_matrix(), model.start_or_anywhere()
+    count, widths = len(here), np.diff(rows.first_entry)
     by_state, by_pair = np.zeros(count), np.zeros(rows.pair_count)
-    possible, used = chances > 0, np.zeros(rows.pair_count, np.bool_)
+    possible, used = here > 0, np.zeros(rows.pair_count, np.bool_)
     error = model.rounding + count * ROUNDOFF
-    for pairs in stages:
+    for pairs in map(policy.pairs_at, range(steps := len(policy.choices))):
         if expired():
             return None
         acting = possible & (pairs >= 0)
         taken = pairs[acting]
-        by_state += chances
-        by_pair[taken] += chances[acting]
+        by_state += here
+        by_pair[taken] += here[acting]
         used[taken] = True
         entries = ranges(rows.first_entry[taken], widths[taken])
-        flows = np.repeat(chances[acting], widths[taken]) * rows.probability[entries]
+        flows = np.repeat(here[acting], widths[taken]) * rows.probability[entries]
         terms = np.bincount(rows.successor[entries], minlength=count)
-        chances = np.bincount(rows.successor[entries], flows, count) + chances * ~acting
+        here = np.bincount(rows.successor[entries], flows, count) + here * ~acting
         possible = (terms > 0) | (possible & ~acting)
         error += model.rounding + (int(terms.max()) + 3) * ROUNDOFF
-    shares = Shares(by_state / len(stages), 1.01 * float(np.expm1(error)), UNDERFLOW)
-    return Occupancy(shares, by_pair / len(stages), used)
+    shares = Shares(by_state / steps, 1.01 * float(np.expm1(error)), UNDERFLOW)
+    return Occupancy(shares, by_pair / steps, used)

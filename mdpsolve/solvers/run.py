@@ -1,37 +1,64 @@
-"""The limits of one solve, and its tally."""
+"""What the user asks of one solve, and its tally."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from enum import Enum
+from numbers import Real
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol, TypedDict
 
-from mdpsolve.model.solution import Progress
+from mdpsolve.model.solution import Progress, Stop
 from mdpsolve.numerics.communicator import SERIAL, Communicator
-
-if TYPE_CHECKING:
-    from mdpsolve.solvers.iterate import Iterate
+from mdpsolve.solvers.iterate import Iterate
+from mdpsolve.support.errors import InputError, option, whole_number
 
 # What proving a bound may take after the time limit or Ctrl-C, so that a run ends within a second.
 GRACE_SECONDS = 0.4
 
 
-class Stop(Enum):
-    """Why an iteration ended, as a note for the user."""
+class LimitOptions(TypedDict, total=False):
+    """The keywords of `solve` that every study passes on to it."""
 
-    REACHED = "the tolerance was reached"
-    STALLED = "rounding prevents a smaller bound"
-    SLOW = "the bound has stopped falling"
-    ITERATIONS = "stopped at the iteration limit"
-    TIME = "stopped at the time limit"
-    INTERRUPTED = "interrupted"
+    relative: bool
+    max_iterations: int | None
+    time_limit: float | None
+    threads: int | None
+    on_iteration: Callable[[Progress], None] | None
+    strict: bool
 
-    @property
-    def cut_short(self) -> bool:
-        return self in (Stop.ITERATIONS, Stop.TIME, Stop.INTERRUPTED)
+
+@dataclass(frozen=True)
+class Limits:
+    """The keywords of `solve` with these names, checked."""
+
+    tol: float | None = None
+    relative: bool = False
+    max_iterations: int | None = None
+    time_limit: float | None = None
+    threads: int | None = None
+    on_iteration: Callable[[Progress], None] | None = None
+    strict: bool = True
+
+    def __post_init__(self) -> None:
+        if self.tol is not None and not (isinstance(self.tol, Real) and 0 < self.tol < math.inf):
+            raise InputError(
+                f"{option('tol')} is {self.tol}", "give a number above 0, such as 1e-6"
+            )
+        if self.time_limit is not None and not self.time_limit >= 0:
+            cause = f"{option('time_limit')} is {self.time_limit}"
+            raise InputError(cause, "give a number of seconds")
+        for name, least in ("max_iterations", 0), ("threads", 1):
+            if (count := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(option(name), count, least))
+
+    def begin(self, comm: Communicator = SERIAL, checkpointer: Checkpointer | None = None) -> Run:
+        limits = (
+            math.inf if each is None else each for each in (self.max_iterations, self.time_limit)
+        )
+        iterations, seconds = limits
+        return Run(iterations, seconds, self.on_iteration, comm, checkpointer)
 
 
 class Checkpointer(Protocol):

@@ -7,29 +7,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import PairValues
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask
 from mdpsolve.operators.base import BellmanOperator
+from mdpsolve.solvers.tolerance import Answer
 
 
 @dataclass(frozen=True)
 class Lookahead:
-    """One step before `values`, which are within `errors`. It is taken only if someone asks."""
+    """One step before the `later` values. It is taken only if someone asks."""
 
     operator: BellmanOperator
-    values: Floats
-    errors: Floats
-    chosen_pairs: Integers
+    later: Answer
+    policy: Policy
     sign: float
-    # Under average reward the errors are those of the gains, and `values` is the bias.
+    # Under average reward the errors are those of the gains, and the values are the bias.
     gains: Floats | None = None
     # Other Q-values to show, in the place of those that rank the actions.
     shown: Callable[[BellmanOperator], Floats] | None = None
+    # An estimate's ties are those of its own numbers; its bound would rule nothing out.
+    estimated: bool = False
 
     def __call__(self) -> PairValues:
         """Q-values in the user's units; under average reward, less the gain."""
-        operator, pairs, values = self.operator, self.operator.pairs, self.values
-        errors = np.minimum(np.broadcast_to(self.errors, len(values)), 1e300)
+        operator, pairs, values = self.operator, self.operator.pairs, self.later.values
+        errors = np.minimum(
+            np.broadcast_to(self.later.errors, len(values)), 0 if self.estimated else 1e300
+        )
         eligible = np.ones(pairs.pair_count, np.bool_)
         if self.gains is not None:
             unpaid = operator.with_rewards(np.zeros(pairs.pair_count))
@@ -39,10 +44,17 @@ class Lookahead:
             errors = errors + 64 * ROUNDOFF * (sizes + np.median(sizes))
         q, error = operator.action_values(values, errors)
         tied = _may_be_best(operator, q, error, eligible)
-        tied[self.chosen_pairs[self.chosen_pairs >= 0]] = True
+        tied[self.policy.pairs[self.policy.pairs >= 0]] = True
+        bounds = (
+            np.inf
+            if self.estimated or self.gains is not None
+            else np.where(error < 1e299, error, np.inf)
+        )
         if self.gains is not None:
             q -= pairs.by_pair(np.where(np.isfinite(self.gains), self.gains, 0.0))
-        return PairValues(self.sign * (self.shown(operator) if self.shown else q) + 0.0, tied)
+        return PairValues(
+            self.sign * (self.shown(operator) if self.shown else q) + 0.0, tied, bounds
+        )
 
 
 def _may_be_best(operator: BellmanOperator, q: Floats, error: Floats, eligible: Mask) -> Mask:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from mdpsolve.model.model import Expectation
-from mdpsolve.model.names import Names
 from mdpsolve.spec.form import Form
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.source import Source
+from mdpsolve.support.names import Names
 
 KEYS = ("tolerance", "values", "policy", "start_value", "gain")
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.model.names import Names
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Integers, Mask, pointers
 from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec.memory import Solving
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.source import ANY, Source
+from mdpsolve.support.names import Names
 
 
 class Block(NamedTuple):

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.model.model import Layout, Outcomes
-from mdpsolve.model.names import ListedNames, Names, numbered
+from mdpsolve.model.process import Layout, Outcomes
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, as_floats, pointers
 from mdpsolve.spec.exact import TOO_LARGE
 from mdpsolve.spec.form import Block, Form, Part, joined
@@ -22,6 +21,7 @@ from mdpsolve.spec.memory import fitting
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.ruled_out import fatal_states, stored_outcomes, without_ruled_out
 from mdpsolve.spec.source import Source, endless_gain
+from mdpsolve.support.names import ListedNames, Names, numbered
 
 _GRID_KEYS = ("map", "map_file", "slip", "step_reward", "cells")
 _ACTIONS = ("up", "right", "down", "left")

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.model.names import numbered
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.spec.nodes import MAX_BYTES, Node
 from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import Fault, InputError
 from mdpsolve.support.files import read_text
+from mdpsolve.support.names import numbered
 
 FLOOR, WALL, START = ".", "#", "S"
 MAX_SYMBOL_LENGTH = 32

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpsolve.model.model import Observations
-from mdpsolve.model.names import ListedNames, Names
+from mdpsolve.model.process import Observations
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.spec.form import Form
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.source import ANY, Source
+from mdpsolve.support.names import ListedNames, Names
 
 MAX_CELLS = 200_000_000
 

@@ -12,7 +12,6 @@ from fractions import Fraction
 from numbers import Real
 from typing import Any
 
-from mdpsolve.model.names import look_alikes, typed_apart
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import BUILT_IN, Evaluator, constant_number
 from mdpsolve.spec.formula import Formula, Origin, dependency_order, is_name, parse
@@ -20,6 +19,7 @@ from mdpsolve.spec.nodes import MAX_DEPTH, Node, parse_yaml
 from mdpsolve.spec.source import Source
 from mdpsolve.support.csvfile import Table, read_table
 from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.support.names import look_alikes, typed_apart
 
 MAX_VALUES = 20_000_000
 

@@ -5,16 +5,14 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
-
-from mdpsolve.model.model import MAX_STEPS, Criterion, Model, Objective
-from mdpsolve.model.names import ListedNames, first_few
+from mdpsolve.model.criteria import MAX_STEPS, Criterion, OptimalityCriterion, Total, criterion_of
+from mdpsolve.model.model import Model
+from mdpsolve.model.question import Objective, Question
 from mdpsolve.numerics.arrays import Mask
-from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec import exact
 from mdpsolve.spec.expect import AsWritten, read_expect
 from mdpsolve.spec.form import Form, Part
@@ -22,8 +20,9 @@ from mdpsolve.spec.memory import Solving, telling_of_shortage
 from mdpsolve.spec.nodes import Node, read_yaml
 from mdpsolve.spec.params import read_params
 from mdpsolve.spec.source import Source
-from mdpsolve.support.errors import Fault, InputError, suggest
+from mdpsolve.support.errors import Fault, InputError, blaming, suggest
 from mdpsolve.support.files import FilePath, collector_paused
+from mdpsolve.support.names import first_few
 
 VERSION = 1
 COMMON_KEYS = (
@@ -80,25 +79,15 @@ def read_spec(
     posed = discount is not None or horizon is not None or criterion is not None
     with collector_paused(), telling_of_shortage(os.fspath(path)):
         draft = open_spec(path, params or {}, posed)
-        draft.form.solving = _solving(draft.shared, discount, horizon, criterion)
-        model = draft.model().posed(discount, horizon, criterion)
+        with blaming(draft.form.source.file):
+            question = draft.shared["question"].posed(discount, horizon, criterion)
+        draft.form.solving = Solving(
+            question.criterion.needs_graph, question.criterion.horizon or 0
+        )
+        model = replace(draft.model(), question=question)
     if model.final_value is not None and model.horizon is None and not posed:
         _log.info("%s: the final value counts only where there is a horizon", model.file)
     return model
-
-
-def _solving(own: Mapping[str, Any], *asked: Any) -> Solving:
-    """What the spec's own question comes to once the caller's is put, tried on a tiny model."""
-    names = ListedNames(["state"])
-    tiny = Model(
-        rows=Rows.of([0, 1], [0, 1], [0], [1.0], [0.0]),
-        pair_action=np.zeros(1, np.int32),
-        states=names,
-        actions=names,
-        terminal_value=np.zeros(1),
-        **{key: own[key] for key in ("discount", "horizon", "average", "file") if key in own},
-    ).posed(*asked)
-    return Solving(tiny.criterion in (Criterion.TOTAL, Criterion.AVERAGE), tiny.horizon or 0)
 
 
 def open_spec(path: FilePath, params: Mapping[str, Any], posed: bool) -> Draft:
@@ -130,12 +119,14 @@ def read_transitions(path: FilePath) -> Model:
         shown = first_few(ends, len(ends), 10)
         _log.info("%s: taken as terminal, as they have no actions: %s", source.file, shown)
     unstated = frozenset(["discount"] if source.pays_anything else ["discount", "reward"])
-    return Draft(table, _identity(source) | {"unstated": unstated}).model()
+    return Draft(table, _identity(source, Total(), unstated)).model()
 
 
-def _identity(source: Source) -> dict[str, Any]:
+def _identity(
+    source: Source, criterion: OptimalityCriterion, unstated: frozenset[str]
+) -> dict[str, Any]:
     objective = Objective.MAXIMIZE if source.sign > 0 else Objective.MINIMIZE
-    return {"file": source.file, "objective": objective}
+    return {"file": source.file, "question": Question(criterion, objective, unstated=unstated)}
 
 
 def _draft(source: Source, root: Node, params: Mapping[str, Any], posed: bool) -> Draft:
@@ -154,8 +145,10 @@ def _draft(source: Source, root: Node, params: Mapping[str, Any], posed: bool) -
     }
     read_params(source, fields.get("params"), params)
     shared: dict[str, Any] = {}
+    asked: dict[str, Any] = {}
+    unstated: frozenset[str] = frozenset()
     with source.noting():
-        shared |= _question(source, fields, posed)
+        asked = _question(source, fields, posed)
     if len(forms) != 1:
         cause = f"the spec has {' and '.join(forms) or 'no transitions, grid or variables'}"
         line = typed[forms[0]].key_line if forms else None
@@ -173,7 +166,7 @@ def _draft(source: Source, root: Node, params: Mapping[str, Any], posed: bool) -
         and isinstance(fields[forms[0]].value, str)
         and not source.pays_anything
     ):
-        shared["unstated"] = frozenset(["reward"])
+        unstated = frozenset(["reward"])
     as_written = cache(partial(_as_written, source.file, typed)) if params else None
     if "expect" in fields:
         _check_expect(form, fields["expect"], shared, as_written)
@@ -181,7 +174,9 @@ def _draft(source: Source, root: Node, params: Mapping[str, Any], posed: bool) -
         key: source.text(fields[key], key).strip() for key in _NAMING_KEYS[2:] if key in fields
     }
     source.check()
-    shared |= _identity(source) | {"params": exact.plain(source.params)}
+    shared |= _identity(source, criterion_of(**asked), unstated) | {
+        "params": exact.plain(source.params)
+    }
     return Draft(form, shared, fields.get("expect"), as_written)
 
 
@@ -240,7 +235,7 @@ def _question(source: Source, fields: Mapping[str, Node], posed: bool) -> dict[s
         if question:
             cause = f"average reward takes no {' or '.join(question)}"
             raise source.error(cause, "remove one of them", node.line)
-        return {"average": True}
+        return {"name": word}
     implied = Criterion.DISCOUNTED if question.get("discount", 1) < 1 else Criterion.TOTAL
     if word != (Criterion.FINITE if "horizon" in question else implied) and (question or not posed):
         fix = "remove it: discount and horizon decide every criterion but average"

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.model.names import by_value, look_alikes, numbered, typed_apart
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.params import is_csv
 from mdpsolve.spec.source import Source
 from mdpsolve.support.csvfile import ENDED, TIMING, Table, read_table
 from mdpsolve.support.errors import InputError
+from mdpsolve.support.names import by_value, look_alikes, numbered, typed_apart
 
 # Stands for a number whose fault has been noted.
 FAULTY = "\0"

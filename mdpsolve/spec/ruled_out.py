@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mdpsolve.model.model import Outcomes
+from mdpsolve.model.process import Outcomes
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, owners, pointers
 from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec.form import Block

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
 
-from mdpsolve.model.names import Names
 from mdpsolve.numerics.arrays import SUM_TOLERANCE
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import constant_number, extended_number
@@ -16,6 +15,7 @@ from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.nodes import MAX_FAULTS, Node
 from mdpsolve.support.errors import Fault, InputError, suggest
 from mdpsolve.support.files import is_device
+from mdpsolve.support.names import Names
 
 # A `rest` this close to 0 is 0.
 REST_TOLERANCE = 1e-12

@@ -10,8 +10,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.model.model import Outcomes
-from mdpsolve.model.names import ListedNames, Names, look_alikes, typed_apart
+from mdpsolve.model.process import Outcomes
 from mdpsolve.numerics.arrays import SUM_TOLERANCE, Floats, Integers, Mask, pointers
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import constant_number, extended_number
@@ -30,6 +29,7 @@ from mdpsolve.spec.source import (
     wrong_sum,
 )
 from mdpsolve.support.errors import Fault, InputError
+from mdpsolve.support.names import ListedNames, Names, look_alikes, typed_apart
 
 Decimals = NDArray[np.object_]
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.model.model import Model, posed_model
-from mdpsolve.model.names import Names
 from mdpsolve.model.solution import Interrupted
 from mdpsolve.numerics.arrays import Floats, owners
 from mdpsolve.solvers.pomdp.solution import BeliefSolution
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError, Unfinished
+from mdpsolve.support.names import Names
 
 History = Sequence[tuple[str, str]]
 
@@ -47,7 +47,9 @@ def belief(model: Model, history: str | History = (), **options: Any) -> Belief:
         return found
     left = model.horizon and model.horizon - len(found.history)
     try:
-        solution: Any = solve(replace(model, start=found.probabilities, horizon=left), **options)
+        solution: Any = solve(
+            replace(model, start=found.probabilities).posed(horizon=left), **options
+        )
     except Interrupted as interruption:
         solution = interruption.solution
         raise Unfinished(found._replace(solution=solution)) from None

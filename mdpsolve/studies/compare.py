@@ -15,9 +15,9 @@ from mdpsolve.model.solution import Progress, Solution, Status
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.numerics.jit import is_compiling
 from mdpsolve.parallel.executor import FORKS, Executor, Lost, Processes, Serial
-from mdpsolve.solvers.methods.table import checked_method, methods_for
-from mdpsolve.solvers.solve import solve
+from mdpsolve.solvers.methods.table import method_named, methods_for
 from mdpsolve.studies.results import differences, headline
+from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import Unfinished
 
 # Unless told otherwise, a method gets this many times as long as `auto` took, or a few seconds.
@@ -77,7 +77,7 @@ def compare(
         from mdpsolve.studies.compare_hidden import compare_hidden
 
         return compare_hidden(model, methods, on_method, options)
-    chosen = [checked_method(name, model.criterion) for name in methods]
+    chosen = [method_named(name, model.criterion).name for name in methods]
     on_method("auto")
     best = solve(model, "auto", **options)
     options["time_limit"] = limit = time_limit or max(_MIN_SECONDS, _PATIENCE * best.seconds)

@@ -7,7 +7,8 @@ from typing import Any
 
 from mdpsolve.model.model import Model
 from mdpsolve.model.solution import Interrupted, Progress
-from mdpsolve.solvers.pomdp.solve import DEFAULT_SECONDS, checked_method, methods_for
+from mdpsolve.solvers.methods.table import Task, method_named, methods_for
+from mdpsolve.solvers.pomdp.solve import DEFAULT_SECONDS
 from mdpsolve.studies.compare import Comparison, Run
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import Unfinished
@@ -17,7 +18,10 @@ def compare_hidden(
     model: Model, methods: Sequence[str], on_method: Callable[[str], None], options: dict[str, Any]
 ) -> Comparison:
     """The methods agree if some value lies within all their bounds."""
-    chosen = [checked_method(name, model) for name in methods or methods_for(model.criterion)]
+    chosen = [
+        method_named(name, model.criterion, Task.SOLVE_HIDDEN).name
+        for name in methods or methods_for(model.criterion, Task.SOLVE_HIDDEN)[1:] or ["auto"]
+    ]
     runs: list[Run] = []
     history: list[Progress] = []
 

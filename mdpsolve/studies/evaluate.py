@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.model.model import Means, Model, posed_model
+from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.policy import Policy
+from mdpsolve.model.process import Means
 from mdpsolve.model.solution import Interrupted, NotConverged, Solution, Status, mean_bound
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.occupancy import Occupancy, occupancy
-from mdpsolve.solvers.solve import solve
 from mdpsolve.studies.results import differences, headline
+from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError, Unfinished
 
 _NO_SHARES = "no bound could be proven for the shares of time, so shares and means are left out"
@@ -81,7 +82,7 @@ class Evaluation:
         """The bound of each state's loss."""
         if self.optimum is None:
             return np.full(len(self.values), inf)
-        return self.optimum.tightest_bounds + self.solution.tightest_bounds
+        return self.optimum.error_bounds + self.solution.error_bounds
 
     @property
     def policy_loss(self) -> float | None:
@@ -175,7 +176,7 @@ def evaluate(
     With those or `shares`, the occupancy is found at once, within the time limit, and counts
     towards the status. The other options are those of `solve`.
     """
-    posed_model(model)
+    observed_model(model)
     if means and model.rules is None:
         raise InputError("a mean needs a rule spec, whose variables it can use", file=model.file)
     quantities = {formula: model.rules.mean(formula) for formula in means if model.rules}

@@ -12,7 +12,7 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from mdpsolve.model.model import Model, posed_model
+from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.solution import Interrupted, Solution
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.numerics.jit import expect_work
@@ -20,16 +20,16 @@ from mdpsolve.numerics.threads import thread_count
 from mdpsolve.parallel.executor import Executor, Lost, executor_for
 from mdpsolve.parallel.launch import led_ranks
 from mdpsolve.parallel.threaded import Threads
-from mdpsolve.policies.stated import PolicyLike, as_policy
+from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.course import Course, course_of
 from mdpsolve.solvers.learning.learner import STAGES, Learner
 from mdpsolve.solvers.learning.methods import CONTROL, misfit
 from mdpsolve.solvers.learning.settings import Settings
-from mdpsolve.solvers.solve import solve
 from mdpsolve.studies.scores import EXACTLY, Examiner, Score
 from mdpsolve.studies.simulate import student_t
+from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError, Unfinished, whole_number
 
 MAX_RUNS = 100_000
@@ -198,7 +198,10 @@ def _examiner(
     behaviour: PolicyLike | None,
     settings: Settings,
 ) -> Examiner:
-    posed_model(model)
+    observed_model(model)
+    policy, behaviour = (
+        solve(model) if is_optimal(each, ()) else each for each in (policy, behaviour)
+    )
     target = as_policy(model, policy, rules) if policy is not None or rules else None
     acting = None if behaviour is None else as_policy(model, behaviour)
     course = course_of(model, method, target, acting, settings)

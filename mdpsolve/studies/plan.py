@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.model.model import Model, posed_model
+from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.solution import Interrupted, Solution
 from mdpsolve.numerics.arrays import as_floats
-from mdpsolve.solvers.solve import solve
 from mdpsolve.studies.check import Choice, choice_of
+from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError, Unfinished
 
 _SAME_CHANCE = 1e-9
@@ -56,7 +56,7 @@ def plan(
     The options are those of `solve`, for a model that is not solved yet.
     """
     solution, model = (
-        (model, model.model) if isinstance(model, Solution) else (None, posed_model(model))
+        (model, model.model) if isinstance(model, Solution) else (None, observed_model(model))
     )
     first, probability = start_of(model, start)
     try:
@@ -71,7 +71,7 @@ def plan(
     seen: set[int] = set()
     while not (ending := _ending(model, state, len(route), steps, seen)):
         seen.add(state)
-        pair = int(solution.pairs_at(len(route), slice(state, state + 1))[0])
+        pair = int(solution.chosen.pairs_at(len(route), slice(state, state + 1))[0])
         choice = choice_of(model, pair)
         outcome = _likeliest(choice, solution, seen)
         successor, chance = int(choice.successors[outcome]), float(choice.probabilities[outcome])

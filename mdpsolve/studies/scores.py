@@ -12,12 +12,13 @@ import numpy as np
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import PairValues, Solution, Status
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, owners
+from mdpsolve.operators.choice import operator_of
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.course import Course
 from mdpsolve.solvers.learning.learner import Estimates, Learner
 from mdpsolve.solvers.occupancy import long_run_shares
-from mdpsolve.solvers.solve import Options, operator_of
+from mdpsolve.solvers.run import LimitOptions as Options
 from mdpsolve.studies.evaluate import Evaluation
 from mdpsolve.studies.results import differences
 from mdpsolve.support.errors import InputError
@@ -65,9 +66,12 @@ class Examiner:
         sign, (_, sums, _, _, visits) = self.course.model.sign, learner.walk
         visited = self.visited(learner)
         errors = differences(estimates.values[visited], self._values[visited])
-        if self.course.model.average and len(errors):
+        if (self.course.model.criterion == "average") and len(errors):
             errors -= errors.mean()  # only differences between relative values mean anything
-        taken, earns = visits > 0, learner.episodes and not self.course.model.average
+        taken, earns = (
+            visits > 0,
+            learner.episodes and self.course.model.criterion != "average",
+        )
         return Score(
             learner.steps,
             learner.episodes,
@@ -121,26 +125,28 @@ class Examiner:
         values, gains = estimates.values[: rows.state_count], None
         pairs = self._greedy(estimates.liking)
         q = estimates.liking[: rows.pair_count] + (0.0 if estimates.has_q else nan)
-        if model.average:
+        if model.criterion == "average":
             target = self.course.target
-            policy = Policy.of_pairs(model, pairs) if target is None else Policy(target)
+            policy = (
+                Policy.of_pairs(model, pairs)
+                if target is None
+                else Policy.of_probabilities(model, target)
+            )
             level = float(np.sum(long_run_shares(model, policy) * values))
             values, q = values - level, q - level
             gains = np.full(len(values), model.sign * learner.walk.sums[at.GAIN])
-        first_step = pairs if pairs.ndim == 1 else pairs[0]
-        chosen = Policy.of_pairs(model, first_step).chance > 0
+        policy = Policy.of_pairs(model, pairs)
         learned = Solution(
             model=model,
             method=self.course.name,
             status=Status.NOT_CONVERGED if learner.diverged else Status.TRUNCATED,
             values=model.sign * values + 0.0,
-            pairs=first_step,
+            chosen=policy,
             error_bounds=np.full(len(values), np.inf),
             iterations=learner.steps,
             seconds=seconds,
-            pair_values=partial(PairValues, model.sign * q + 0.0, chosen),
+            pair_values=partial(PairValues, model.sign * q + 0.0, policy.probability > 0),
             gains=gains,
-            stage_choices=None if pairs.ndim == 1 else np.maximum(pairs - rows.first_pair[:-1], 0),
         )
         distances = np.abs(differences(learned.proven, self.exact.proven))
         bounds = (distances + self.exact.error_bounds) * (1 + 1e-15)

@@ -125,7 +125,7 @@ def simulate(
     those of `solve`.
     """
     posed_model(model)
-    episodes = (100 if model.average else 1000) if episodes is None else episodes
+    episodes = (100 if (model.criterion == "average") else 1000) if episodes is None else episodes
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     steps = whole_number("steps", _default_steps(model) if steps is None else steps, 1)
     steps, seed = min(steps, model.horizon or steps), whole_number("seed", seed, 0)
@@ -135,7 +135,7 @@ def simulate(
         # A policy for hidden states is made for its start.
         solution = solve(replace(model, start=chances) if model.observations else model, **options)
         if isinstance(solution, Solution):
-            acting = solution.as_policy()
+            acting = solution.chosen
         else:
             from mdpsolve.solvers.pomdp.following import Follower
 
@@ -143,7 +143,7 @@ def simulate(
     else:
         acting = as_policy(model, policy, rules)
         solution = policy_values(model, acting, **options)
-    warm_up = steps // 5 if model.average else 0
+    warm_up = steps // 5 if (model.criterion == "average") else 0
     runner = _Runner(model, acting, np.random.default_rng(seed), follow)
     starts = runner.generator.choice(len(chances), episodes, p=chances)
     parts: list[tuple[Floats, Integers, Integers]] = []
@@ -153,7 +153,7 @@ def simulate(
 
     def so_far() -> Simulation:
         totals, lengths, endings = map(np.concatenate, zip(*parts, strict=True))
-        returns = model.sign * totals / (steps if model.average else 1) + 0.0
+        returns = model.sign * totals / (steps if (model.criterion == "average") else 1) + 0.0
         return Simulation(solution, chances, seed, steps, warm_up, returns, lengths, endings)
 
     try:
@@ -168,7 +168,7 @@ def simulate(
 def _default_steps(model: Model) -> int:
     if model.horizon is not None:
         return model.horizon
-    if model.average:
+    if model.criterion == "average":
         return _AVERAGE_STEPS
     if model.discount == 1:
         return _MAX_DEFAULT_STEPS
@@ -185,11 +185,15 @@ class _Runner:
     def __init__(
         self, model: Model, policy: Policy, generator: np.random.Generator, follow: Chooser | None
     ) -> None:
-        self.model, self.generator, self._stages = model, generator, policy.stages
+        self.model, self.generator, self._stages = (
+            model,
+            generator,
+            policy.pairs_at(slice(None)) if policy.staged else None,
+        )
         self._choose = follow or self._by_policy
-        used = policy.chance > 0
+        used = policy.probability > 0
         self._used = np.flatnonzero(used)
-        self._choices = Sampler(pointers(used)[model.rows.first_pair], policy.chance[used])
+        self._choices = Sampler(pointers(used)[model.rows.first_pair], policy.probability[used])
         self._terminal, self._dead = model.rows.terminal(), model.dead_ends()
         self._stops = self._terminal
         if model.rules:
@@ -203,7 +207,11 @@ class _Runner:
             return outcomes.successor[entries], outcomes.reward[entries]
 
         self._step = step
-        if not model.average and model.horizon is None and not model.must_end:
+        if (
+            model.criterion != "average"
+            and model.horizon is None
+            and not model.question.criterion.must_end
+        ):
             pair = owners(outcomes.first_entry)
             state = model.rows.pair_state()[pair]
             stirs = used[pair] & ((outcomes.successor != state) | (outcomes.reward != 0))

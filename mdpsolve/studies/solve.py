@@ -1,43 +1,67 @@
-"""Solving a model of either kind: with its states seen, or hidden."""
+"""The one way in to solving a model, whether its states are seen or hidden."""
 
 from __future__ import annotations
 
-import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from mdpsolve.model.model import Model, posed_model
-from mdpsolve.model.solution import Solution
-from mdpsolve.solvers.solve import solve as solve_mdp
-from mdpsolve.support.errors import InputError
+from mdpsolve.model.solution import Progress, Solution
+from mdpsolve.solvers.mdp import solve_mdp
+from mdpsolve.solvers.run import Checkpointer, Limits
+from mdpsolve.support.errors import InputError, option
+from mdpsolve.support.files import FilePath
 
 if TYPE_CHECKING:
-    from mdpsolve.solvers.pomdp.solution import BeliefSolution
+    from numpy.typing import ArrayLike
 
 
 def solve(
-    model: Model, method: str = "auto", tol: float | None = None, **options: Any
-) -> Solution | BeliefSolution:
-    """The optimal values and policy, to within `tol`.
+    model: Model,
+    method: str = "auto",
+    tol: float | None = None,
+    *,
+    relative: bool = False,
+    sweeps: int | None = None,
+    max_iterations: int | None = None,
+    time_limit: float | None = None,
+    threads: int | None = None,
+    initial: ArrayLike | None = None,
+    on_iteration: Callable[[Progress], None] | None = None,
+    checkpoint: FilePath | None = None,
+    strict: bool = True,
+) -> Solution | Any:
+    """The optimal values and policy, with a proven bound on each value's error.
 
-    A model with observations gives a BeliefSolution, whose bounds at the start belief are at most
-    `tol` apart. Both kinds take `relative`, `max_iterations`, `time_limit`, `on_iteration` and
-    `strict`; a model without observations also takes `sweeps`, `initial`, `threads` and
-    `checkpoint`, a file to save to now and then, and to resume from if it exists.
-    If a limit comes first, NotConverged carries the best answer so far; with `strict=False`, that
-    answer is returned.
+    `tol` is the bound to reach: absolute or, if `relative`, a share of each state's value. `sweeps`
+    stops after exactly that many sweeps of the textbook method. `max_iterations` and `time_limit`
+    (in seconds) cut a run short. `initial` is a first guess at the values. `on_iteration` is called
+    after each backup. `checkpoint` is a file to save to now and then, and to resume from.
+
+    A model with observations gives a BeliefSolution, which `isinstance` tells apart. Its bounds at
+    the start belief are at most `tol` apart.
+
+    Raises NotConverged if the tolerance is not reached, unless `strict=False`, and Interrupted on
+    Ctrl-C. Both carry the best answer so far.
     """
-    if posed_model(model).observations is None:
-        if (checkpoint := options.pop("checkpoint", None)) is None:
-            return solve_mdp(model, method, tol, **options)
-        from mdpsolve.parallel.checkpointer import solve_kept
+    limits = Limits(tol, relative, max_iterations, time_limit, threads, on_iteration, strict)
+    if posed_model(model).observations is not None:
+        from mdpsolve.solvers.pomdp.solve import solve_pomdp
 
-        return solve_kept(checkpoint, model, method, tol, **options)
-    from mdpsolve.solvers.pomdp.solve import solve_pomdp
+        for name, given in {"sweeps": sweeps, "initial": initial, "checkpoint": checkpoint}.items():
+            if given is not None:
+                cause = f"{option(name)} does not apply to a model with observations"
+                raise InputError(cause, "drop it")
+        return solve_pomdp(model, method, limits).or_raise(strict)
+    checkpointer: Checkpointer | None = None
+    if checkpoint is not None:
+        from mdpsolve.parallel.checkpointer import FileCheckpointer
 
-    for name in ("sweeps", "initial", "checkpoint"):
-        if options.pop(name, None) is not None:
-            raise InputError(f"{name} does not apply to a model with observations", "drop it")
-    if options.pop("threads", None) is not None:
-        notice = "a model with observations runs on NumPy's threads, which OMP_NUM_THREADS sets"
-        logging.getLogger("mdpsolve").info(notice)
-    return solve_pomdp(model, method, tol, **options)
+        if sweeps is not None:
+            cause = "sweeps are counted from zero, and take no checkpoint"
+            raise InputError(cause, "drop one of them")
+        checkpointer = FileCheckpointer(checkpoint, model, relative)
+    found = solve_mdp(
+        model, method, limits, sweeps=sweeps, initial=initial, checkpointer=checkpointer
+    )
+    return found.or_raise(strict)

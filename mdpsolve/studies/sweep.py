@@ -14,20 +14,20 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from mdpsolve.model.model import Model
-from mdpsolve.model.names import Names
+from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.solution import Solution, mean_bound
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.parallel.executor import Executor, Lost, executor_for
 from mdpsolve.parallel.launch import led_ranks
-from mdpsolve.solvers.solve import solve
 from mdpsolve.spec.params import is_csv
 from mdpsolve.studies.evaluate import evaluate
 from mdpsolve.studies.results import headline
 from mdpsolve.studies.settings import MAX_POINTS, Loader, swept_values
+from mdpsolve.studies.solve import solve
 from mdpsolve.studies.sweep_points import Change, Point, PointStore, same_names
 from mdpsolve.support.errors import InputError, Unfinished
 from mdpsolve.support.files import FilePath, keeping_inputs, note_inputs, reading
+from mdpsolve.support.names import Names
 
 # A run of neighbouring points is one job, each point starting from the values of the last.
 _LONGEST_RUN = 16
@@ -210,12 +210,12 @@ class _Solver:
             return last  # only the rules' own names have changed
         if last and model.horizon is None and same_names(last.model.states, model.states):
             initial = last.values if np.isfinite(last.values).all() else None
-        return solve(model, initial=initial, **self._options)
+        return solve(observed_model(model), initial=initial, **self._options)
 
 
 def _by_step(solution: Solution) -> Integers:
-    choices = solution.stage_choices
-    stages = solution.stages if choices is not None and choices.size <= _MAX_STEP_CELLS else None
+    choices = solution.chosen.choices
+    stages = solution.stages if choices.size <= _MAX_STEP_CELLS else None
     return solution.policy[None] if stages is None else stages
 
 
@@ -232,7 +232,7 @@ def _summary_bound(solution: Solution) -> float:
     if headline(solution) is not None:
         return solution.start_error_bound
     evenly = np.full(len(solution.values), 1 / len(solution.values))
-    return mean_bound(evenly, solution.proven, solution.tightest_bounds)
+    return mean_bound(evenly, solution.proven, solution.error_bounds)
 
 
 def _ties(solution: Solution) -> Integers:

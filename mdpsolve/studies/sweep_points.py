@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.model.model import Model
-from mdpsolve.model.names import ListedNames, Names
 from mdpsolve.model.solution import Status
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.support.files import FilePath
+from mdpsolve.support.names import ListedNames, Names
 
 _NUMBERS = (
     "status",

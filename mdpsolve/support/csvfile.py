@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.model.names import first_few, numbered
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath, collector_paused, read_text
+from mdpsolve.support.names import first_few, numbered
 
 _SEPARATORS = ",;\t|"
 _OPENING_ROWS = 50

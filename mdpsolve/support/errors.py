@@ -11,6 +11,7 @@ from numbers import Real
 from typing import Any, NamedTuple, Self, cast
 
 _MAX_SUGGESTIONS_SEARCHED = 20_000
+_on_command_line = False
 
 
 class Fault(NamedTuple):
@@ -53,6 +54,27 @@ class Unfinished(KeyboardInterrupt):
 
     def __init__(self, result: Any) -> None:
         self.result = result
+
+
+def option(keyword: str, value: object = "", flag: str = "") -> str:
+    """How a message names a setting: as a keyword or, on the command line, as an option.
+
+    `flag` is the whole of the latter, where it is not spelt like the keyword.
+    """
+    if _on_command_line:
+        return flag or f"--{keyword.replace('_', '-')} {value}".rstrip()
+    return f"{keyword}={value}" if value != "" else keyword
+
+
+@contextmanager
+def naming_options() -> Iterator[None]:
+    """Inside the block, messages name the command line's options, on every thread."""
+    global _on_command_line
+    before, _on_command_line = _on_command_line, True
+    try:
+        yield
+    finally:
+        _on_command_line = before
 
 
 def suggest(name: str, known: Iterable[str], most: int = 12) -> str:

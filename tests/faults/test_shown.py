@@ -67,16 +67,8 @@ def test_no_loss_is_claimed_without_the_bounds_for_it():
 
 @pytest.fixture
 def penalised():
-    solution = mdpsolve.solve(mdpsolve.load(HERE / "penalty.yaml"), strict=False)
-    q = solution.pair_values()._replace(q=np.array([19, 20, -9e15, -1e16]))
-    return replace(
-        solution,
-        status=mdpsolve.model.solution.Status.CONVERGED,
-        values=np.array([20, -1e16]),
-        pairs=np.array([1, 3]),
-        error_bounds=np.array([1e-13, 1e2]),
-        pair_values=lambda: q,
-    )
+    solution = mdpsolve.solve(mdpsolve.load(HERE / "penalty.yaml"))
+    return replace(solution, error_bounds=np.array([1e-13, 1e2]))
 
 
 def test_each_state_has_the_digits_of_its_own_bound(penalised):
@@ -107,8 +99,9 @@ def test_a_plot_leaves_room_for_the_usual_values(penalised):
 
 
 def test_a_loss_goes_by_its_own_state(penalised):
-    poor = replace(penalised, values=np.array([10, -1e16 - 64]), pairs=np.array([0, 3]))
-    evaluation = mdpsolve.studies.evaluate.Evaluation(poor.as_policy(), poor, penalised)
+    chosen = mdpsolve.Policy.of_pairs(penalised.model, np.array([0, 3]))
+    poor = replace(penalised, values=np.array([10, -1e16 - 64]), chosen=chosen)
+    evaluation = mdpsolve.studies.evaluate.Evaluation(poor.chosen, poor, penalised)
     assert "Loss 10 (50%)" in words(EvaluationReport(evaluation, ""))
 
 
@@ -148,6 +141,7 @@ def test_posed_refuses_what_load_refuses(asked, question):
     assert by_posed.value.faults[0].cause == by_load.value.faults[0].cause
 
 
+@pytest.mark.usefixtures("as_options")
 def test_a_sweep_or_an_until_cannot_slip_into_another_question():
     with pytest.raises(InputError, match="takes no --discount"):
         mdpsolve.sweep(mdpsolve.load(GRID, reach="r0c3"), {"discount": [1, 0.5]})
@@ -163,9 +157,9 @@ def test_evaluate_and_simulate_start_alike():
 
 
 def test_a_sweep_counts_no_swap_between_tied_actions():
-    from mdpsolve.model.names import NumberedNames
     from mdpsolve.studies.sweep import _change
     from mdpsolve.studies.sweep_points import Point
+    from mdpsolve.support.names import NumberedNames
 
     def point(action, ties):
         names = NumberedNames(1), NumberedNames(2)

@@ -45,6 +45,7 @@ def test_termination_belongs_to_the_step():
     assert values(model) == pytest.approx({"0": 1 + 0.5 * 0.5 * 2, "1": 2, "end": 0})
 
 
+@pytest.mark.usefixtures("as_options")
 def test_refusals():
     with pytest.raises(InputError, match="--discount"):
         solve(load("gym:FrozenLake-v1"))

@@ -79,6 +79,7 @@ def test_conditions_and_draws_of_a_rule_spec(tmp_path):
         ({"fully_observable": True}, "needs a model with observations"),
     ],
 )
+@pytest.mark.usefixtures("as_options")
 def test_an_option_that_cannot_apply_is_refused(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         loaded(tmp_path, "m.yaml", BRIDGE, **options)

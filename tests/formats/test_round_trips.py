@@ -24,7 +24,7 @@ def again(model, path):
     convert(model, path)
     if path.suffix != ".csv":
         return load(path)
-    if model.average:
+    if model.criterion == "average":
         return load(path, criterion="average")
     return load(path, discount=model.discount, horizon=model.horizon)
 
@@ -34,7 +34,9 @@ def again(model, path):
 def test_values_survive_or_the_format_refuses(tmp_path, spec, suffix):
     model, path = load(spec), tmp_path / f"copy{suffix}"
     has_final = model.final_value is not None and model.final_value.any()
-    if (suffix == ".mdp" and (model.horizon or model.average)) or (suffix == ".csv" and has_final):
+    if (suffix == ".mdp" and (model.horizon or model.criterion == "average")) or (
+        suffix == ".csv" and has_final
+    ):
         with pytest.raises(InputError, match="cannot hold"):
             convert(model, path)
         assert not list(tmp_path.iterdir())

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from mdpsolve import Model
-from mdpsolve.model.model import Observations
-from mdpsolve.model.names import NumberedNames
+from mdpsolve.model.process import Observations
+from mdpsolve.support.names import NumberedNames
 from tests.formats.helpers import dense
 
 TIGER = "tests/cases/pomdp/tiger.yaml"

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdpsolve import InputError, Interrupted, NotConverged, Status, convert, load, simulate
-from mdpsolve.model.model import Observations
-from mdpsolve.model.names import NumberedNames
+from mdpsolve.model.process import Observations
 from mdpsolve.solvers.pomdp import finite, search
 from mdpsolve.solvers.pomdp.pruning import pruned
 from mdpsolve.studies.solve import solve
+from mdpsolve.support.names import NumberedNames
 from tests.pomdp.helpers import TIGER, controller_values, random_pomdp, tiny_pomdps, tree_search
 
 
@@ -187,6 +187,7 @@ def test_every_early_stop_says_why_and_keeps_its_bounds(monkeypatch):
         ({}, {"tol": -1}, "above 0"),
     ],
 )
+@pytest.mark.usefixtures("as_options")
 def test_refusals(loading, options, message):
     with pytest.raises(InputError, match=message):
         solve(load(TIGER, **loading), **options)

@@ -16,7 +16,7 @@ from mdpsolve.operators import base
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.methods.table import METHODS
 from mdpsolve.solvers.occupancy import long_run_shares
-from mdpsolve.solvers.solve import solve
+from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError
 from tests.solvers import exact as oracle
 from tests.solvers.exact import Exact, assert_within, exact_models
@@ -91,7 +91,7 @@ def test_finite_horizon(exact, horizon, discount, method):
     assert_within(solution.values, truth, solution.error_bounds)
     earned = oracle.induction(exact, horizon, discount, solution.stages)
     assert_within(solution.values, earned, 2 * solution.error_bounds)
-    again = policy_values(solution.model, solution.as_policy())
+    again = policy_values(solution.model, solution.chosen)
     assert_within(again.values, earned, again.error_bound)
 
 

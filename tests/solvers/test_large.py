@@ -89,7 +89,7 @@ def test_finite_horizon(pairs):
     for step in reversed(range(30)):
         q = pairs.rewards + pairs.discount * (pairs.transitions @ values)
         values = best_of_state(pairs, q)
-        assert np.abs(q[solution.stage_pairs[step]] - values).max() <= solution.error_bound
+        assert np.abs(q[solution.chosen.pairs_at(step)] - values).max() <= solution.error_bound
     assert np.abs(solution.values - values).max() <= solution.error_bound
 
 
@@ -104,11 +104,11 @@ def test_average_reward_and_its_shares(pairs):
     model = Model.from_pairs(*pairs[:4], criterion="average")
     solution = solve(model)
     assert abs(solution.gain + program.fun) <= solution.error_bound + 1e-5
-    for policy in (solution.as_policy(), Policy.uniform(model)):
+    for policy in (solution.chosen, Policy.uniform(model)):
         shares = long_run_shares(model, policy)
-        flow = (shares[pairs.state] * policy.chance) @ pairs.transitions
+        flow = (shares[pairs.state] * policy.probability) @ pairs.transitions
         assert np.abs(flow - shares).sum() < 1e-11
-    earned = long_run_shares(model, solution.as_policy()) @ pairs.rewards[solution.pairs]
+    earned = long_run_shares(model, solution.chosen) @ pairs.rewards[solution.pairs]
     assert abs(earned - solution.gain) <= 2 * solution.error_bound
 
 
@@ -132,7 +132,7 @@ def test_maps_on_which_some_policies_all_but_never_end(side, holes, rewards, tmp
     # The optimality equation holds, and a slight discount, which keeps policies brisk, earns less.
     finite = np.isfinite(solution.values) & (solution.pairs >= 0)
     assert solution.q[solution.pairs[finite]] == pytest.approx(solution.values[finite], abs=1e-6)
-    brisk = policy_values(model, solve(model.posed(1 - 1e-6), tol=1e-2).as_policy())
+    brisk = policy_values(model, solve(model.posed(1 - 1e-6), tol=1e-2).chosen)
     assert brisk.start_value - 2e-6 <= solution.start_value <= brisk.start_value + 0.05
 
 
@@ -170,7 +170,7 @@ def test_a_frozen_lake_where_a_policy_can_linger_for_ever(tmp_path, side, holes,
 
 def test_compiled_and_interpreted_kernels_agree_to_the_bit():
     script = (
-        "import sys, mdpsolve; from mdpsolve.core import jit; jit._BREAK_EVEN_SECONDS = 1e9\n"
+        "import sys, mdpsolve; from mdpsolve.numerics import jit; jit._BREAK_EVEN_SECONDS = 1e9\n"
         "for name in 'gridworld', 'maintenance', 'inventory':\n"
         "    solution = mdpsolve.solve(mdpsolve.load(f'specs/{name}.yaml'))\n"
         "    print(solution.values.tolist(), solution.error_bound)\n"

@@ -122,7 +122,7 @@ def test_start_final_cost_and_expect():
 
 def test_overrides_replace_or_supply_the_question():
     assert load(LOOP, discount=0.5).discount == 0.5
-    assert load(HEAD + LOOP, criterion="average").average
+    assert load(HEAD + LOOP, criterion="average").criterion == "average"
     assert load("criterion: average\n" + LOOP, horizon=3).criterion == "finite"
 
 

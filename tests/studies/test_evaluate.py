@@ -85,7 +85,9 @@ def test_a_rule_and_its_means(tmp_path):
     ],
 )
 def test_policy_files(tmp_path, racing, name, text):
-    assert evaluate(racing, saved(tmp_path, text, name)).policy.chance == approx([0.25, 0.75, 1, 0])
+    assert evaluate(racing, saved(tmp_path, text, name)).policy.probability == approx(
+        [0.25, 0.75, 1, 0]
+    )
 
 
 def test_a_table_of_variables_and_decisions(tmp_path):

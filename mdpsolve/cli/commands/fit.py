@@ -7,7 +7,7 @@ from mdpsolve.cli import options
 from mdpsolve.cli.exits import tell
 from mdpsolve.cli.output import Output, check_target
 from mdpsolve.cli.progress import working
-from mdpsolve.model.model import Criterion
+from mdpsolve.model.criteria import Criterion
 from mdpsolve.report.fit import FitReport
 from mdpsolve.report.text import Screen
 from mdpsolve.report.writers import Report

@@ -131,7 +131,7 @@ def _replay(
         discount = source.options["discount"]
         if not alone:
             model = source.load()
-            if model.unposed or model.average or model.horizon:
+            if model.unposed or (model.criterion == "average") or model.horizon:
                 raise InputError(
                     "--log needs a model with a discount", "drop the model", model.file
                 )

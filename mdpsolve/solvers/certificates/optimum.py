@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import Floats, Indices
+from mdpsolve.model.solution import Stop
+from mdpsolve.numerics.arrays import Indices
 from mdpsolve.numerics.components import all_moves, strong_components
 from mdpsolve.numerics.graphs import Graph
-from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.solvers.certificates.quantized import STEP, quantized_bounds
 from mdpsolve.solvers.certificates.super_solution import certify
+from mdpsolve.solvers.converge import converge, refine
+from mdpsolve.solvers.criteria.base import Problem
 from mdpsolve.solvers.iterate import Iterate
-from mdpsolve.solvers.methods.table import converge, refine
-from mdpsolve.solvers.run import Run, Stop
+from mdpsolve.solvers.run import Run
 from mdpsolve.solvers.stopping import ResidualRule
 from mdpsolve.solvers.tolerance import FINE, Answer, Tolerance
 
@@ -23,18 +24,11 @@ from mdpsolve.solvers.tolerance import FINE, Answer, Tolerance
 _FIRST_SHARE = 1e-4
 
 
-def certified_optimum(
-    kind: type[Iterate],
-    operator: BellmanOperator,
-    values: Floats,
-    method: str,
-    tolerance: Tolerance,
-    run: Run,
-    graph: Graph | None = None,
-) -> Answer:
-    """Solve from these first values, which it takes over."""
+def certified_optimum(kind: type[Iterate], problem: Problem, graph: Graph | None = None) -> Answer:
+    """The answer, by an iterate of this kind. `graph` is the operator's, if it is at hand."""
+    operator, values, tolerance = problem.operator, problem.values, problem.tolerance
     if not tolerance.relative:
-        return _optimum(kind, operator, values, method, tolerance, run)
+        return _optimum(kind, problem)
     # Only the graph can show that a value is exactly 0, so those states are settled first.
     graph, reward = graph or Graph(operator.require_matrix()), operator.reward
     ends, free = np.where(operator.terminal, values, 0.0), reward == 0
@@ -45,11 +39,11 @@ def certified_optimum(
         worth_something = graph.can_reach((ends != 0) | graph.owning(~free), free)
         idle = ~worth_something[graph.pair_state]
     if not idle.any():
-        return _optimum(kind, operator, values, method, tolerance, run)
+        return _optimum(kind, problem)
     kept = worth_something[graph.pair_state]
     values[~worth_something] = 0.0
-    rest = operator.with_matrix(graph.rows.keep(kept))
-    answer = _optimum(kind, rest, values, method, tolerance, run)
+    rest = operator.with_matrix(operator.require_matrix().keep(kept))
+    answer = _optimum(kind, problem._replace(operator=rest))
     sound = idle.copy()
     sound[kept] = answer.usable(rest)
     return answer._replace(choice=operator.pairs.first_choice(sound, answer.choice), sound=sound)
@@ -67,19 +61,18 @@ def sharpest(state: Iterate, choice: Indices, tolerance: Tolerance, run: Run) ->
     return tolerance.best_of(*sorted([answer, quantized], key=lambda each: each.errors.max()))
 
 
-def _optimum(
-    kind: type[Iterate],
-    operator: BellmanOperator,
-    values: Floats,
-    method: str,
-    tolerance: Tolerance,
-    run: Run,
-) -> Answer:
+def _optimum(kind: type[Iterate], problem: Problem) -> Answer:
+    operator, values, tolerance, run = (
+        problem.operator,
+        problem.values,
+        problem.tolerance,
+        problem.run,
+    )
     components = strong_components(all_moves(operator.require_matrix()), downstream_first=True)
     state, rule = kind(operator, values, components), ResidualRule(tolerance, _FIRST_SHARE)
     answer = Answer(values, state.choice)
     while True:
-        check = converge(state, method, rule, run)
+        check = converge(state, problem.method, rule, run)
         if operator.is_small or run.stop.cut_short:
             break
         weights = np.abs(values) if tolerance.relative else np.ones(len(values))
@@ -94,7 +87,6 @@ def _optimum(
         if run.stop is not Stop.REACHED or not check.residual:
             break
         rule.share *= check.residual / check.target / min(4 * shortfall, 1e3)
-        method = "policy-iteration" if method == "linear" else method
     if not run.stop.cut_short:
         refine(state, tolerance, run, needed=run.stop is not Stop.REACHED)
     if run.stop.cut_short and not operator.is_small:

@@ -12,6 +12,8 @@ import math
 
 import numpy as np
 
+from mdpsolve.model.criteria import Total
+from mdpsolve.model.solution import Stop
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Mask
 from mdpsolve.numerics.graphs import EndComponents, Graph
 from mdpsolve.numerics.linear import solve_chain
@@ -20,22 +22,64 @@ from mdpsolve.numerics.recurrence import Recurrence
 from mdpsolve.numerics.stationary import Effort
 from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.solvers.certificates.optimum import certified_optimum
-from mdpsolve.solvers.criteria.gains import GainRule, Gains, best_gains
+from mdpsolve.solvers.criteria.base import Found, Problem
+from mdpsolve.solvers.criteria.gains import GainRule, Gains, RelativeIterate, best_gains
+from mdpsolve.solvers.criteria.stationary import StationarySolver
 from mdpsolve.solvers.criteria.total import TotalIterate
-from mdpsolve.solvers.loop import iterate
+from mdpsolve.solvers.iterate import Iterate
+from mdpsolve.solvers.loop import Method, iterate
 from mdpsolve.solvers.methods.policy_iteration import PolicyIteration
-from mdpsolve.solvers.run import Run, Stop
+from mdpsolve.solvers.methods.table import AUTO
+from mdpsolve.solvers.methods.value_iteration import ValueIteration
+from mdpsolve.solvers.run import Run
 from mdpsolve.solvers.stopping import RoundingRule
-from mdpsolve.solvers.tolerance import Answer, Tolerance, largest_finite
+from mdpsolve.solvers.tolerance import Answer, largest_finite
 
 # Collecting the most on the way is a courtesy, and a few steps usually find it.
 _MAX_BIAS_ITERATIONS = 50
 
 
-def solve_average(
-    operator: BellmanOperator, values: Floats, method: str, tolerance: Tolerance, run: Run
-) -> tuple[Answer, Floats]:
+class AverageSolver(StationarySolver):
+    def optimum(self, problem: Problem) -> Found:
+        answer, bias = _optimum(problem)
+        return Found(answer, answer._replace(values=bias), bias)
+
+    def textbook_iterate(
+        self, operator: BellmanOperator, values: Floats, method: Method
+    ) -> Iterate:
+        if isinstance(method, ValueIteration):
+            return Iterate(operator, values)
+        return RelativeIterate(operator, values, np.array([0, len(values)]))
+
+    def estimate(self, state: Iterate) -> Found:
+        """Every gain lies between the least and the greatest residual."""
+        backup = state.backup
+        radius = (backup.high - backup.low) / 2
+        gains = np.full(len(state.values), state.least_residual + radius)
+        error = radius + 2 * backup.rounding_error + 8 * ROUNDOFF * backup.magnitude
+        answer = Answer(gains, state.choice, np.full(1, error))
+        return Found(answer, answer._replace(values=state.values), state.values)
+
+    def viable(self, operator: BellmanOperator, safe: Mask) -> tuple[BellmanOperator, Mask]:
+        """No state may end, so the others stay put for nothing."""
+        matrix = operator.require_matrix()
+        rest, kept = matrix._replace(
+            reward=np.where(safe, matrix.reward, -np.inf)
+        ).without_ruled_out()
+        reward, error = (
+            np.where(safe[kept], each, 0.0) for each in (rest.reward, rest.reward_errors())
+        )
+        return operator.with_matrix(rest.with_rewards(reward, error)), kept
+
+
+def _optimum(problem: Problem) -> tuple[Answer, Floats]:
     """An answer whose values are the gains, and its policy's bias."""
+    operator, values, tolerance, run = (
+        problem.operator,
+        problem.values,
+        problem.tolerance,
+        problem.run,
+    )
     graph, everything = Graph(operator.require_matrix()), np.ones(operator.size.pairs, np.bool_)
     loops = graph.end_components(everything)
     single = loops.total == 1
@@ -51,14 +95,13 @@ def solve_average(
             1 if single else 2 * share
         )
 
-    rule = GainRule(tolerance, share)
-    found = best_gains(operator, group, inside, values, method, rule, tolerance, suffice, run)
+    found = best_gains(problem, group, inside, GainRule(tolerance, share), suffice)
     choice = operator.pairs.first_choice(found.taken, no_choice)
     if single:
         middle, radius = _middle(found.low, found.high)
         answer = Answer(middle[group], choice, radius)
     else:
-        answer = _shared_if_alike(_settle(operator, graph, loops, found, choice, tolerance, run))
+        answer = _shared_if_alike(_settle(problem, graph, loops, found, choice))
     return answer, _bias(operator, answer.choice, answer.values, found.relative_values, run)
 
 
@@ -79,23 +122,20 @@ def _shared_if_alike(answer: Answer) -> Answer:
 
 
 def _settle(
-    operator: BellmanOperator,
-    graph: Graph,
-    loops: EndComponents,
-    found: Gains,
-    staying_choice: Indices,
-    tolerance: Tolerance,
-    run: Run,
+    problem: Problem, graph: Graph, loops: EndComponents, found: Gains, staying_choice: Indices
 ) -> Answer:
     """Each state's gain, and a policy that earns it."""
+    operator, tolerance, run = problem.operator, problem.tolerance, problem.run
     pairs, (middle, radius) = operator.pairs, _middle(found.low, found.high)
-    unpaid = graph.rows.with_rewards(np.zeros(pairs.pair_count))
+    unpaid = operator.require_matrix().with_rewards(np.zeros(pairs.pair_count))
     quotient = collapse(unpaid, ~loops.inside, loops, middle, radius)
     merged, aside = operator.with_matrix(quotient.rows), run.aside()
     sizes = np.abs(middle)
     target = tolerance.target(sizes.max()) * (sizes.min() if tolerance.relative else 1.0)
     asked, zeros = tolerance._replace(tol=target / 2, relative=False), np.zeros(merged.size.states)
-    answer = certified_optimum(TotalIterate, merged, zeros, "auto", asked, aside)
+    answer = certified_optimum(
+        TotalIterate, Problem(merged, Total(), zeros, AUTO, asked, aside, problem.naming)
+    )
     if run.stop is Stop.REACHED:
         run.end(aside.stop)
     exits, staying = quotient.lift(answer.usable(merged), pairs.pair_count)

@@ -14,25 +14,44 @@ import math
 
 import numpy as np
 
+from mdpsolve.model.solution import Stop
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats
 from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.solvers.certificates.optimum import certified_optimum, sharpest
+from mdpsolve.solvers.converge import converge, refine
+from mdpsolve.solvers.criteria.base import Found, Problem
+from mdpsolve.solvers.criteria.stationary import StationarySolver
 from mdpsolve.solvers.iterate import Check, Iterate
-from mdpsolve.solvers.methods.table import converge, refine
-from mdpsolve.solvers.run import Run, Stop
+from mdpsolve.solvers.loop import Method
 from mdpsolve.solvers.tolerance import FINE, Answer, Tolerance
 
 # The share of the tolerance that is spent on preferring earlier actions among near ties.
 _TIE_SHARE = 0.1
 
 
-def solve_discounted(
-    operator: BellmanOperator, values: Floats, method: str, tolerance: Tolerance, run: Run
-) -> Answer:
-    if tolerance.relative:
-        return certified_optimum(Iterate, operator, values, method, tolerance, run)
-    state, rule = Iterate(operator, values), SpanRule(tolerance)
-    answer = rule.answer(state, converge(state, method, rule, run))
+class DiscountedSolver(StationarySolver):
+    def optimum(self, problem: Problem) -> Found:
+        relative = problem.tolerance.relative
+        answer = certified_optimum(Iterate, problem) if relative else _extrapolated(problem)
+        return Found(answer, answer)
+
+    def textbook_iterate(
+        self, operator: BellmanOperator, values: Floats, method: Method
+    ) -> Iterate:
+        return Iterate(operator, values)
+
+    def estimate(self, state: Iterate) -> Found:
+        """|V* - V| <= max |d| / (1 - discount)."""
+        backup, gap = state.backup, max(1 - state.operator.discount - ROUNDOFF, 1e-300)
+        error = backup.largest_residual + backup.rounding_error + 4 * ROUNDOFF * backup.magnitude
+        answer = Answer(state.values, state.choice, np.full(1, error / gap))
+        return Found(answer, answer)
+
+
+def _extrapolated(problem: Problem) -> Answer:
+    operator, tolerance, run = problem.operator, problem.tolerance, problem.run
+    state, rule = Iterate(operator, problem.values), SpanRule(tolerance)
+    answer = rule.answer(state, converge(state, problem.method, rule, run))
     met = tolerance.suffices(answer, at_rounding=run.stop is not Stop.REACHED)
     if run.stop.cut_short or (met and not operator.is_small):
         return answer

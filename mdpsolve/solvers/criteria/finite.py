@@ -8,16 +8,19 @@ added up for each state by itself, at three times the cost.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers
+from mdpsolve.model.policy import Policy
+from mdpsolve.model.solution import Stop
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask
 from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.operators.stored import MAX_VALUE, TOO_LARGE
+from mdpsolve.solvers.criteria.base import CriterionSolver, Found, Problem
 from mdpsolve.solvers.iterate import Iterate
-from mdpsolve.solvers.run import Run, Stop
-from mdpsolve.solvers.tolerance import FINE, Answer, Tolerance, largest_finite
+from mdpsolve.solvers.methods.value_iteration import QIteration
+from mdpsolve.solvers.run import Run
+from mdpsolve.solvers.tolerance import FINE, Answer, largest_finite
 from mdpsolve.support.errors import InputError
 
 MAX_STAGE_BYTES = 1 << 32
@@ -25,39 +28,33 @@ MAX_STAGE_BYTES = 1 << 32
 _QUICK_JOB, _STEP_OVERHEAD = 2e6, 1000
 
 
-class Induction(NamedTuple):
-    """The first step's answer, that of one step later, and (if finished) each step's choices."""
+class FiniteSolver(CriterionSolver):
+    def first_values(self, ends: Floats, terminal: Mask, guess: Floats) -> Floats:
+        """Backward induction has no use for a guess."""
+        return ends
 
-    answer: Answer
-    later: Answer
-    stage_choices: Integers | None
-
-
-def solve_finite(
-    operator: BellmanOperator,
-    final_values: Floats,
-    horizon: int,
-    tolerance: Tolerance,
-    run: Run,
-    exhaustive: bool = False,
-    fixed_pairs: Integers | None = None,
-) -> Induction:
-    """Work back from the final values, taking `fixed_pairs` by step and state if given."""
-    choices = _room_for_choices(operator, horizon)
-    (dead_ends,) = operator.comm.max(operator.reward.min(initial=0.0) == -math.inf)
-    if not (dead_ends or tolerance.relative):
-        state = _Normwise(operator, final_values.copy(), exhaustive)
-        found = _induct(state, choices, fixed_pairs, run)
-        quick = horizon * (operator.size.entries + _STEP_OVERHEAD) <= _QUICK_JOB
-        fine = not quick or tolerance.coarseness(found.answer) <= FINE
-        if run.stop.cut_short or (fine and tolerance.suffices(found.answer, at_rounding=True)):
-            return found
-        # The user counts the horizon's steps, however often they are taken.
-        again = run.aside()
-        again.checkpointer = run.checkpointer
-        sharp = _induct(_Componentwise(operator, final_values), choices.copy(), fixed_pairs, again)
-        return found if again.stop.cut_short else sharp
-    return _induct(_Componentwise(operator, final_values), choices, fixed_pairs, run)
+    def solve(self, problem: Problem) -> Found:
+        operator, final_values, horizon = problem.operator, problem.values, problem.criterion.stages
+        tolerance, run = problem.tolerance, problem.run
+        if (problem.sweeps or 0) > horizon:
+            raise InputError(f"the horizon allows only {horizon} sweeps", "ask for fewer")
+        choices = _room_for_choices(operator, horizon)
+        (dead_ends,) = operator.comm.max(operator.reward.min(initial=0.0) == -math.inf)
+        if not (dead_ends or tolerance.relative):
+            state = _Normwise(operator, final_values.copy(), problem.method.make is QIteration)
+            found = _induct(state, choices, problem.policy, run)
+            quick = horizon * (operator.size.entries + _STEP_OVERHEAD) <= _QUICK_JOB
+            fine = not quick or tolerance.coarseness(found.answer) <= FINE
+            if run.stop.cut_short or (fine and tolerance.suffices(found.answer, at_rounding=True)):
+                return found
+            # The user counts the horizon's steps, however often they are taken.
+            again = run.aside()
+            again.checkpointer = run.checkpointer
+            sharp = _induct(
+                _Componentwise(operator, final_values), choices.copy(), problem.policy, again
+            )
+            return found if again.stop.cut_short else sharp
+        return _induct(_Componentwise(operator, final_values), choices, problem.policy, run)
 
 
 class _Normwise(Iterate):
@@ -112,7 +109,8 @@ class _Componentwise(_Normwise):
         self.values, self.spare, self.bound = values, self.values, errors * (1 + 4 * ROUNDOFF)
 
 
-def _induct(state: _Normwise, choices: Integers, fixed: Integers | None, run: Run) -> Induction:
+def _induct(state: _Normwise, choices: Integers, policy: Policy | None, run: Run) -> Found:
+    """Work back from the state's values, following the policy if there is one."""
     operator, step, checkpointer = state.operator, len(choices), run.checkpointer
     later = state.answer()
     if saved := checkpointer and checkpointer.resume(state):
@@ -131,9 +129,8 @@ def _induct(state: _Normwise, choices: Integers, fixed: Integers | None, run: Ru
 
     try:
         while step and not (stop := run.limit_met()):
-            if fixed is not None:
-                pairs = fixed[step - 1]
-                operator = state.operator.following(pairs)
+            if policy:
+                operator = state.operator.following(policy.pairs_at(step - 1))
             if step == 1:
                 later = state.answer()
             state.step(operator)
@@ -148,8 +145,8 @@ def _induct(state: _Normwise, choices: Integers, fixed: Integers | None, run: Ru
         run.end(Stop.INTERRUPTED)
     if step:
         previous = Answer(state.spare if step < len(choices) else state.values, state.choice)
-        return Induction(Answer(state.values, state.choice), previous, None)
-    return Induction(state.answer(), later, choices)
+        return Found(Answer(state.values, state.choice), previous)
+    return Found(state.answer(), later, stage_choices=choices)
 
 
 def _room_for_choices(operator: BellmanOperator, horizon: int) -> Integers:

@@ -18,8 +18,9 @@ from mdpsolve.numerics.arrays import Floats, Indices, Integers, Mask, owners, po
 from mdpsolve.numerics.components import strong_components
 from mdpsolve.numerics.quotient import renumber
 from mdpsolve.operators.base import BellmanOperator
+from mdpsolve.solvers.converge import converge, refine
+from mdpsolve.solvers.criteria.base import Problem
 from mdpsolve.solvers.iterate import Check, Iterate, StoppingRule
-from mdpsolve.solvers.methods.table import converge, refine
 from mdpsolve.solvers.run import Run
 from mdpsolve.solvers.tolerance import Tolerance
 
@@ -32,6 +33,7 @@ _SLIGHT_DISCOUNT = 1e-5
 class RelativeIterate(Iterate):
     """Residuals are measured from their group's gain, taken as the middle of their range."""
 
+    contracts = False
     # Half steps make every chain aperiodic (Schweitzer's transformation).
     relaxation = 0.5
     # A policy with several closed classes has no relative values, so its system must be damped.
@@ -168,20 +170,22 @@ class Gains(NamedTuple):
 
 
 def best_gains(
-    operator: BellmanOperator,
+    problem: Problem,
     group: Integers,
     inside: Mask,
-    values: Floats,
-    method: str,
     rule: StoppingRule,
-    tolerance: Tolerance,
     suffice: Callable[[Floats, Floats], bool],
-    run: Run,
 ) -> Gains:
     """Solve all groups (numbered from 0; -1 for other states), by their inside pairs.
 
     If the bounds that `rule` leaves do not `suffice`, the sharpest are found.
     """
+    operator, values, tolerance, run = (
+        problem.operator,
+        problem.values,
+        problem.tolerance,
+        problem.run,
+    )
     matrix, members = operator.require_matrix(), np.flatnonzero(group >= 0)
     order = members[np.argsort(group[members], kind="stable")]
     inner, old_pair = operator, np.flatnonzero(inside)
@@ -190,7 +194,7 @@ def best_gains(
         inner, old_pair = operator.with_matrix(rows), old_pair[pairs]
     groups = pointers(np.bincount(group[members])).astype(np.int64)
     state = RelativeIterate(inner, values[order], groups)
-    converge(state, method, rule, run)
+    converge(state, problem.method, rule, run)
     choice, (low, high) = state.choice, _odoni_bounds(state, state.values, state.choice)
     if not run.stop.cut_short and (not (enough := suffice(low, high)) or inner.is_small):
         before, choice = state.values.copy(), choice.copy()

@@ -12,16 +12,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Floats, Indices, Mask
 from mdpsolve.numerics.components import Components
 from mdpsolve.numerics.graphs import EndComponents, Graph
 from mdpsolve.numerics.quotient import collapse
 from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.solvers.certificates.optimum import certified_optimum
+from mdpsolve.solvers.criteria.base import Found, Problem
 from mdpsolve.solvers.criteria.gains import SignRule, best_gains
+from mdpsolve.solvers.criteria.stationary import StationarySolver
 from mdpsolve.solvers.iterate import Iterate
-from mdpsolve.solvers.run import Run
+from mdpsolve.solvers.loop import Method
+from mdpsolve.solvers.methods.table import AUTO
 from mdpsolve.solvers.tolerance import Answer, Tolerance
 from mdpsolve.support.errors import InputError
 
@@ -38,6 +40,8 @@ class _Undecided(Exception):
 
 class TotalIterate(Iterate):
     """Without a discount, rough values and rounding both favour policies that all but never end."""
+
+    contracts = False
 
     def __init__(
         self, operator: BellmanOperator, values: Floats, components: Components | None = None
@@ -78,50 +82,57 @@ class TotalIterate(Iterate):
         return graph.ending(self.choice, self.operator.terminal, every)
 
 
-def solve_total(
-    model: Model,
-    operator: BellmanOperator,
-    values: Floats,
-    method: str,
-    tolerance: Tolerance,
-    run: Run,
-) -> Answer:
+class TotalSolver(StationarySolver):
+    def optimum(self, problem: Problem) -> Found:
+        answer = _optimum(problem)
+        return Found(answer, answer)
+
+    def textbook_iterate(
+        self, operator: BellmanOperator, values: Floats, method: Method
+    ) -> Iterate:
+        return TotalIterate(operator, values)
+
+
+def _optimum(problem: Problem) -> Answer:
+    operator, values, naming = problem.operator, problem.values, problem.naming
+    must_end = problem.criterion.must_end
     graph = Graph(rows := operator.require_matrix())
     loops = graph.end_components(np.ones(rows.pair_count, np.bool_))
     if not loops.total:
-        return certified_optimum(TotalIterate, operator, values, method, tolerance, run, graph)
+        return certified_optimum(TotalIterate, problem, graph)
     free = graph.end_components(loops.inside & (rows.reward == 0))
     choice = np.zeros(rows.state_count, np.uint32)
-    if model.must_end and model.sign > 0:
+    if must_end and naming.sign > 0:
         paying, choice = loops.of_state >= 0, rows.first_choice(loops.inside, choice)
     else:
         try:
-            paying = _paying_loops(model, operator, graph, loops, free, choice, run)
+            paying = _paying_loops(problem, graph, loops, free, choice)
         except _Undecided:
             return Answer(values, choice)
-    idling = (free.of_state >= 0) & (not model.must_end)
+    idling = (free.of_state >= 0) & (not must_end)
     safe = graph.surely_reach(rows.terminal() | idling | paying, choice)
     allowed = safe[graph.pair_state] & ~graph.risking(~safe)
     boundless = graph.can_reach(paying, allowed, choice)
     if (mixing := graph.risking(boundless) & ~boundless[graph.pair_state]).any():
         pair = int(np.argmax(mixing))
         raise InputError(
-            f"in state {model.states[int(graph.pair_state[pair])]}, action "
-            f"{model.actions[int(model.pair_action[pair])]} may lead to a total of inf or of -inf, "
-            "so its value is undefined",
+            f"in state {naming.states[int(graph.pair_state[pair])]}, action "
+            f"{naming.actions[int(naming.pair_action[pair])]} may lead to a total of inf or of "
+            "-inf, so its value is undefined",
             _USE_AVERAGE,
-            model.file,
         )
-    _name_loops(model, paying, model.sign, run)
-    _name_loops(model, ~safe & (loops.of_state >= 0), -model.sign, run)
+    _name_loops(problem, paying, naming.sign)
+    _name_loops(problem, ~safe & (loops.of_state >= 0), -naming.sign)
 
     finite = safe & ~boundless
     values[~finite] = 0.0
     free = free.within(finite, graph.pair_state)
     kept = allowed & finite[graph.pair_state] & ~free.inside
-    quotient = collapse(rows, kept, free, np.full(free.total, -np.inf if model.must_end else 0.0))
+    quotient = collapse(rows, kept, free, np.full(free.total, -np.inf if must_end else 0.0))
     merged = operator.with_matrix(quotient.rows)
-    answer = certified_optimum(TotalIterate, merged, quotient.lower(values), method, tolerance, run)
+    answer = certified_optimum(
+        TotalIterate, problem._replace(operator=merged, values=quotient.lower(values))
+    )
     exits, stopping = quotient.lift(answer.usable(merged), rows.pair_count)
     usable = exits | free.inside
     choice = rows.first_choice(usable, choice)
@@ -134,16 +145,14 @@ def solve_total(
 
 
 def _paying_loops(
-    model: Model,
-    operator: BellmanOperator,
+    problem: Problem,
     graph: Graph,
     loops: EndComponents,
     free: EndComponents,
     choice: Indices,
-    run: Run,
 ) -> Mask:
     """The states of loops with a positive best mean reward; writes their policy into `choice`."""
-    rows = graph.rows
+    rows = problem.operator.require_matrix()
     earning = loops.inside & (rows.reward > 0)
     if not earning.any():
         return np.zeros(rows.state_count, np.bool_)
@@ -152,9 +161,7 @@ def _paying_loops(
     routes = loops.inside.copy()
     if mixed.any():
         in_mixed = mixed[graph.pair_state]
-        winning, taken = _winning(
-            model, operator, graph, loops.within(mixed, graph.pair_state), free, run
-        )
+        winning, taken = _winning(problem, graph, loops.within(mixed, graph.pair_state), free)
         paying &= ~mixed | winning
         earning[in_mixed], routes[in_mixed] = taken[in_mixed], free.inside[in_mixed]
     earning &= paying[graph.pair_state]
@@ -164,34 +171,32 @@ def _paying_loops(
 
 
 def _winning(
-    model: Model,
-    operator: BellmanOperator,
+    problem: Problem,
     graph: Graph,
     mixed: EndComponents,
     free: EndComponents,
-    run: Run,
 ) -> tuple[Mask, Mask]:
     """Among loops with rewards of both signs, the states of those that gain, and the pairs to take.
 
     Free loops are merged first: they would hide a best mean of 0 that other rewards earn.
     """
-    rows = graph.rows
+    rows = problem.operator.require_matrix()
     quotient = collapse(rows, mixed.inside & ~free.inside, free, np.full(free.total, -np.inf))
-    merged, aside = quotient.rows, run.aside()
+    merged, aside = quotient.rows, problem.run.aside()
     group = np.full(merged.state_count, -1)
     group[quotient.new_state] = mixed.of_state
     everything, zeros = np.ones(merged.pair_count, np.bool_), np.zeros(merged.state_count)
-    given = (group, everything, zeros, "auto", SignRule(), Tolerance(relative=True), _signs_known)
-    gains = best_gains(operator.with_matrix(merged), *given, aside)
+    signs = problem._replace(operator=problem.operator.with_matrix(merged), values=zeros, run=aside)
+    signs = signs._replace(method=AUTO, tolerance=Tolerance(relative=True))
+    gains = best_gains(signs, group, everything, SignRule(), _signs_known)
     if aside.stop.cut_short:
         raise _Undecided
     if (level := (gains.low <= 0) & (gains.high >= 0)).any():
-        states = model.states.some(mixed.of_state == np.argmax(level))
+        states = problem.naming.states.some(mixed.of_state == np.argmax(level))
         raise InputError(
             f"a policy can stay among {states} for ever on rewards that cancel out, at least to "
             "within rounding, so the total never settles",
             _USE_AVERAGE,
-            model.file,
         )
     winning = np.append(gains.low > 0, False)[mixed.of_state]
     return winning, quotient.lift(gains.taken, rows.pair_count)[0]
@@ -201,7 +206,8 @@ def _signs_known(low: Floats, high: Floats) -> bool:
     return bool(np.all((low > 0) | (high < 0)))
 
 
-def _name_loops(model: Model, states: Mask, sign: float, run: Run) -> None:
+def _name_loops(problem: Problem, states: Mask, sign: float) -> None:
     if states.any():
         total = "inf" if sign > 0 else "-inf"
-        run.notes.append(f"looping for ever through {model.states.some(states)} totals {total}")
+        named = problem.naming.states.some(states)
+        problem.run.notes.append(f"looping for ever through {named} totals {total}")

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpsolve.model.model import Criterion, Model
+from mdpsolve.model.criteria import Criterion
+from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.numerics.graphs import Graph
@@ -121,7 +122,7 @@ def course_of(
         key.rstrip("_"): value for key, value in given.items() if value is not None
     }
     if name is None:
-        name = "td" if policy else "r-learning" if model.average else "q-learning"
+        name = "td" if policy else "r-learning" if (model.criterion == "average") else "q-learning"
         name = "least-squares" if "approximator" in options else name
     method = named(name, policy is not None)
     if refusal := misfit(name, method, model):
@@ -131,7 +132,7 @@ def course_of(
     )
     exploring_starts = name == "monte-carlo-es"
     world = world_of(model, exploring_starts)
-    if model.must_end and _has_free_loop(model, world):
+    if model.question.criterion.must_end and _has_free_loop(model, world):
         cause = "with --until, idling for ever is worth inf, and no sampled step can show that"
         raise InputError(cause, "add a --discount, or give every step a cost", model.file)
     target, acting = _policies(model, name, policy, behaviour)
@@ -151,7 +152,7 @@ def course_of(
         update=method.update,
         acting=way,
         discount=model.discount,
-        average=model.average,
+        average=(model.criterion == "average"),
         episode_steps=int(longest),
         span=_span(
             method,
@@ -221,9 +222,9 @@ def _policies(
 
 
 def _by_step(model: Model, policy: Policy) -> Floats:
-    if policy.stages is None:
-        return np.tile(policy.chance, model.horizon or 1)
-    return np.concatenate([Policy.of_pairs(model, pairs).chance for pairs in policy.stages])
+    return np.concatenate(
+        [policy.probability_at(step) for step in range(model.question.criterion.stages)]
+    )
 
 
 def _foresight(discount: float) -> float:

@@ -13,8 +13,9 @@ from mdpsolve.formats.assembly import Pairs, assembled
 from mdpsolve.formats.loading import convert
 from mdpsolve.formats.tables import write_yaml
 from mdpsolve.model.matrices import Matrix
-from mdpsolve.model.model import Model, Objective
+from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
+from mdpsolve.model.question import Objective
 from mdpsolve.numerics.arrays import Integers, pointers
 from mdpsolve.solvers.learning.logs import Log, read_log
 from mdpsolve.support.errors import InputError, blaming
@@ -36,7 +37,9 @@ class Fit:
     def frequencies(self) -> Policy:
         """The policy that takes each action as often as the log does."""
         state = self.model.rows.pair_state()
-        return Policy(self.counts / np.bincount(state, self.counts)[state])
+        return Policy.of_probabilities(
+            self.model, self.counts / np.bincount(state, self.counts)[state]
+        )
 
     @property
     def rare_pairs(self) -> Integers:
@@ -110,7 +113,7 @@ def fit_seen(
             actions=steps.actions,
             start=starts / starts.sum(),
         )
-    if model.average and (stuck := model.rows.terminal()).any():
+    if (model.criterion == "average") and (stuck := model.rows.terminal()).any():
         row = int(np.argmax(stuck[steps.successor]))
         name = steps.states[steps.successor[row]]
         cause = f"average reward needs a process that goes on, but the log never leaves '{name}'"

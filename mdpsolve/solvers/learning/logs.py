@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.formats.logs import StepTable
-from mdpsolve.model.names import made_distinct
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath
+from mdpsolve.support.names import made_distinct
 
 _FROM = ("from", "state", "from state")
 _TO = ("to", "next state", "next", "to state")

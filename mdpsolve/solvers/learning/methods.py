@@ -62,10 +62,10 @@ def named(name: str, predicting: bool) -> Method:
 
 def misfit(name: str, method: Method, model: Model) -> InputError | None:
     """Why a method cannot answer this model's question, if it cannot."""
-    if method.update == at.R_LEARNING and not model.average:
+    if method.update == at.R_LEARNING and model.criterion != "average":
         fix = "use q-learning, or --criterion average if the process never ends"
         return InputError("r-learning is for average reward", fix, model.file)
-    if model.average and (method.uses_returns or method.update == at.RECORD):
+    if (model.criterion == "average") and (method.uses_returns or method.update == at.RECORD):
         cause = f"{name} estimates returns, which average reward does not have"
         return InputError(cause, "use r-learning or td, or give a --discount", model.file)
     return None

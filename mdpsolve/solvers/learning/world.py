@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from mdpsolve.model.model import Model, Rules
+from mdpsolve.model.model import Model
+from mdpsolve.model.process import Rules
 from mdpsolve.numerics.arrays import Floats, Integers, as_indices, ranges
 from mdpsolve.numerics.graphs import Graph
 from mdpsolve.solvers.learning.records import Draws, World
@@ -26,7 +27,7 @@ def world_of(model: Model, exploring_starts: bool = False) -> World:
             model.file,
         )
     first_pair, ends = rows.first_pair.astype(np.int64), rows.terminal()
-    if horizon is None and not model.average and not model.must_end:
+    if horizon is None and model.criterion != "average" and not model.question.criterion.must_end:
         # Formats without terminal states end an episode in one that stays put and pays nothing.
         graph = Graph(rows)
         ends = ~graph.owning(graph.moving | (rows.reward != 0))

@@ -29,7 +29,7 @@ def common_residual(state: Iterate) -> float | None:
     """The residual that nine states in ten share, if they do and the method applies."""
     operator, backup = state.operator, state.backup
     thin = operator.size.entries <= _MAX_ENTRIES_A_STATE * operator.size.states
-    if operator.discount >= 1 or operator.matrix is None or not thin:
+    if not state.contracts or operator.matrix is None or not thin:
         return None
     sample = np.sort(state.residual[np.linspace(0, len(state.values) - 1, _SAMPLE).astype(int)])
     level = sample[-_SAMPLE // 20] - sample[_SAMPLE // 20] <= 1e-9 * (backup.high - backup.low)

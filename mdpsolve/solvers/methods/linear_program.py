@@ -11,10 +11,11 @@ from functools import partial
 
 import numpy as np
 
+from mdpsolve.model.solution import Stop
 from mdpsolve.numerics.threads import abandonable
 from mdpsolve.solvers.iterate import Iterate
 from mdpsolve.solvers.methods.policy_iteration import PolicyIteration
-from mdpsolve.solvers.run import Run, Stop
+from mdpsolve.solvers.run import Run
 
 
 class LinearProgram(PolicyIteration):

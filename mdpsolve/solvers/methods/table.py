@@ -1,12 +1,13 @@
-"""The methods of `solve`, and running one to its end."""
+"""Every method, and the models and criteria that it fits."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from enum import Enum, auto
+from typing import NamedTuple
 
-from mdpsolve.model.model import Criterion
-from mdpsolve.solvers.iterate import Check, Iterate, StoppingRule
-from mdpsolve.solvers.loop import Method, iterate
+from mdpsolve.model.criteria import Criterion
+from mdpsolve.solvers.loop import Method
 from mdpsolve.solvers.methods.auto import Auto
 from mdpsolve.solvers.methods.linear_program import LinearProgram
 from mdpsolve.solvers.methods.policy_iteration import PolicyIteration
@@ -16,71 +17,69 @@ from mdpsolve.solvers.methods.value_iteration import (
     QIteration,
     ValueIteration,
 )
-from mdpsolve.solvers.run import Run, Stop
-from mdpsolve.solvers.stopping import RoundingRule
-from mdpsolve.solvers.tolerance import Tolerance
-from mdpsolve.support.errors import InputError, suggest
-
-METHODS: dict[str, Callable[[], Method]] = {
-    "auto": Auto,
-    "value-iteration": ValueIteration,
-    "gauss-seidel": GaussSeidel,
-    "policy-iteration": PolicyIteration,
-    "modified-policy-iteration": ModifiedPolicyIteration,
-    "q-iteration": QIteration,
-    "linear": LinearProgram,
-}
-SHORT_NAMES = {
-    "vi": "value-iteration",
-    "pi": "policy-iteration",
-    "mpi": "modified-policy-iteration",
-    "qvi": "q-iteration",
-}
-
-# Refinement that only sharpens ties takes two or three steps; it is not worth many more.
-_MAX_OPTIONAL_STEPS = 50
+from mdpsolve.support.errors import InputError, option, suggest
 
 
-def methods_for(criterion: Criterion) -> tuple[str, ...]:
-    """The methods that fit a criterion."""
-    finite = criterion == Criterion.FINITE
-    return ("auto", "value-iteration", "q-iteration") if finite else tuple(METHODS)
+class Task(Enum):
+    SOLVE = auto()
+    EVALUATE = auto()
+    # Solving a model with observations.
+    SOLVE_HIDDEN = auto()
 
 
-def checked_method(name: str, criterion: Criterion) -> str:
-    """A method's full name, if it fits the criterion."""
-    method = SHORT_NAMES.get(name, name)
-    if method not in METHODS:
-        raise InputError(f"there is no method '{name}'", suggest(name, METHODS))
-    if method not in methods_for(criterion):
-        raise InputError(
-            f"{method} does not fit a finite horizon, which is solved by backward induction",
-            f"use one of: {', '.join(methods_for(criterion))}",
-        )
-    return method
+class MethodEntry(NamedTuple):
+    task: Task
+    name: str
+    short_name: str | None
+    criteria: Collection[Criterion]
+    # What it does between two backups of the states' values.
+    make: Callable[[], Method] = Auto
 
 
-def converge(state: Iterate, name: str, rule: StoppingRule, run: Run) -> Check:
-    """Run a method. If it would take too long, `auto` goes on from where it stands."""
-    method = METHODS[name]()
-    if not (run.checkpointer and run.checkpointer.resume(state)):
-        method.begin(state, run)
-    check = iterate(state, method, rule, run)
-    if run.stop is Stop.SLOW and not isinstance(method, Auto | PolicyIteration):
-        run.notes.append(f"{name} would take millions of sweeps; policy iteration finished")
-        check = iterate(state, Auto(), rule, run)
-    if run.checkpointer:
-        run.checkpointer.save(state, now=True)
-    return check
+_ANY = tuple(Criterion)
+_ENDLESS = (Criterion.DISCOUNTED, Criterion.TOTAL, Criterion.AVERAGE)
+_BOUNDED = (Criterion.DISCOUNTED, Criterion.FINITE)
+_TABLE = (
+    MethodEntry(Task.SOLVE, "auto", None, _ANY),
+    MethodEntry(Task.SOLVE, "value-iteration", "vi", _ANY, ValueIteration),
+    MethodEntry(Task.SOLVE, "gauss-seidel", None, _ENDLESS, GaussSeidel),
+    MethodEntry(Task.SOLVE, "policy-iteration", "pi", _ENDLESS, PolicyIteration),
+    MethodEntry(Task.SOLVE, "modified-policy-iteration", "mpi", _ENDLESS, ModifiedPolicyIteration),
+    MethodEntry(Task.SOLVE, "q-iteration", "qvi", _ANY, QIteration),
+    MethodEntry(Task.SOLVE, "linear", None, _ENDLESS, LinearProgram),
+    # With one action in each state, policy iteration is a single linear solve.
+    MethodEntry(Task.EVALUATE, "linear", None, _ANY, PolicyIteration),
+    MethodEntry(Task.EVALUATE, "iterative", None, _ANY, ValueIteration),
+    MethodEntry(Task.SOLVE_HIDDEN, "auto", None, _BOUNDED),
+    MethodEntry(Task.SOLVE_HIDDEN, "exact", None, [Criterion.FINITE]),
+    MethodEntry(Task.SOLVE_HIDDEN, "point-based", None, [Criterion.DISCOUNTED]),
+    MethodEntry(Task.SOLVE_HIDDEN, "qmdp", None, _BOUNDED),
+    MethodEntry(Task.SOLVE_HIDDEN, "fast-informed-bound", "fib", _BOUNDED),
+)
+AUTO = _TABLE[0]
+METHODS = tuple(each.name for each in _TABLE if each.task is Task.SOLVE)
 
 
-def refine(state: Iterate, tolerance: Tolerance, run: Run, needed: bool) -> None:
-    """Take each value to the level of its own rounding, or of the tolerance's scale.
+def methods_for(criterion: Criterion, task: Task = Task.SOLVE) -> tuple[str, ...]:
+    """The names of the methods that fit a criterion."""
+    return tuple(each.name for each in _TABLE if each.task is task and criterion in each.criteria)
 
-    If that is not `needed` for the tolerance, it only makes all methods show the same ties.
-    """
-    rule = RoundingRule(tolerance.resolution(state.values))
-    if needed:
-        iterate(state, Auto(rough=False), rule, run)
-    else:
-        iterate(state, PolicyIteration(rough=False), rule, run.aside(_MAX_OPTIONAL_STEPS))
+
+def method_named(name: str, criterion: Criterion, task: Task = Task.SOLVE) -> MethodEntry:
+    """A method, by its full or short name, if it fits the criterion."""
+    entries, fitting = [each for each in _TABLE if each.task is task], methods_for(criterion, task)
+    entry = next((each for each in entries if name in (each.name, each.short_name)), None)
+    if entry and entry.name in fitting:
+        return entry
+    if task is Task.SOLVE_HIDDEN:
+        seen = f"or treat the states as seen with {option('fully_observable')}"
+        if not fitting:
+            cause = f"a model with observations cannot be solved for {criterion} reward"
+            raise InputError(cause, f"give a discount below 1 or a horizon, {seen}")
+        cause = f"there is no method '{name}' for a {criterion} model with observations"
+        raise InputError(cause, f"use one of: {', '.join(fitting)}; {seen}")
+    if entry:
+        cause = f"{entry.name} does not fit a finite horizon, which is solved by backward induction"
+        raise InputError(cause, f"use one of: {', '.join(fitting)}")
+    cause = f"there is no method '{name}'" + " of evaluation" * (task is Task.EVALUATE)
+    raise InputError(cause, suggest(name, [each.name for each in entries]))

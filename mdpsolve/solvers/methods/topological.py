@@ -10,12 +10,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mdpsolve.model.solution import Stop
 from mdpsolve.numerics.backup import back_up_components
 from mdpsolve.numerics.components import Components
 from mdpsolve.numerics.quotient import cut_out
 from mdpsolve.solvers.iterate import Iterate
 from mdpsolve.solvers.loop import Method, iterate
-from mdpsolve.solvers.run import Run, Stop
+from mdpsolve.solvers.run import Run
 from mdpsolve.solvers.stopping import ResidualRule
 from mdpsolve.solvers.tolerance import Tolerance
 

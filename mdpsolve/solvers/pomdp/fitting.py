@@ -14,13 +14,14 @@ import numpy as np
 
 from mdpsolve.formats.loading import convert
 from mdpsolve.formats.tables import write_yaml
-from mdpsolve.model.model import Model, Observations
-from mdpsolve.model.names import ListedNames
+from mdpsolve.model.model import Model
+from mdpsolve.model.process import Observations
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.numerics.jit import expect_work, kernel
 from mdpsolve.solvers.pomdp.logs import HiddenLog, read_hidden_log
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath
+from mdpsolve.support.names import ListedNames
 
 MAX_HIDDEN_STATES = 200
 

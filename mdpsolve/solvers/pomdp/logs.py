@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.formats.logs import StepTable
-from mdpsolve.model.names import numbered
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath
+from mdpsolve.support.names import numbered
 
 
 class HiddenLog(NamedTuple):

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from mdpsolve.model.model import Model
-from mdpsolve.model.per_state import chances_of
-from mdpsolve.model.solution import Status
+from mdpsolve.model.per_state import probabilities_of
+from mdpsolve.model.solution import Result
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.solvers.pomdp.controller import Controller
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class BeliefSolution:
+class BeliefSolution(Result):
     """Bounds on the optimal value at the start belief, and a policy, in the user's units.
 
     Each row of `vectors` holds a value for each state, and has an action in `vector_actions`.
@@ -24,18 +23,12 @@ class BeliefSolution:
     are optimistic: their policy promises nothing.
     """
 
-    model: Model
-    method: str
-    status: Status
     lower_bound: float
     upper_bound: float
     vectors: Floats
     # Positions in `model.actions`.
     vector_actions: Integers
     controller: Controller | None
-    iterations: int
-    seconds: float
-    notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         bounds = f"{self.lower_bound:.6g} to {self.upper_bound:.6g}"
@@ -63,5 +56,7 @@ class BeliefSolution:
 
     def action_at(self, belief: ArrayLike) -> int:
         """The policy's action for a belief, as a position in `model.actions`."""
-        values = self.model.sign * (self.vectors @ chances_of(self.model.rows, belief, "belief"))
+        values = self.model.sign * (
+            self.vectors @ probabilities_of(self.model.rows, belief, "belief")
+        )
         return int(self.vector_actions[values.argmax()])

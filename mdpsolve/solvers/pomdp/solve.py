@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import logging
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from mdpsolve.model.model import Criterion, Model, posed_model
-from mdpsolve.model.solution import Interrupted, NotConverged, Progress, Status
+from mdpsolve.model.model import Model
+from mdpsolve.model.solution import Status, Stop
 from mdpsolve.numerics.arrays import Floats
+from mdpsolve.solvers.mdp import solve_mdp
+from mdpsolve.solvers.methods.table import Task, method_named
 from mdpsolve.solvers.pomdp.budget import Budget
 from mdpsolve.solvers.pomdp.controller import Controller
 from mdpsolve.solvers.pomdp.finite import backward_induction
@@ -18,60 +19,33 @@ from mdpsolve.solvers.pomdp.informed import blind_values, informed_backup, infor
 from mdpsolve.solvers.pomdp.process import Process
 from mdpsolve.solvers.pomdp.search import search
 from mdpsolve.solvers.pomdp.solution import BeliefSolution
-from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.solvers.run import Limits
+from mdpsolve.support.errors import InputError, blaming
 
 DEFAULT_TOL = 1e-3
 DEFAULT_SECONDS = 60.0
 MAX_STEPS = 10_000
 QUICK_METHODS = ("qmdp", "fast-informed-bound")
 
-_SHORT_NAMES = {"fib": "fast-informed-bound"}
 
-
-def methods_for(criterion: Criterion) -> tuple[str, ...]:
-    """The methods that fit a POMDP under a criterion. `auto` is the first."""
-    return ("exact" if criterion == Criterion.FINITE else "point-based", *QUICK_METHODS)
-
-
-def checked_method(name: str, model: Model) -> str:
-    """A method's full name, if it fits the model and the model can be solved."""
-    posed_model(model)
-    seen = "or treat the states as seen with --fully-observable"
-    if model.criterion not in (Criterion.DISCOUNTED, Criterion.FINITE):
-        cause = f"a model with observations cannot be solved for {model.criterion} reward"
-        raise InputError(cause, f"give a discount below 1 or a horizon, {seen}", model.file)
-    if (model.horizon or 0) > MAX_STEPS:
-        cause = f"a model with observations can have a horizon of at most {MAX_STEPS:,}"
-        raise InputError(cause, "give a discount in its place", model.file)
-    method, fitting = _SHORT_NAMES.get(name, name), ("auto", *methods_for(model.criterion))
-    if method not in fitting:
-        cause = f"there is no method '{name}' for a {model.criterion} model with observations"
-        raise InputError(cause, f"{suggest('', fitting)}; {seen}")
-    return method
-
-
-def solve_pomdp(
-    model: Model,
-    method: str = "auto",
-    tol: float | None = None,
-    *,
-    relative: bool = False,
-    max_iterations: int | None = None,
-    time_limit: float | None = None,
-    on_iteration: Callable[[Progress], None] | None = None,
-    strict: bool = True,
-) -> BeliefSolution:
+def solve_pomdp(model: Model, method: str, limits: Limits) -> BeliefSolution:
     """Bounds at the start belief that are at most `tol` apart, and a policy that earns them.
 
-    If a limit comes first, NotConverged carries the best answer so far; without `strict`, that
-    answer is returned. The quick methods stop when they are done, with status `truncated`.
+    The quick methods stop when they are done, with status `truncated`.
     """
-    method = checked_method(method, model)
-    tol = DEFAULT_TOL if tol is None else tol
-    seconds = DEFAULT_SECONDS if time_limit is None else time_limit
-    if not (tol > 0 and seconds > 0 and (max_iterations is None or max_iterations > 0)):
+    with blaming(model.file):
+        method = method_named(method, model.criterion, Task.SOLVE_HIDDEN).name
+    if model.question.criterion.stages > MAX_STEPS:
+        cause = f"a model with observations can have a horizon of at most {MAX_STEPS:,}"
+        raise InputError(cause, "give a discount in its place", model.file)
+    if limits.threads is not None:
+        notice = "a model with observations runs on NumPy's threads, which OMP_NUM_THREADS sets"
+        logging.getLogger("mdpsolve").info(notice)
+    seconds = DEFAULT_SECONDS if limits.time_limit is None else limits.time_limit
+    if not seconds or limits.max_iterations == 0:
         raise InputError("tol, time_limit and max_iterations must be above 0")
-    budget, process = Budget(tol, relative, seconds, max_iterations, on_iteration), Process(model)
+    given = (limits.relative, seconds, limits.max_iterations, limits.on_iteration)
+    budget, process = Budget(limits.tol or DEFAULT_TOL, *given), Process(model)
     controller: Controller | None = None
     if method in QUICK_METHODS:
         vectors, actions = _optimistic_vectors(model, process, method, budget), process.offered
@@ -89,7 +63,8 @@ def solve_pomdp(
         lower = process.at_start(controller.vectors[0])
     close = budget.is_close(lower, upper)
     status = Status.TRUNCATED if method in QUICK_METHODS else Status.NOT_CONVERGED
-    solution = BeliefSolution(
+    return BeliefSolution(
+        stop=Stop.INTERRUPTED if budget.interrupted else Stop.REACHED,
         model=model,
         method=method,
         status=Status.CONVERGED if close else status,
@@ -102,13 +77,6 @@ def solve_pomdp(
         seconds=budget.seconds,
         notes=() if close else (budget.note or "rounding holds the bounds apart",),
     )
-    # Both errors ask of a solution only its bound and its notes.
-    carried: Any = solution
-    if budget.interrupted:
-        raise Interrupted(carried)
-    if strict and solution.status == Status.NOT_CONVERGED:
-        raise NotConverged(carried)
-    return solution
 
 
 def _optimistic_vectors(model: Model, process: Process, method: str, budget: Budget) -> Floats:
@@ -119,9 +87,8 @@ def _optimistic_vectors(model: Model, process: Process, method: str, budget: Bud
             bounds = informed_backup(process, bounds)
         budget.iterations = model.horizon
         return bounds.T
-    from mdpsolve.solvers.solve import solve
-
-    seen = solve(replace(model, observations=None), strict=False, time_limit=budget.time_limit)
+    limits = Limits(time_limit=budget.time_limit)
+    seen = solve_mdp(replace(model, observations=None), "auto", limits).or_raise(strict=False)
     budget.iterations = seen.iterations
     bounds = np.repeat(model.terminal_value[:, None], process.action_count, axis=1)
     bounds[~process.terminal] = model.sign * seen.q.reshape(-1, process.action_count)

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.model.names import Names, decimals_of
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import TRUTHS
 from mdpsolve.spec.grouping import distinct
 from mdpsolve.spec.rules.keys import Keys, name_code
+from mdpsolve.support.names import Names, decimals_of
 
 # A value this close to a whole number is that number.
 WHOLE_TOLERANCE = 1e-9

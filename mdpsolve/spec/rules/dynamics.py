@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.model.model import Means
+from mdpsolve.model.process import Means
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, ranges
 from mdpsolve.spec.rules.domains import Combinations
 from mdpsolve.spec.rules.draws import MIN_CHANCE

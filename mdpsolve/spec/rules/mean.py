@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mdpsolve.model.model import Means
+from mdpsolve.model.process import Means
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, denoised
 from mdpsolve.spec.rules.graph import Graph, Ref, Step, Values
 from mdpsolve.spec.rules.summation import Summation

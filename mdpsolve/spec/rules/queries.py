@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.model.model import Means, Model
+from mdpsolve.model.model import Model
+from mdpsolve.model.process import Means
 from mdpsolve.numerics.arrays import Floats, Indices, Integers, Mask
 from mdpsolve.spec import exact
 from mdpsolve.spec.formula import Origin, parse

@@ -1,0 +1,162 @@
+"""The optimality criteria: what is made of a stream of rewards r_0, r_1, ... (Puterman, 5.1).
+
+    Discounted    E[ sum of discount^t r_t ]
+    Total         E[ sum of r_t ]
+    Finite        E[ sum of discount^t r_t for t < horizon, plus the final value ]
+    Average       the limit of E[ sum of r_t for t < n ] / n, called the gain
+
+How each is solved is in the module of the same name in `solvers/criteria`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mdpsolve.model.process import Process
+from mdpsolve.numerics.arrays import Floats
+from mdpsolve.support.errors import InputError, suggest
+
+MAX_STEPS = 10_000_000
+
+
+class Criterion(StrEnum):
+    """A criterion's name."""
+
+    DISCOUNTED = "discounted"
+    TOTAL = "total"
+    FINITE = "finite"
+    AVERAGE = "average"
+
+
+@dataclass(frozen=True)
+class OptimalityCriterion:
+    """Made by `criterion_of`, which checks that the parts go together."""
+
+    name: ClassVar[Criterion]
+    # What a user must give to get it.
+    requirement: ClassVar[str]
+    # Whether solving starts with an analysis of the whole graph.
+    needs_graph: ClassVar[bool] = False
+
+    discount: float = 1.0
+    horizon: int | None = None
+    # Whether never ending counts as an infinite total, in the user's units, whatever it earns.
+    must_end: bool = False
+
+    @property
+    def stages(self) -> int:
+        """The steps at which the best action may differ."""
+        return 1
+
+    @property
+    def idling_is_ending(self) -> bool:
+        """Whether idling for ever at no reward is the same as ending with nothing."""
+        return True
+
+    def options(self) -> dict[str, Any]:
+        """The keywords of `load`, and keys of a spec, that ask for it."""
+        return {"discount": self.discount}
+
+    def end_values(self, process: Process) -> Floats:
+        """What each state is worth once nothing more is done."""
+        return process.terminal_value.copy()
+
+    def check(self, process: Process) -> None:
+        """Refuse a process that it does not fit."""
+
+
+class Discounted(OptimalityCriterion):
+    name, requirement = Criterion.DISCOUNTED, "a discount below 1 and no horizon"
+
+
+class Total(OptimalityCriterion):
+    name, requirement = Criterion.TOTAL, "a discount of 1 and no horizon"
+    needs_graph = True
+
+    @property
+    def idling_is_ending(self) -> bool:
+        return not self.must_end
+
+
+class Finite(OptimalityCriterion):
+    name, requirement = Criterion.FINITE, "a horizon"
+    horizon: int
+
+    @property
+    def stages(self) -> int:
+        return self.horizon
+
+    @property
+    def idling_is_ending(self) -> bool:
+        return False
+
+    def options(self) -> dict[str, Any]:
+        return {"discount": self.discount, "horizon": self.horizon}
+
+    def end_values(self, process: Process) -> Floats:
+        return process.values_at_horizon()
+
+
+class Average(OptimalityCriterion):
+    name, requirement = Criterion.AVERAGE, "no discount or horizon"
+    needs_graph = True
+
+    @property
+    def idling_is_ending(self) -> bool:
+        return False
+
+    def options(self) -> dict[str, Any]:
+        return {"criterion": self.name}
+
+    def check(self, process: Process) -> None:
+        if (terminal := process.rows.terminal()).any():
+            state = process.states[int(terminal.argmax())]
+            raise InputError(
+                f"average reward needs a process that never ends, but {state} is terminal",
+                "give it an action (to itself, or back to the start), or use total reward",
+            )
+
+
+def criterion_of(
+    discount: Any = None,
+    horizon: Any = None,
+    name: str | None = None,
+    before: OptimalityCriterion | None = None,
+) -> OptimalityCriterion:
+    """The criterion that these ask for. What they leave open is as it was `before`."""
+    before = before or Total()
+    if name is not None and name not in list(Criterion):
+        raise InputError(f"there is no criterion '{name}'", suggest(name, Criterion))
+    if discount is None:
+        discount = 1.0 if name in (Criterion.TOTAL, Criterion.AVERAGE) else before.discount
+    if horizon is None and name in (None, Criterion.FINITE):
+        horizon = before.horizon
+    # A number comes out of a .npz file as an array.
+    discount = (
+        discount.item() if isinstance(discount, np.ndarray) and not discount.ndim else discount
+    )
+    if not (isinstance(discount, Real) and 0 <= float(discount) <= 1):
+        raise InputError(f"the discount is {discount!r}", "give a number from 0 to 1")
+    if horizon is not None and not (
+        isinstance(horizon, Integral) and 1 <= int(horizon) <= MAX_STEPS
+    ):
+        fix = f"give a whole number of steps from 1 to {MAX_STEPS:,}"
+        raise InputError(f"the horizon is {horizon}", fix)
+    if name == Criterion.AVERAGE:
+        if horizon is not None or discount != 1:
+            raise InputError("average reward takes no discount or horizon", "drop it")
+        return Average()
+    found: OptimalityCriterion = Total(must_end=before.must_end)
+    if horizon is not None:
+        found = Finite(float(discount), int(horizon))
+    elif discount != 1:
+        found = Discounted(float(discount))
+    if name not in (None, found.name):
+        wanted = next(each for each in (Discounted, Total, Finite) if each.name == name)
+        raise InputError(f"the {name} criterion needs {wanted.requirement}")
+    return found

@@ -1,0 +1,17 @@
+"""Which operator a model gets."""
+
+from __future__ import annotations
+
+from mdpsolve.model.model import Model
+from mdpsolve.numerics.communicator import SERIAL, Communicator
+from mdpsolve.operators.base import BellmanOperator
+from mdpsolve.operators.stored import StoredOperator
+
+
+def operator_of(model: Model, comm: Communicator = SERIAL) -> BellmanOperator:
+    """One of several ranks passes its share of the model."""
+    if comm is SERIAL:
+        return StoredOperator(model.rows, model.discount, model.rounding)
+    from mdpsolve.operators.distributed import DistributedOperator
+
+    return DistributedOperator(model.rows, model.discount, model.rounding, comm)

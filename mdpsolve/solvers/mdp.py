@@ -1,0 +1,163 @@
+"""Solving a model whose states are seen, under any criterion."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mdpsolve.model.criteria import Average, Finite, OptimalityCriterion, Total
+from mdpsolve.model.model import Model, observed_model
+from mdpsolve.model.policy import Policy
+from mdpsolve.model.solution import Solution, Status, Stop
+from mdpsolve.numerics.arrays import Floats
+from mdpsolve.numerics.communicator import SERIAL, Communicator
+from mdpsolve.numerics.jit import expect_work
+from mdpsolve.numerics.threads import limit_threads
+from mdpsolve.operators.choice import operator_of
+from mdpsolve.solvers.criteria.base import CriterionSolver, Found, Naming, Problem
+from mdpsolve.solvers.methods.table import AUTO, Task, method_named
+from mdpsolve.solvers.run import Checkpointer, Limits
+from mdpsolve.solvers.ties import Lookahead
+from mdpsolve.solvers.tolerance import Answer, Tolerance, largest_finite, natural_scale
+from mdpsolve.support.errors import InputError, blaming, option, whole_number
+
+# The sweeps that a solve without a horizon is expected to take, in deciding whether to compile.
+_USUAL_SWEEPS = 20
+
+
+def solve_mdp(
+    model: Model,
+    method: str,
+    limits: Limits,
+    *,
+    policy: Policy | None = None,
+    sweeps: int | None = None,
+    initial: ArrayLike | None = None,
+    comm: Communicator = SERIAL,
+    checkpointer: Checkpointer | None = None,
+) -> Solution:
+    """The best answer within the limits: the optimum, or the values of a given `policy`.
+
+    A policy's values are the optimum of the model in which it is the only one. One of several ranks
+    passes its share of the model, and gets its share of the answer.
+    """
+    criterion = _checked(model, policy).question.criterion
+    entry = method_named(method, criterion.name, Task.EVALUATE if policy else Task.SOLVE)
+    solved = policy.chain(model) if policy and not policy.staged else model
+    run, solver = limits.begin(comm, checkpointer), _solver_for(criterion)
+    if sweeps is not None:
+        sweeps = whole_number(option("sweeps"), sweeps, 0)
+        run.max_iterations = min(sweeps, run.max_iterations)
+    with limit_threads(limits.threads), blaming(model.file):
+        operator, ends = operator_of(solved, comm), criterion.end_values(model)
+        expect_work((criterion.horizon or _USUAL_SWEEPS) * operator.size.entries)
+        tolerance = Tolerance(limits.tol, limits.relative, natural_scale(operator, ends), comm)
+        if initial is not None and sweeps is None:
+            ends = solver.first_values(ends, operator.terminal, _guess(model, initial))
+        naming = Naming(model.states, model.actions, solved.pair_action, model.sign)
+        staged = policy if solved is model else None
+        problem = Problem(operator, criterion, ends, entry, tolerance, run, naming, sweeps, staged)
+        found = solver.solve(problem)
+        truncated = sweeps is not None and run.iterations == sweeps
+        status = Status.TRUNCATED if truncated else Status.CONVERGED
+        if not (truncated or _is_accurate(model, problem, found)):
+            status = Status.NOT_CONVERGED
+            run.notes.append((Stop.STALLED if run.stop is Stop.REACHED else run.stop).value)
+    answer, stages = found.answer, found.stage_choices
+    chosen = policy or Policy(operator.pairs, answer.choice if stages is None else stages)
+    gains = None if found.bias is None else answer.values
+    # A fresh operator, so that the solution does not keep the solve's working memory.
+    given = (operator_of(model, comm), found.later, chosen, model.sign, gains, found.q_values)
+    return Solution(
+        model=model,
+        method=entry.name,
+        status=status,
+        stop=run.stop,
+        iterations=run.iterations,
+        seconds=run.seconds,
+        notes=tuple(run.notes),
+        values=_in_users_units(model, answer.values if found.bias is None else found.bias),
+        gains=None if gains is None else _in_users_units(model, gains),
+        error_bounds=np.broadcast_to(answer.errors, len(answer.values)),
+        relative_error_bound=answer.relative_error() if limits.relative else None,
+        chosen=chosen,
+        pair_values=Lookahead(*given, estimated=truncated),
+    )
+
+
+def _solver_for(criterion: OptimalityCriterion) -> CriterionSolver:
+    """Each is imported only when it is needed, for a quick start."""
+    if isinstance(criterion, Finite):
+        from mdpsolve.solvers.criteria.finite import FiniteSolver
+
+        return FiniteSolver()
+    if isinstance(criterion, Average):
+        from mdpsolve.solvers.criteria.average import AverageSolver
+
+        return AverageSolver()
+    if isinstance(criterion, Total):
+        from mdpsolve.solvers.criteria.total import TotalSolver
+
+        return TotalSolver()
+    from mdpsolve.solvers.criteria.discounted import DiscountedSolver
+
+    return DiscountedSolver()
+
+
+def _checked(model: Model, policy: Policy | None) -> Model:
+    with blaming(observed_model(model).file):
+        model.question.criterion.check(model)
+    if policy and policy.staged and (steps := len(policy.choices)) != model.horizon:
+        raise InputError(f"the policy has {steps} steps, but the horizon is {model.horizon}")
+    return model
+
+
+def _guess(model: Model, initial: ArrayLike) -> Floats:
+    if np.shape(initial) != model.terminal_value.shape:
+        raise InputError(f"initial must hold a value for each of {len(model.states):,} states")
+    return model.sign * np.nan_to_num(np.asarray(initial, np.float64), posinf=0.0, neginf=0.0)
+
+
+def _in_users_units(model: Model, values: Floats) -> Floats:
+    """With no negative zeros."""
+    return values + 0.0 if model.sign > 0 else 0.0 - values
+
+
+def _is_accurate(model: Model, problem: Problem, found: Found) -> bool:
+    """Where rounding is what stopped the run, each value may be off by a share of its own size."""
+    answer, tolerance, run = found.answer, problem.tolerance, problem.run
+    if tolerance.shortfall(answer) <= 1:
+        return True
+    if run.stop not in (Stop.REACHED, Stop.STALLED):
+        return False
+    if tolerance.shortfall(answer, sizes := answer.sizes()) <= 1:
+        return True
+    if tolerance.tol is not None or tolerance.relative or run.comm is not SERIAL:
+        return False
+    # A value that is 0, for all that its bound can tell, has the size of the terms that cancel.
+    cancelled = (sizes == 0) & np.isfinite(answer.errors)
+    if tolerance.shortfall(answer, np.where(cancelled, np.inf, sizes)) > 1:
+        return False
+    terms = _without_cancelling(problem, found, problem.criterion.end_values(model)).sizes()
+    if not largest_finite(sizes):
+        # With no value to set the tolerance's scale, the rewards set it.
+        terms = np.maximum(terms, min(tolerance.scale, largest_finite(problem.operator.reward)))
+    return tolerance.shortfall(answer, np.where(cancelled, terms, sizes)) <= 1
+
+
+def _without_cancelling(problem: Problem, found: Found, ends: Floats) -> Answer:
+    """What the policy would earn if every reward, and every term of one, were positive."""
+    operator, policy, stages = problem.operator, problem.policy, found.stage_choices
+    # A reward's error is a few times the model's rounding of the terms that cancelled in it.
+    sizes = np.abs(operator.reward) + operator.reward_error / (8 * operator.rounding)
+    sizes[np.isinf(sizes)] = 0.0
+    kept = operator.pairs.taken(found.answer.choice) if stages is None else None
+    unsigned = problem._replace(
+        operator=operator.with_rewards(sizes, kept),
+        values=np.abs(ends),
+        method=AUTO,
+        tolerance=Tolerance(),
+        run=problem.run.aside(),
+        policy=policy or (None if stages is None else Policy(operator.pairs, stages)),
+    )
+    return _solver_for(problem.criterion).solve(unsigned).answer
