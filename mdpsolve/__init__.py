@@ -32,7 +32,7 @@ _HOMES = {
     "load": "formats.loading",
     "plan": "studies.plan",
     "simulate": "studies.simulate",
-    "softened": "solvers.learning.soft",
+    "softened": "model.softening",
     "solve": "studies.solve",
     "sweep": "studies.sweep",
 }

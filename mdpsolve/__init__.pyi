@@ -5,13 +5,13 @@ from mdpsolve.model.criteria import Criterion as Criterion
 from mdpsolve.model.model import Model as Model
 from mdpsolve.model.policy import Policy as Policy
 from mdpsolve.model.question import Objective as Objective
+from mdpsolve.model.softening import softened as softened
 from mdpsolve.model.solution import Interrupted as Interrupted
 from mdpsolve.model.solution import NotConverged as NotConverged
 from mdpsolve.model.solution import Solution as Solution
 from mdpsolve.model.solution import Status as Status
 from mdpsolve.solvers.learning.batch import Approximator as Approximator
 from mdpsolve.solvers.learning.replay import learn_from_log as learn_from_log
-from mdpsolve.solvers.learning.soft import softened as softened
 from mdpsolve.solvers.pomdp.solution import BeliefSolution as BeliefSolution
 from mdpsolve.studies.batch import batch as batch
 from mdpsolve.studies.belief import belief as belief

@@ -12,7 +12,7 @@ from mdpsolve.report.numbers import bound_text, seconds_text
 from mdpsolve.report.plots import label
 from mdpsolve.report.text import DIM, GREEN, RED, YELLOW, Screen
 from mdpsolve.report.writers import Columns, columns_of
-from mdpsolve.studies.compare import Comparison, Run
+from mdpsolve.studies.compare import Comparison, MethodRun
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -87,7 +87,7 @@ class ComparisonReport(NamedTuple):
         figure.legend(loc="outside right upper")
 
 
-def _cells(run: Run) -> dict[str, str]:
+def _cells(run: MethodRun) -> dict[str, str]:
     cells = {
         "method": run.method + " *" * (run.status != Status.CONVERGED),
         "time": "-" if run.seconds is None else seconds_text(run.seconds),

@@ -42,12 +42,12 @@ class WithLearners(NamedTuple):
     def _records(self) -> list[dict[str, Any]]:
         return [
             {
-                "method": each.course.name,
+                "method": each.settings.name,
                 "status": status_of(each),
                 "seconds": each.solution.seconds,
                 "iterations": each.solution.iterations,
                 "error_bound": each.solution.error_bound,
-                "gain" if (each.course.model.criterion == "average") else "start_value": headline(
+                "gain" if (each.settings.model.criterion == "average") else "start_value": headline(
                     each.solution
                 ),
                 **each.runs[0].scores[-1]._asdict(),
@@ -67,7 +67,7 @@ class WithLearners(NamedTuple):
         by_time = figure.axes[-1]
         for each in self.learnings:
             place = (each.solution.seconds, each.solution.error_bound)
-            by_time.loglog(*place, "x", label=each.course.name)
+            by_time.loglog(*place, "x", label=each.settings.name)
         for legend in list(figure.legends):
             legend.remove()
         figure.legend(loc="outside right upper")

@@ -17,7 +17,7 @@ from mdpsolve.report.text import DIM, RED, YELLOW, Screen, counted, plain
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.studies.learn import Learning, mean_and_margin
 from mdpsolve.studies.results import headline
-from mdpsolve.studies.scores import Score
+from mdpsolve.studies.scorer import Score
 from mdpsolve.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,9 +47,9 @@ class LearningReport(SolutionReport):
     def __init__(self, learning: Learning, states: Integers | None = None, **view: Any) -> None:
         super().__init__(learning.solution, states, **view)
         if self.q and not learning.learned.has_q:
-            raise InputError(f"{learning.course.name} learns no Q-values here", "drop --q")
-        self.learning, self.subject = learning, f"learned by {learning.course.name}"
-        target = learning.course.target
+            raise InputError(f"{learning.settings.name} learns no Q-values here", "drop --q")
+        self.learning, self.subject = learning, f"learned by {learning.settings.name}"
+        target = learning.settings.target
         self._chance = None if target is None else target[: self.model.rows.pair_count]
 
     def chosen(self) -> Mask:
@@ -99,7 +99,7 @@ class LearningReport(SolutionReport):
             precision = Precision.of_start(exact)
             word = "planned, also an estimate" if precision.bound is None else "exact"
             facts[name] += f" (estimate; {word}: {precision.text(truth)})"
-        episodic = self.learning.course.world.ends.any()
+        episodic = self.learning.settings.env.ends.any()
         for key, name in SCORES.items():
             mean, margin = mean_and_margin(self.learning.scores(key))
             if not isnan(mean) and not (key == "reward_per_step" and episodic):
@@ -110,20 +110,20 @@ class LearningReport(SolutionReport):
         return facts
 
     def _notes(self) -> list[str]:
-        course, notes = self.learning.course, list(self.learning.exact.notes)
+        settings, notes = self.learning.settings, list(self.learning.exact.notes)
         if unvisited := self.learning.runs[0].unvisited:
             notes.append(f"{counted(unvisited, 'state')} never visited")
-        steady = course.rule.acting == at.EPSILON_GREEDY and course.explore.is_constant
-        if course.method.on_policy and steady and (epsilon := course.explore.first):
+        steady = settings.rule.acting == at.EPSILON_GREEDY and settings.explore.is_constant
+        if settings.method.on_policy and steady and (epsilon := settings.explore.first):
             notes.append(
-                f"at a constant epsilon, {course.name} approaches the answer of "
+                f"at a constant epsilon, {settings.name} approaches the answer of "
                 f"`solve --epsilon {epsilon:g}`, not the optimum that it is scored against"
             )
         return notes
 
     def _weights(self) -> dict[str, dict[str, float]]:
         """Each formula's weight, by action or for the value."""
-        basis, weights = self.learning.course.basis, self.learning.learned.weights
+        basis, weights = self.learning.settings.basis, self.learning.learned.weights
         if basis is None or not basis.names or weights is None:
             return {}
         owners: Sequence[str] = self.model.actions if self.learning.learned.has_q else ["value"]

@@ -20,7 +20,7 @@ History = Sequence[tuple[str, str]]
 
 
 class Belief(NamedTuple):
-    """The chance of each state after a history, and that of its observations, given its actions.
+    """The probability of each state after a history, and that of its observations, given its actions.
 
     `solution` has this belief as its start; it is None once the horizon is reached.
     """
@@ -73,11 +73,11 @@ def updated(model: Model, history: str | History) -> Belief:
             position = model.actions.require(action, "action")
             if not (own := taken == position).any():
                 raise InputError(f"no state has the action '{action}'")
-            arrivals, chances = np.full(len(going), -np.inf), seen[position] * going[:, None]
+            arrivals, probabilities = np.full(len(going), -np.inf), seen[position] * going[:, None]
             np.logaddexp.at(arrivals, rows.successor[own], weights[source[own]] + moves[own])
-            weights = arrivals + np.log(chances[:, names.require(observation, "observation")])
+            weights = arrivals + np.log(probabilities[:, names.require(observation, "observation")])
             if weights.max() == -np.inf:
-                possible = names.some(chances[arrivals > -np.inf].any(axis=0), 12)
+                possible = names.some(probabilities[arrivals > -np.inf].any(axis=0), 12)
                 cause = f"{observation} cannot follow {action}"
                 raise InputError(
                     f"step {number} of the history is impossible: {cause}",

@@ -28,7 +28,7 @@ _HISTORY_STEP = 1.02
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class MethodRun:
     """One method's answer. `values` are the gains under average reward, and None if it has none."""
 
     method: str
@@ -53,7 +53,7 @@ class Comparison(NamedTuple):
     """`agree` says that every two answers differ, in each state, by at most its two bounds."""
 
     model: Model
-    results: list[Run]
+    results: list[MethodRun]
     agree: bool
     time_limit: float
 
@@ -82,7 +82,7 @@ def compare(
     best = solve(model, "auto", **options)
     options["time_limit"] = limit = time_limit or max(_MIN_SECONDS, _PATIENCE * best.seconds)
     waiting = list(dict.fromkeys(chosen or methods_for(model.criterion)))
-    runs: list[Run] = []
+    runs: list[MethodRun] = []
     try:
         while len(runs) < len(waiting):
             method, compiled = waiting[len(runs)], is_compiling()
@@ -101,7 +101,7 @@ def compare(
     return _judged(runs, best, limit)
 
 
-def _run(model: Model, options: dict[str, Any], method: str) -> tuple[Solution, Run]:
+def _run(model: Model, options: dict[str, Any], method: str) -> tuple[Solution, MethodRun]:
     history: list[Progress] = []
 
     def record(progress: Progress) -> None:
@@ -110,7 +110,7 @@ def _run(model: Model, options: dict[str, Any], method: str) -> tuple[Solution, 
         history.append(progress)
 
     solution = solve(model, method, on_iteration=record, **options)
-    run = Run(
+    run = MethodRun(
         method,
         solution.status,
         solution.seconds,
@@ -132,20 +132,20 @@ def _roughness(solution: Solution) -> tuple[bool, float, float]:
     return solution.status != Status.CONVERGED, usual, solution.error_bound
 
 
-def _run_linear(model: Model, options: dict[str, Any]) -> Run:
+def _run_linear(model: Model, options: dict[str, Any]) -> MethodRun:
     """In a process of its own: HiGHS hears no Ctrl-C, and can overrun its time or the memory."""
     import_module("scipy.optimize")
     patience = options["time_limit"] + _GRACE_SECONDS
     executor: Executor = Processes(1, patience) if FORKS else Serial()
     (run,) = executor.map(lambda method: _run(model, options, method)[1], ["linear"])
-    return Run("linear", notes=(run.cause,)) if isinstance(run, Lost) else run
+    return MethodRun("linear", notes=(run.cause,)) if isinstance(run, Lost) else run
 
 
-def _judged(runs: list[Run], best: Solution, time_limit: float) -> Comparison:
+def _judged(runs: list[MethodRun], best: Solution, time_limit: float) -> Comparison:
     def apart(first: Floats, second: Floats) -> float:
         return float(np.abs(differences(first, second)).max())
 
-    def judge(run: Run) -> Run:
+    def judge(run: MethodRun) -> MethodRun:
         if run.values is None or run.pairs is None:
             return run
         return replace(

@@ -9,7 +9,7 @@ from mdpsolve.model.model import Model
 from mdpsolve.model.solution import Interrupted, Progress
 from mdpsolve.solvers.methods.table import Task, method_named, methods_for
 from mdpsolve.solvers.pomdp.solve import DEFAULT_SECONDS
-from mdpsolve.studies.compare import Comparison, Run
+from mdpsolve.studies.compare import Comparison, MethodRun
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import Unfinished
 
@@ -22,13 +22,15 @@ def compare_hidden(
         method_named(name, model.criterion, Task.SOLVE_HIDDEN).name
         for name in methods or methods_for(model.criterion, Task.SOLVE_HIDDEN)[1:] or ["auto"]
     ]
-    runs: list[Run] = []
+    runs: list[MethodRun] = []
     history: list[Progress] = []
 
     def record(found: Any) -> None:
         facts = ("method", "status", "seconds", "iterations", "error_bound", "start_value", "notes")
         fields = {name: getattr(found, name) for name in facts}
-        runs.append(Run(history=history, bounds=(found.lower_bound, found.upper_bound), **fields))
+        runs.append(
+            MethodRun(history=history, bounds=(found.lower_bound, found.upper_bound), **fields)
+        )
 
     def judged() -> Comparison:
         bounds = [run.bounds for run in runs if run.bounds]

@@ -23,11 +23,11 @@ from mdpsolve.parallel.threaded import Threads
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.learning import records as at
-from mdpsolve.solvers.learning.course import Course, course_of
 from mdpsolve.solvers.learning.learner import STAGES, Learner
 from mdpsolve.solvers.learning.methods import CONTROL, misfit
-from mdpsolve.solvers.learning.settings import Settings
-from mdpsolve.studies.scores import EXACTLY, Examiner, Score
+from mdpsolve.solvers.learning.options import LearnerOptions
+from mdpsolve.solvers.learning.settings import LearnerSettings, settings_of
+from mdpsolve.studies.scorer import EXACTLY, Score, Scorer
 from mdpsolve.studies.simulate import student_t
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError, Unfinished, whole_number
@@ -47,7 +47,7 @@ class Learned(NamedTuple):
     weights: Floats | None
 
 
-class Run(NamedTuple):
+class SeedRun(NamedTuple):
     """One seed's scores, the last of them final. Only the first seed keeps what it `learned`."""
 
     seed: int
@@ -63,14 +63,14 @@ class Run(NamedTuple):
 class Learning:
     """The first seed's estimates, and scores that are means over all the seeds."""
 
-    course: Course
+    settings: LearnerSettings
     exact: Solution
     learned: Learned
-    runs: list[Run]
+    runs: list[SeedRun]
 
     def __repr__(self) -> str:
         state = "diverged" if self.diverged else f"policy loss {self.policy_loss:.3g}"
-        return f"<Learning by {self.course.name}: {state}>"
+        return f"<Learning by {self.settings.name}: {state}>"
 
     @property
     def solution(self) -> Solution:
@@ -114,7 +114,7 @@ class Diverged(RuntimeError):
     """The estimates grew without bound. `learning` holds them as they were when that showed."""
 
     def __init__(self, learning: Learning) -> None:
-        super().__init__(f"{learning.course.name} diverged")
+        super().__init__(f"{learning.settings.name} diverged")
         self.learning = learning
 
 
@@ -141,7 +141,7 @@ def learn(
     jobs: int | Executor | None = None,
     on_progress: Callable[[int, int], None] | None = None,
     strict: bool = True,
-    **settings: Unpack[Settings],
+    **options: Unpack[LearnerOptions],
 ) -> Learning:
     """Learn the best policy or, given `policy` or `rules`, that policy's values.
 
@@ -151,14 +151,14 @@ def learn(
     """
     seed, runs = whole_number("seed", seed, 0, 2**63), whole_number("runs", runs, 1, MAX_RUNS)
     threads = None if threads is None else whole_number("threads", threads, 1, 4096)
-    examiner = _examiner(model, method, policy, rules, behaviour, settings)
-    course = examiner.course
-    expect_work(_WORK_A_STEP * runs * (course.steps or 10 * (course.episodes or 0)))
+    scorer = _scorer(model, method, policy, rules, behaviour, options)
+    settings = scorer.settings
+    expect_work(_WORK_A_STEP * runs * (settings.steps or 10 * (settings.episodes or 0)))
     if jobs is None and runs > 1 and led_ranks():
         jobs = runs
     watch = _Watch(runs * STAGES, on_progress if jobs is None else None)
     shared = Threads(min(threads or thread_count(), runs), watch.stop)
-    job = partial(_run, examiner, watch, curves, seed)
+    job = partial(_run, scorer, watch, curves, seed)
     finished = []
     for run in executor_for(shared if jobs is None else jobs).map(job, range(seed, seed + runs)):
         if isinstance(run, Lost):
@@ -167,7 +167,7 @@ def learn(
     learned = finished[0].learned
     assert learned is not None
     learned = learned._replace(solution=replace(learned.solution, model=model))
-    learning = Learning(course, examiner.exact, learned, finished)
+    learning = Learning(settings, scorer.exact, learned, finished)
     if watch.stopped:
         raise Unfinished(learning)
     if strict and learning.diverged:
@@ -181,7 +181,7 @@ def compare_learners(
     seed: int = 0,
     on_method: Callable[[str], None] = lambda _: None,
 ) -> list[Learning]:
-    """Every tabular learner that fits the model, with its default settings."""
+    """Every tabular learner that fits the model, with its default options."""
     learnings = []
     for name, method in CONTROL.items():
         if method.update != at.RECORD and not misfit(name, method, model):
@@ -190,21 +190,21 @@ def compare_learners(
     return learnings
 
 
-def _examiner(
+def _scorer(
     model: Model,
     method: str | None,
     policy: PolicyLike | None,
     rules: Sequence[str],
     behaviour: PolicyLike | None,
-    settings: Settings,
-) -> Examiner:
+    options: LearnerOptions,
+) -> Scorer:
     observed_model(model)
     policy, behaviour = (
         solve(model) if is_optimal(each, ()) else each for each in (policy, behaviour)
     )
     target = as_policy(model, policy, rules) if policy is not None or rules else None
     acting = None if behaviour is None else as_policy(model, behaviour)
-    course = course_of(model, method, target, acting, settings)
+    settings = settings_of(model, method, target, acting, options)
     try:
         exact = policy_values(model, target, **EXACTLY) if target else solve(model, **EXACTLY)
         optimum = None if target else exact
@@ -212,7 +212,7 @@ def _examiner(
             optimum = optimum or solve(model, **EXACTLY)
     except Interrupted:
         raise KeyboardInterrupt from None
-    return Examiner(course, exact, optimum)
+    return Scorer(settings, exact, optimum)
 
 
 @dataclass
@@ -233,11 +233,11 @@ class _Watch:
             self.on_progress(self.done, self.total)
 
 
-def _run(examiner: Examiner, watch: _Watch, curves: bool, first_seed: int, seed: int) -> Run | None:
+def _run(scorer: Scorer, watch: _Watch, curves: bool, first_seed: int, seed: int) -> SeedRun | None:
     if watch.stopped and seed != first_seed:
         return None
-    course, scores = examiner.course, []
-    learner = Learner(course, seed)
+    settings, scores = scorer.settings, []
+    learner = Learner(settings, seed)
     learner.advance(learner.rule, 0)  # loads the kernel, which is no part of a run's time
     every = 10 if learner.batch else 2
     began = perf_counter()
@@ -246,26 +246,26 @@ def _run(examiner: Examiner, watch: _Watch, curves: bool, first_seed: int, seed:
             watch.tick()
             if curves and stage % every == 0 and stage < STAGES and not learner.diverged:
                 paused = perf_counter()
-                scores.append(examiner.score(learner, learner.estimates()))
+                scores.append(scorer.score(learner, learner.estimates()))
                 began += perf_counter() - paused
         estimates = learner.estimates()
         seconds = perf_counter() - began
-        learner.diverged |= examiner.is_runaway(learner, estimates)
-        scores.append(examiner.score(learner, estimates))
+        learner.diverged |= scorer.is_runaway(learner, estimates)
+        scores.append(scorer.score(learner, estimates))
         learned = None
         if seed == first_seed:
-            solution = examiner.solution(learner, estimates, seconds)
-            weights = _weights(course, estimates.weights)
+            solution = scorer.solution(learner, estimates, seconds)
+            weights = _weights(settings, estimates.weights)
             learned = Learned(solution, estimates.has_q, learner.walk.visits, weights)
-    size = len(course.model.states)
-    met = (examiner.visited(learner) | course.world.ends)[: size * (course.model.horizon or 1)]
+    size = len(settings.model.states)
+    met = (scorer.visited(learner) | settings.env.ends)[: size * (settings.model.horizon or 1)]
     unvisited = int(np.count_nonzero(~met.reshape(-1, size).any(axis=0)))
     cut_short = int(learner.walk.tally[at.CUT])
-    return Run(seed, scores, cut_short, unvisited, learner.diverged, seconds, learned)
+    return SeedRun(seed, scores, cut_short, unvisited, learner.diverged, seconds, learned)
 
 
-def _weights(course: Course, weights: Floats | None) -> Floats | None:
-    if weights is None or course.basis is None:
+def _weights(settings: LearnerSettings, weights: Floats | None) -> Floats | None:
+    if weights is None or settings.basis is None:
         return weights
-    rows = course.model.sign * weights.reshape(-1, course.basis.features.width) + 0.0
-    return rows if course.basis.back is None else rows @ course.basis.back.T
+    rows = settings.model.sign * weights.reshape(-1, settings.basis.features.width) + 0.0
+    return rows if settings.basis.back is None else rows @ settings.basis.back.T

@@ -27,7 +27,7 @@ class Ending(StrEnum):
     CUT_SHORT = "cut-short"
 
 
-class Step(NamedTuple):
+class PlanStep(NamedTuple):
     """An action, its expected reward, and the chance of the outcome that the route follows."""
 
     state: int
@@ -42,7 +42,7 @@ class Plan(NamedTuple):
 
     solution: Solution
     start: int
-    steps: list[Step]
+    steps: list[PlanStep]
     ending: Ending
     probability: float
     total: float
@@ -67,7 +67,7 @@ def plan(
         begun = replace(model, start=as_floats(np.arange(len(model.states)) == first))
         solution = replace(solution, model=begun)
     state, total, weight = first, 0.0, 1.0
-    route: list[Step] = []
+    route: list[PlanStep] = []
     seen: set[int] = set()
     while not (ending := _ending(model, state, len(route), steps, seen)):
         seen.add(state)
@@ -75,7 +75,7 @@ def plan(
         choice = choice_of(model, pair)
         outcome = _likeliest(choice, solution, seen)
         successor, chance = int(choice.successors[outcome]), float(choice.probabilities[outcome])
-        route.append(Step(state, choice.action, choice.reward, successor, chance))
+        route.append(PlanStep(state, choice.action, choice.reward, successor, chance))
         total += weight * choice.reward
         state, weight, probability = successor, weight * model.discount, probability * chance
     if ending in (Ending.TERMINAL, Ending.HORIZON):

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 import mdpsolve
 from mdpsolve import InputError, Model, NotConverged
 from mdpsolve.cli.main import program
+from mdpsolve.model.softening import softened
 from mdpsolve.report.evaluation import EvaluationReport
 from mdpsolve.report.numbers import Precision
 from mdpsolve.report.plan import PlanReport
@@ -18,8 +19,7 @@ from mdpsolve.report.simulation import SimulationReport
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.summary import SummaryReport
 from mdpsolve.report.text import Screen
-from mdpsolve.solvers.learning.soft import softened
-from mdpsolve.studies.compare import Run, _judged
+from mdpsolve.studies.compare import MethodRun, _judged
 
 HERE = Path(__file__).parent / "shown"
 GRID = Path(__file__).parents[2] / "specs" / "gridworld.yaml"
@@ -108,7 +108,9 @@ def test_a_loss_goes_by_its_own_state(penalised):
 def test_methods_disagree_by_the_bounds_of_each_state(penalised):
     bounds = penalised.error_bounds
     for value, agree in [(20, True), (10, False)]:
-        other = Run("other", values=np.array([value, -1e16]), error_bounds=bounds, error_bound=1e2)
+        other = MethodRun(
+            "other", values=np.array([value, -1e16]), error_bounds=bounds, error_bound=1e2
+        )
         assert _judged([other], penalised, 1).agree is agree
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from mdpsolve.policies.stated import as_policy
 from mdpsolve.solvers.learning import records
-from mdpsolve.solvers.learning.course import course_of
 from mdpsolve.solvers.learning.learner import Learner
+from mdpsolve.solvers.learning.settings import settings_of
 from tests.learning.samples import spec
 
 # The pairs are A-on, A-off, B-on and B-off, in that order.
@@ -39,10 +39,10 @@ def scripted(tmp_path):
     def scripted(method, picks, steps, known=None, text=LOOP, policies=(None, None), **settings):
         model = spec(tmp_path, text)
         target, behaviour = (each and as_policy(model, each) for each in policies)
-        learner = Learner(course_of(model, method, target, behaviour, settings), 0)
+        learner = Learner(settings_of(model, method, target, behaviour, settings), 0)
         if known is not None:
             learner.memory.weight[:] = known
-        learner.walk.luck[1 : 2 * len(picks) : 2] = np.multiply(picks, 2**32)
+        learner.walk.random_buffer[1 : 2 * len(picks) : 2] = np.multiply(picks, 2**32)
         learner.advance(learner.rule, steps)
         return learner
 
@@ -112,7 +112,7 @@ def test_monte_carlo_counts_first_visits_only(scripted):
 def test_exploring_starts_take_one_random_action_and_then_the_best(scripted):
     one_way = LOOP.replace("B: {on: A, off: T}", "B: {on: T, off: T}")
     learner = scripted("monte-carlo-es", [], 0, [-9, 0, 0, 1], one_way)
-    learner.walk.luck[:4] = np.multiply([0.1, ON, 0, ON], 2**32)
+    learner.walk.random_buffer[:4] = np.multiply([0.1, ON, 0, ON], 2**32)
     learner.advance(learner.rule, 2)
     assert weights(learner) == [4.5, 0, 0, 7]
 

@@ -72,7 +72,7 @@ def command(
         model = source.load(read=loader)
         report = _reporter(model, view, output, limits["tol"])
         if epsilon is not None:
-            from mdpsolve.solvers.learning.soft import softened
+            from mdpsolve.model.softening import softened
 
             model = softened(model, epsilon)
         meter.say("solving")

@@ -20,7 +20,7 @@ from mdpsolve.solvers.learning.records import Features, Kept
 from mdpsolve.support.errors import InputError
 
 if TYPE_CHECKING:
-    from mdpsolve.solvers.learning.course import Course
+    from mdpsolve.solvers.learning.settings import LearnerSettings
 
 # Keeps the equations regular where features overlap, or a policy never ends.
 _RIDGE = 1e-10
@@ -55,9 +55,9 @@ class Fitted(NamedTuple):
 class Batch:
     """Totals by item: a pair or, where a given policy is valued, a state."""
 
-    def __init__(self, course: Course) -> None:
-        self._course, self._rows = course, course.model.rows
-        self._by_pair = course.target is None
+    def __init__(self, settings: LearnerSettings) -> None:
+        self._settings, self._rows = settings, settings.model.rows
+        self._by_pair = settings.target is None
         states = np.arange(self._rows.state_count)
         self._states = self._rows.by_pair(states) if self._by_pair else states
         self._count, self._paid = np.zeros((2, len(self._states)))
@@ -66,22 +66,22 @@ class Batch:
 
     def add(self, kept: Kept, count: int) -> None:
         """Take in the first `count` steps, each weighted by its importance ratio."""
-        world = self._course.world
+        env = self._settings.env
         item = (kept.pair if self._by_pair else kept.state)[:count]
         ratio, successor = kept.ratio[:count], kept.successor[:count]
-        paid = kept.reward[:count] + self._course.rule.discount * world.end_value[successor]
+        paid = kept.reward[:count] + self._settings.rule.discount * env.end_value[successor]
         np.add.at(self._count, item, ratio)
         np.add.at(self._paid, item, ratio * paid)
         self._largest = max(self._largest, float(np.abs(paid).max(initial=0.0)))
-        onward = ~world.ends[successor]
+        onward = ~env.ends[successor]
         moves = (ratio[onward], (item[onward], successor[onward]))
         self._moves += csr_array(moves, shape=self._moves.shape)
 
     def fitted(self) -> Fitted:
-        if self._course.basis:
-            return self._linear(self._course.basis.features)
-        assert self._course.approximator is not None
-        return self._iterated(self._course.approximator)
+        if self._settings.basis:
+            return self._linear(self._settings.basis.features)
+        assert self._settings.approximator is not None
+        return self._iterated(self._settings.approximator)
 
     def _followed(self, numbers: Floats) -> Integers:
         """The item whose estimate stands for each state."""
@@ -89,7 +89,7 @@ class Batch:
 
     def _linear(self, features: Features) -> Fitted:
         """LSTD: the weights at which the semi-gradient updates cancel. To find a policy, LSPI."""
-        model = self._course.model
+        model = self._settings.model
         design: Any = csr_array((features.value, features.column, features.first))[self._states]
         if self._by_pair:
             shift = np.repeat(model.pair_action * features.width, np.diff(design.indptr))
@@ -108,16 +108,16 @@ class Batch:
 
     def _iterated(self, approximator: Approximator) -> Fitted:
         """Fitted value iteration: fix the targets, move the weights towards them, and repeat."""
-        course, seen = self._course, self._count > 0
-        actions = course.model.pair_action if self._by_pair else None
-        curve = _Curve(approximator, self._states, actions, self._count, course.model.sign)
-        improve = curve.descend if course.optimizer == "gradient" else curve.minimise
+        settings, seen = self._settings, self._count > 0
+        actions = settings.model.pair_action if self._by_pair else None
+        curve = _Curve(approximator, self._states, actions, self._count, settings.model.sign)
+        improve = curve.descend if settings.optimizer == "gradient" else curve.minimise
         weights = np.array(approximator.weights, float).ravel()
         numbers = curve.value(weights)
-        limit = course.rule.reach * max(self._largest, np.abs(numbers).max())
-        for _ in range(_MAX_ROUNDS[course.optimizer]):
+        limit = settings.rule.reach * max(self._largest, np.abs(numbers).max())
+        for _ in range(_MAX_ROUNDS[settings.optimizer]):
             ahead = self._moves @ numbers[self._followed(numbers)]
-            targets = (self._paid + course.rule.discount * ahead) / np.where(seen, self._count, 1)
+            targets = (self._paid + settings.rule.discount * ahead) / np.where(seen, self._count, 1)
             with np.errstate(all="ignore"):
                 weights = improve(weights, targets)
                 before, numbers = numbers, curve.value(weights)

@@ -9,12 +9,12 @@ import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Indices, owners
 from mdpsolve.solvers.learning import records as at
-from mdpsolve.solvers.learning.course import Course
+from mdpsolve.solvers.learning.environment import Stock
 from mdpsolve.solvers.learning.features import no_features
 from mdpsolve.solvers.learning.loop import advance
-from mdpsolve.solvers.learning.records import Kept, Memory, Rule, Scene, Walk
-from mdpsolve.solvers.learning.settings import MAX_STEPS
-from mdpsolve.solvers.learning.world import Stock
+from mdpsolve.solvers.learning.options import MAX_STEPS
+from mdpsolve.solvers.learning.records import Kept, Memory, Scene, UpdateRule, Walk
+from mdpsolve.solvers.learning.settings import LearnerSettings
 
 if TYPE_CHECKING:
     from mdpsolve.solvers.learning.batch import Batch
@@ -26,28 +26,28 @@ _STEPS_AT_ONCE = 1 << 16
 
 
 class Estimates(NamedTuple):
-    """In stored units. `liking` ranks each state's pairs, and is the Q-values where `has_q`."""
+    """In stored units. `preference` ranks each state's pairs, and is the Q-values where `has_q`."""
 
     values: Floats
-    liking: Floats
+    preference: Floats
     has_q: bool
     weights: Floats | None
 
 
 class Learner:
-    def __init__(self, course: Course, seed: int) -> None:
-        self.course, self.rule = course, course.rule_at(0.0, 1.0)
+    def __init__(self, settings: LearnerSettings, seed: int) -> None:
+        self.settings, self.rule = settings, settings.rule_at(0.0, 1.0)
         self.diverged = False
         # NumPy makes the random numbers, so interpreted and compiled runs use the very same.
         self._generator = np.random.Generator(np.random.SFC64(seed))
-        model, world, span = course.model, course.world, course.rule.span
+        model, env, span = settings.model, settings.env, settings.rule.span
         self._stock = model.rules and Stock(model.rules, model.rows.pair_count, self._generator)
         self.batch: Batch | None = None
-        if course.rule.update == at.RECORD:
+        if settings.rule.update == at.RECORD:
             from mdpsolve.solvers.learning import batch
 
-            self.batch = batch.Batch(course)
-        self._basis = None if self.batch else course.basis
+            self.batch = batch.Batch(settings)
+        self._basis = None if self.batch else settings.basis
         self._features = self._basis.features if self._basis else no_features()
         self.memory = self._blank_memory()
         whole, real = np.zeros((3, span), np.int64), np.zeros((2, span))
@@ -55,32 +55,34 @@ class Learner:
         self.walk = Walk(
             np.zeros(at.TRACED + 1, np.int64),
             np.zeros(at.SURPRISE + 1),
-            self._fresh_luck(),
-            np.zeros(len(world.ends), np.int64),
-            np.zeros(world.first_pair[-1], np.int64),
+            self._fresh_randoms(),
+            np.zeros(len(env.ends), np.int64),
+            np.zeros(env.first_pair[-1], np.int64),
         )
-        self.walk.tally[at.PAIR], self.walk.sums[at.LARGEST] = -1, abs(course.initial)
+        self.walk.tally[at.PAIR], self.walk.sums[at.LARGEST] = -1, abs(settings.initial)
 
-    def _fresh_luck(self) -> Indices:
+    def _fresh_randoms(self) -> Indices:
         return self._generator.bit_generator.random_raw(_STEPS_AT_ONCE).view(np.uint32)
 
     def _blank_memory(self) -> Memory:
-        course, width, update = self.course, self._features.width, self.course.rule.update
-        counts = np.diff(course.world.first_pair)
-        estimate = np.full(counts.sum() if update < at.TD else len(counts), course.initial)
-        blocks = len(course.model.actions) if update < at.TD else 1
+        settings, width, update = self.settings, self._features.width, self.settings.rule.update
+        counts = np.diff(settings.env.first_pair)
+        estimate = np.full(counts.sum() if update < at.TD else len(counts), settings.initial)
+        blocks = len(settings.model.actions) if update < at.TD else 1
         weight = np.zeros(width * blocks) if width else estimate
-        off_policy = course.target is not None and course.target is not course.behaviour
-        traced = len(weight) * bool(course.rule.trace_steps)
+        off_policy = settings.target is not None and settings.target is not settings.behaviour
+        traced = len(weight) * bool(settings.rule.trace_steps)
         return Memory(
             estimate=estimate,
             weight=weight,
             seen=np.zeros(len(weight)),
-            block=course.model.pair_action.astype(np.int64) * width,
-            chance=1 / np.repeat(counts, counts) if course.behaviour is None else course.behaviour,
-            target=course.target if off_policy and course.target is not None else np.zeros(0),
+            block=settings.model.pair_action.astype(np.int64) * width,
+            probability=1 / np.repeat(counts, counts)
+            if settings.behaviour is None
+            else settings.behaviour,
+            target=settings.target if off_policy and settings.target is not None else np.zeros(0),
             preference=np.zeros(counts.sum() * (update == at.ACTOR_CRITIC)),
-            stirred=np.zeros(counts.sum() * course.rule.can_idle, bool),
+            stirred=np.zeros(counts.sum() * settings.rule.can_idle, bool),
             trace=np.zeros(traced),
             traced=np.zeros(traced, np.int64),
             mark=np.zeros(len(weight), np.int64),
@@ -96,16 +98,16 @@ class Learner:
 
     def stages(self, stopped: Callable[[], bool] = lambda: False) -> Iterator[int]:
         """Learn until a budget runs out, giving the number of each stage as it ends."""
-        course = self.course
+        settings = self.settings
         for stage in range(1, STAGES + 1):
             steps, episodes = (
                 MAX_STEPS if budget is None else -(-budget * stage // STAGES)
-                for budget in (course.steps, course.episodes)
+                for budget in (settings.steps, settings.episodes)
             )
-            length = self.steps / self.episodes if self.episodes else course.rule.episode_steps
+            length = self.steps / self.episodes if self.episodes else settings.rule.episode_steps
             progress = (stage - 1) / (STAGES - 1)
-            self.rule = course.rule_at(progress, length)
-            if (kept := course.visits_kept(progress)) < 1:
+            self.rule = settings.rule_at(progress, length)
+            if (kept := settings.visits_kept(progress)) < 1:
                 self.memory.seen[:] *= kept
             while not stopped() and self.advance(self.rule, steps, episodes):
                 pass
@@ -113,16 +115,16 @@ class Learner:
             if self.diverged or stopped():
                 return
 
-    def advance(self, rule: Rule, until_step: int, until_episode: int = MAX_STEPS) -> bool:
+    def advance(self, rule: UpdateRule, until_step: int, until_episode: int = MAX_STEPS) -> bool:
         """Run the loop until it returns, and give it what it needs. Whether it has more to do."""
-        course, stock, (tally, _, luck, _, _) = self.course, self._stock, self.walk
-        draws = stock.draws if stock else course.draws
+        settings, stock, (tally, _, random_buffer, _, _) = self.settings, self._stock, self.walk
+        draws = stock.draws if stock else settings.draws
         assert draws is not None
-        scene = Scene(course.world, draws, self._features, rule, self.memory, self._kept, self.walk)
-        pause = advance(scene, until_step, until_episode, course.steps or MAX_STEPS)
-        if pause == at.OUT_OF_LUCK:
-            luck[:] = self._fresh_luck()
-            tally[at.LUCK] = 0
+        scene = Scene(settings.env, draws, self._features, rule, self.memory, self._kept, self.walk)
+        pause = advance(scene, until_step, until_episode, settings.steps or MAX_STEPS)
+        if pause == at.OUT_OF_RANDOMS:
+            random_buffer[:] = self._fresh_randoms()
+            tally[at.RANDOMS_USED] = 0
         elif pause == at.OUT_OF_DRAWS and stock:
             stock.replenish(int(tally[at.LOW]))
             tally[at.LOW] = 0
@@ -133,30 +135,30 @@ class Learner:
         return pause not in (at.ARRIVED, at.DIVERGED)
 
     def estimates(self) -> Estimates:
-        world, memory, basis = self.course.world, self.memory, self._basis
+        env, memory, basis = self.settings.env, self.memory, self._basis
         by_pair, numbers, weights = self.rule.update < at.TD, memory.estimate, None
         if self.batch:
             numbers, weights, self.diverged = self.batch.fitted()
-            by_pair = self.course.target is None
+            by_pair = self.settings.target is None
         elif basis:
-            states = owners(world.first_pair) if by_pair else np.arange(len(numbers))
+            states = owners(env.first_pair) if by_pair else np.arange(len(numbers))
             weights, blocks = memory.weight, memory.block if by_pair else 0
             numbers = basis.combined(weights, states.astype(np.int64), blocks)
-        liking = memory.preference if self.course.target is None else self.course.target
+        preference = memory.preference if self.settings.target is None else self.settings.target
         if by_pair:
-            liking = np.where(np.repeat(world.ends, np.diff(world.first_pair)), 0.0, numbers)
-            numbers = self._of_states(liking)
-        return Estimates(np.where(world.ends, world.end_value, numbers), liking, by_pair, weights)
+            preference = np.where(np.repeat(env.ends, np.diff(env.first_pair)), 0.0, numbers)
+            numbers = self._of_states(preference)
+        return Estimates(np.where(env.ends, env.end_value, numbers), preference, by_pair, weights)
 
     def _of_states(self, q: Floats) -> Floats:
         """The best Q-value; for an on-policy learner, the mean under the policy that explores."""
-        rule, counts = self.rule, np.diff(self.course.world.first_pair)
+        rule, counts = self.rule, np.diff(self.settings.env.first_pair)
         acting = counts > 0
-        first, values = self.course.world.first_pair[:-1][acting], np.zeros(len(counts))
+        first, values = self.settings.env.first_pair[:-1][acting], np.zeros(len(counts))
         values[acting] = np.maximum.reduceat(q, first)
-        if self.course.method.on_policy and rule.acting == at.SOFTMAX:
-            values[acting] = np.add.reduceat(q * self.memory.chance, first)
-        elif self.course.method.on_policy:
+        if self.settings.method.on_policy and rule.acting == at.SOFTMAX:
+            values[acting] = np.add.reduceat(q * self.memory.probability, first)
+        elif self.settings.method.on_policy:
             visits = np.maximum(self.walk.arrivals[acting], 1)
             epsilon = np.minimum(rule.explore, rule.explore_patience / visits)
             mean = np.add.reduceat(q, first) / counts[acting]

@@ -15,12 +15,12 @@ from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.records import (
     Counts,
     Draws,
+    Environment,
     Features,
     Kept,
     Memory,
-    Rule,
     Scene,
-    World,
+    UpdateRule,
 )
 
 _GRAIN = 2.0**-32
@@ -35,9 +35,9 @@ _RECENT = 1000
 @kernel
 def advance(scene: Scene, until_step: int, until_episode: int, last_step: int) -> int:
     """Act and learn up to that step or episode, or until something is needed; say which."""
-    world, draws, features, rule, _, _, _ = scene
+    env, draws, features, rule, _, _, _ = scene
     plain = rule.span == 0 and rule.trace_steps == 0 and features.width == 0
-    plain = plain and world.step_pairs == 0 and len(draws.reached) > 0 and not rule.can_idle
+    plain = plain and env.step_pairs == 0 and len(draws.reached) > 0 and not rule.can_idle
     if plain and rule.acting == at.EPSILON_GREEDY and rule.update == at.Q_LEARNING:
         # The same loop, but the compiler drops from this copy all that the defaults do not use.
         return _loop(scene, until_step, until_episode, last_step)
@@ -46,30 +46,33 @@ def advance(scene: Scene, until_step: int, until_episode: int, last_step: int) -
 
 @helper
 def _loop(scene: Scene, until_step: int, until_episode: int, last_step: int) -> int:
-    world, draws, _, rule, memory, kept, (tally, sums, luck, arrivals, visits) = scene
+    env, draws, _, rule, memory, kept, (tally, sums, random_buffer, arrivals, visits) = scene
     state, pair, age, steps = tally[at.STATE], tally[at.PAIR], tally[at.AGE], tally[at.STEPS]
-    used, pause = tally[at.LUCK], at.ARRIVED
+    used, pause = tally[at.RANDOMS_USED], at.ARRIVED
     while pause == at.ARRIVED and steps < until_step and tally[at.EPISODES] < until_episode:
-        if used + 2 > len(luck):
-            pause = at.OUT_OF_LUCK
+        if used + 2 > len(random_buffer):
+            pause = at.OUT_OF_RANDOMS
             break
-        where, which = luck[unsigned(used)] * _GRAIN, luck[unsigned(used + 1)] * _GRAIN
+        where, which = (
+            random_buffer[unsigned(used)] * _GRAIN,
+            random_buffer[unsigned(used + 1)] * _GRAIN,
+        )
         used += 2
         if pair < 0:
-            reached = world.starts[_search(world.start_reached, 0, len(world.starts), where)]
+            reached = env.starts[_search(env.start_reached, 0, len(env.starts), where)]
             reward, age, sums[at.WORTH], sums[at.EARNING] = 0.0, 0, 1.0, 0.0
         else:
-            reached, reward, pause = _draw(world, draws, tally, pair, where)
+            reached, reward, pause = _draw(env, draws, tally, pair, where)
             steps, age = steps + 1, age + 1
             visits[unsigned(pair)] += 1
             sums[at.PAID] += reward
             sums[at.EARNING] += sums[at.WORTH] * reward
-            sums[at.WORTH] *= world.discount
+            sums[at.WORTH] *= env.discount
             sums[at.LARGEST] = max(sums[at.LARGEST], abs(reward))
-        ended = world.ends[unsigned(reached)]
+        ended = env.ends[unsigned(reached)]
         chosen, ahead, ratio = -1, 0.0, 1.0
         if ended:
-            ahead = world.end_value[unsigned(reached)]
+            ahead = env.end_value[unsigned(reached)]
             sums[at.PAID] += ahead
             sums[at.EARNING] += sums[at.WORTH] * ahead
             sums[at.LARGEST] = max(sums[at.LARGEST], abs(ahead))
@@ -89,7 +92,7 @@ def _loop(scene: Scene, until_step: int, until_episode: int, last_step: int) -> 
                 if tally[at.KEPT] == rule.span and pause == at.ARRIVED:
                     pause = at.RECORDED
             elif over or steps == last_step or tally[at.KEPT] == rule.span:
-                _learn_returns(world, rule, memory, kept, tally, ahead)
+                _learn_returns(env, rule, memory, kept, tally, ahead)
         elif pair >= 0:
             if rule.can_idle and not memory.stirred[pair]:
                 ahead = 0.0
@@ -105,7 +108,7 @@ def _loop(scene: Scene, until_step: int, until_episode: int, last_step: int) -> 
             chosen = -1
         state, pair, sums[at.RATIO] = reached, chosen, ratio
     tally[at.STATE], tally[at.PAIR], tally[at.AGE], tally[at.STEPS] = state, pair, age, steps
-    tally[at.LUCK] = used
+    tally[at.RANDOMS_USED] = used
     return pause
 
 
@@ -115,30 +118,30 @@ def _rate(level: float, patience: float, count: float) -> float:
 
 
 @helper
-def _search(reached: Floats, first: int, stop: int, luck: float) -> int:
-    """The first item whose cumulative chance is above `luck`."""
+def _search(reached: Floats, first: int, stop: int, uniform: float) -> int:
+    """The first item whose cumulative probability is above `uniform`."""
     width = stop - first
     while width > _SHORT_ROW:
         half = width >> 1
-        first += half * (reached[unsigned(first + half - 1)] <= luck)
+        first += half * (reached[unsigned(first + half - 1)] <= uniform)
         width -= half
-    while first < stop - 1 and reached[unsigned(first)] <= luck:
+    while first < stop - 1 and reached[unsigned(first)] <= uniform:
         first += 1
     return first
 
 
 @helper
 def _draw(
-    world: World, draws: Draws, tally: Counts, pair: int, luck: float
+    env: Environment, draws: Draws, tally: Counts, pair: int, uniform: float
 ) -> tuple[int, float, int]:
     """The next state, the reward, and whether that was the pair's last draw."""
     later, pause = 0, at.ARRIVED
-    if world.step_pairs:
-        later = (pair // world.step_pairs + 1) * world.step_states
-        pair %= world.step_pairs
+    if env.step_pairs:
+        later = (pair // env.step_pairs + 1) * env.step_states
+        pair %= env.step_pairs
     entry, stop = draws.begin[unsigned(pair)], draws.end[unsigned(pair)]
     if len(draws.reached):
-        entry = _search(draws.reached, entry, stop, luck)
+        entry = _search(draws.reached, entry, stop, uniform)
     else:
         draws.begin[pair] = entry + 1
         if stop - entry - 1 == draws.spare[pair]:
@@ -150,42 +153,44 @@ def _draw(
 
 
 @helper
-def _look(scene: Scene, state: int, explore: float, luck: float) -> tuple[int, float, float]:
+def _look(scene: Scene, state: int, explore: float, uniform: float) -> tuple[int, float, float]:
     """The pair to take, the rule's estimate of the state, and the pair's importance ratio."""
-    world, _, features, rule, memory, _, _ = scene
-    first, stop = world.first_pair[unsigned(state)], world.first_pair[unsigned(state + 1)]
-    q, chance, update = memory.estimate, memory.chance, rule.update
+    env, _, features, rule, memory, _, _ = scene
+    first, stop = env.first_pair[unsigned(state)], env.first_pair[unsigned(state + 1)]
+    q, probability, update = memory.estimate, memory.probability, rule.update
     if update >= at.TD:
-        chosen = _pick(chance, first, stop, luck)
-        ratio = memory.target[chosen] / chance[chosen] if len(memory.target) else 1.0
+        chosen = _pick(probability, first, stop, uniform)
+        ratio = memory.target[chosen] / probability[chosen] if len(memory.target) else 1.0
         return chosen, _combine(features, memory, state, 0) if features.width else q[state], ratio
     if features.width:
         for pair in range(first, stop):
             q[pair] = _combine(features, memory, state, memory.block[pair])
     chosen, best, ties = _greedy(q, first, stop)
     if rule.acting == at.EPSILON_GREEDY:
-        if luck < explore:
-            chosen = min(first + int(luck / explore * (stop - first)), stop - 1)
+        if uniform < explore:
+            chosen = min(first + int(uniform / explore * (stop - first)), stop - 1)
         elif ties > 1:
-            for _ in range(min(int((luck - explore) / (1 - explore) * ties), ties - 1)):
+            for _ in range(min(int((uniform - explore) / (1 - explore) * ties), ties - 1)):
                 chosen += 1
                 while q[chosen] != best:
                     chosen += 1
         if update in (at.EXPECTED_SARSA, at.MC_OFF_POLICY_CONTROL):
             for pair in range(first, stop):
-                chance[pair] = explore / (stop - first) + (1 - explore) / ties * (q[pair] == best)
+                probability[pair] = explore / (stop - first) + (1 - explore) / ties * (
+                    q[pair] == best
+                )
     else:
         if rule.acting == at.SOFTMAX:
-            _soften(q, chance, first, stop, explore, rule.relative)
-        chosen = _pick(chance, first, stop, luck)
+            _soften(q, probability, first, stop, explore, rule.relative)
+        chosen = _pick(probability, first, stop, uniform)
     if update in (at.SARSA, at.MC_CONTROL):
         return chosen, q[unsigned(chosen)], 1.0
     if update == at.EXPECTED_SARSA:
         mean = 0.0
         for pair in range(first, stop):
-            mean += chance[pair] * q[pair]
+            mean += probability[pair] * q[pair]
         return chosen, mean, 1.0
-    return chosen, best, 1 / chance[chosen] if update == at.MC_OFF_POLICY_CONTROL else 1.0
+    return chosen, best, 1 / probability[chosen] if update == at.MC_OFF_POLICY_CONTROL else 1.0
 
 
 @helper
@@ -201,30 +206,37 @@ def _greedy(q: Floats, first: int, stop: int) -> tuple[int, float, int]:
 
 
 @helper
-def _pick(chance: Floats, first: int, stop: int, luck: float) -> int:
-    """A pair by its chance; never one without any, though the chances' sum may fall short."""
+def _pick(probability: Floats, first: int, stop: int, uniform: float) -> int:
+    """A pair by its probability; never one without any, though the probabilities' sum may fall short."""
     chosen = first
     for pair in range(first, stop):
-        share = chance[unsigned(pair)]
-        chosen = pair if (luck >= 0) & (share > 0) else chosen
-        luck -= share
+        share = probability[unsigned(pair)]
+        chosen = pair if (uniform >= 0) & (share > 0) else chosen
+        uniform -= share
     return chosen
 
 
 @helper
 def _soften(
-    liking: Floats, chance: Floats, first: int, stop: int, temperature: float, relative: bool
+    preference: Floats,
+    probability: Floats,
+    first: int,
+    stop: int,
+    temperature: float,
+    relative: bool,
 ) -> None:
-    best = worst = liking[first]
+    best = worst = preference[first]
     for pair in range(first + 1, stop):
-        best, worst = max(best, liking[pair]), min(worst, liking[pair])
+        best, worst = max(best, preference[pair]), min(worst, preference[pair])
     temperature = max(temperature * (best - worst) if relative else temperature, 1e-300)
     total = 0.0
     for pair in range(first, stop):
-        chance[pair] = exp((liking[pair] - best) / temperature) if liking[pair] < best else 1.0
-        total += chance[pair]
+        probability[pair] = (
+            exp((preference[pair] - best) / temperature) if preference[pair] < best else 1.0
+        )
+        total += probability[pair]
     for pair in range(first, stop):
-        chance[pair] /= total
+        probability[pair] /= total
 
 
 @helper
@@ -239,7 +251,7 @@ def _combine(features: Features, memory: Memory, state: int, block: int) -> floa
 @helper
 def _learn_step(scene: Scene, state: int, pair: int, target: float, steps: int) -> bool:
     """Move the estimate of a pair, or of its state, towards `target`. False on divergence."""
-    world, _, features, rule, memory, _, walk = scene
+    env, _, features, rule, memory, _, walk = scene
     tally, sums, by_pair = walk.tally, walk.sums, rule.update < at.TD
     block, begin, end = pair if by_pair else state, 0, 1
     if features.width:
@@ -251,7 +263,7 @@ def _learn_step(scene: Scene, state: int, pair: int, target: float, steps: int) 
     if not abs(error) <= rule.reach * sums[at.LARGEST]:
         return False
     error *= sums[at.RATIO]
-    first, stop = world.first_pair[unsigned(state)], world.first_pair[unsigned(state + 1)]
+    first, stop = env.first_pair[unsigned(state)], env.first_pair[unsigned(state + 1)]
     if rule.average and (
         rule.update != at.R_LEARNING
         or memory.estimate[pair] == _greedy(memory.estimate, first, stop)[1]
@@ -277,13 +289,15 @@ def _learn_step(scene: Scene, state: int, pair: int, target: float, steps: int) 
         sums[at.SURPRISE] += (abs(error) - sums[at.SURPRISE]) / min(steps, _RECENT)
         push = rule.actor_alpha * error / max(sums[at.SURPRISE], rule.actor_alpha * abs(error))
         for other in range(first, stop):
-            memory.preference[other] += push * ((other == pair) - memory.chance[other])
-        _soften(memory.preference, memory.chance, first, stop, 1.0, False)
+            memory.preference[other] += push * ((other == pair) - memory.probability[other])
+        _soften(memory.preference, memory.probability, first, stop, 1.0, False)
     return True
 
 
 @helper
-def _follow_traces(rule: Rule, memory: Memory, tally: Counts, error: float, steps: int) -> None:
+def _follow_traces(
+    rule: UpdateRule, memory: Memory, tally: Counts, error: float, steps: int
+) -> None:
     live = 0
     for place in range(tally[at.TRACED]):
         cell = unsigned(memory.traced[unsigned(place)])
@@ -317,7 +331,7 @@ def _keep(scene: Scene, state: int, pair: int, successor: int, reward: float) ->
 
 @helper
 def _learn_returns(
-    world: World, rule: Rule, memory: Memory, kept: Kept, tally: Counts, ahead: float
+    env: Environment, rule: UpdateRule, memory: Memory, kept: Kept, tally: Counts, ahead: float
 ) -> None:
     """Monte Carlo: move estimates towards the returns of the kept steps, last step first."""
     estimate, count, total, ratio = memory.estimate, memory.seen, ahead, 1.0
@@ -337,7 +351,7 @@ def _learn_returns(
             rate = _rate(rule.alpha, rule.alpha_patience, count[cell] / share)
             estimate[cell] += rate * (sample - estimate[cell])
         if off_policy_control:
-            if _greedy(estimate, world.first_pair[state], world.first_pair[state + 1])[0] != pair:
+            if _greedy(estimate, env.first_pair[state], env.first_pair[state + 1])[0] != pair:
                 break
             ratio *= kept.ratio[place]
     tally[at.KEPT] = 0

@@ -9,7 +9,7 @@ from mdpsolve.solvers.learning import records as at
 from mdpsolve.support.errors import InputError, suggest
 
 
-class Method(NamedTuple):
+class LearningMethod(NamedTuple):
     """An update rule, and the options that it takes beyond those that all do."""
 
     update: int
@@ -27,28 +27,30 @@ class Method(NamedTuple):
 
 _TABULAR = ("alpha", "initial")
 _EXPLORING = (*_TABULAR, "epsilon", "exploration", "temperature")
-_BATCH = Method(at.RECORD, ("behaviour", "features", "approximator", "optimizer"))
+_BATCH = LearningMethod(at.RECORD, ("behaviour", "features", "approximator", "optimizer"))
 
 CONTROL = {
-    "q-learning": Method(at.Q_LEARNING, (*_EXPLORING, "behaviour", "features")),
-    "sarsa": Method(at.SARSA, (*_EXPLORING, "lambda", "features")),
-    "expected-sarsa": Method(at.EXPECTED_SARSA, (*_EXPLORING, "features")),
-    "monte-carlo": Method(at.MC_CONTROL, _EXPLORING),
-    "monte-carlo-es": Method(at.MC_CONTROL, _TABULAR),
-    "monte-carlo-off-policy": Method(at.MC_OFF_POLICY_CONTROL, (*_EXPLORING, "behaviour")),
-    "actor-critic": Method(at.ACTOR_CRITIC, (*_TABULAR, "actor_alpha")),
-    "r-learning": Method(at.R_LEARNING, (*_EXPLORING, "behaviour")),
+    "q-learning": LearningMethod(at.Q_LEARNING, (*_EXPLORING, "behaviour", "features")),
+    "sarsa": LearningMethod(at.SARSA, (*_EXPLORING, "lambda", "features")),
+    "expected-sarsa": LearningMethod(at.EXPECTED_SARSA, (*_EXPLORING, "features")),
+    "monte-carlo": LearningMethod(at.MC_CONTROL, _EXPLORING),
+    "monte-carlo-es": LearningMethod(at.MC_CONTROL, _TABULAR),
+    "monte-carlo-off-policy": LearningMethod(at.MC_OFF_POLICY_CONTROL, (*_EXPLORING, "behaviour")),
+    "actor-critic": LearningMethod(at.ACTOR_CRITIC, (*_TABULAR, "actor_alpha")),
+    "r-learning": LearningMethod(at.R_LEARNING, (*_EXPLORING, "behaviour")),
     "least-squares": _BATCH,
 }
 PREDICTION = {
-    "td": Method(at.TD, (*_TABULAR, "lambda", "behaviour", "features")),
-    "monte-carlo": Method(at.MC_PREDICTION, _TABULAR),
-    "monte-carlo-off-policy": Method(at.MC_PREDICTION, (*_TABULAR, "behaviour", "importance")),
+    "td": LearningMethod(at.TD, (*_TABULAR, "lambda", "behaviour", "features")),
+    "monte-carlo": LearningMethod(at.MC_PREDICTION, _TABULAR),
+    "monte-carlo-off-policy": LearningMethod(
+        at.MC_PREDICTION, (*_TABULAR, "behaviour", "importance")
+    ),
     "least-squares": _BATCH,
 }
 
 
-def named(name: str, predicting: bool) -> Method:
+def named(name: str, predicting: bool) -> LearningMethod:
     methods = PREDICTION if predicting else CONTROL
     if name in methods:
         return methods[name]
@@ -60,7 +62,7 @@ def named(name: str, predicting: bool) -> Method:
     raise InputError(f"there is no learner '{name}'", suggest(name, methods))
 
 
-def misfit(name: str, method: Method, model: Model) -> InputError | None:
+def misfit(name: str, method: LearningMethod, model: Model) -> InputError | None:
     """Why a method cannot answer this model's question, if it cannot."""
     if method.update == at.R_LEARNING and model.criterion != "average":
         fix = "use q-learning, or --criterion average if the process never ends"

@@ -15,15 +15,15 @@ Counts = NDArray[np.int64]
 Q_LEARNING, SARSA, EXPECTED_SARSA, R_LEARNING, MC_CONTROL, MC_OFF_POLICY_CONTROL = range(6)
 TD, ACTOR_CRITIC, MC_PREDICTION, RECORD = range(6, 10)
 # Ways of choosing an action.
-EPSILON_GREEDY, SOFTMAX, BY_CHANCE = range(3)
+EPSILON_GREEDY, SOFTMAX, BY_PROBABILITY = range(3)
 # Why the loop returned.
-ARRIVED, OUT_OF_LUCK, OUT_OF_DRAWS, RECORDED, DIVERGED = range(5)
+ARRIVED, OUT_OF_RANDOMS, OUT_OF_DRAWS, RECORDED, DIVERGED = range(5)
 # Places in `Walk.tally` and `Walk.sums`.
-STATE, PAIR, AGE, STEPS, EPISODES, CUT, LUCK, LOW, KEPT, FLUSHES, TRACED = range(11)
+STATE, PAIR, AGE, STEPS, EPISODES, CUT, RANDOMS_USED, LOW, KEPT, FLUSHES, TRACED = range(11)
 WORTH, EARNING, EARNED, PAID, LARGEST, RATIO, GAIN, SURPRISE = range(8)
 
 
-class World(NamedTuple):
+class Environment(NamedTuple):
     """What a learner is told: each state's actions, and where episodes start and end."""
 
     discount: float
@@ -31,7 +31,7 @@ class World(NamedTuple):
     ends: Mask
     end_value: Floats
     starts: Counts
-    # The chance of each start or an earlier one.
+    # The probability of each start or an earlier one.
     start_reached: Floats
     # With a horizon, the states and pairs of one step; else 0.
     step_states: int
@@ -39,7 +39,7 @@ class World(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """Each pair's outcomes begin[p]:end[p], with the chance of each or an earlier one.
+    """Each pair's outcomes begin[p]:end[p], with the probability of each or an earlier one.
 
     Without `reached` they are a stock of draws instead, each used once. A pair that is down to
     `spare` of them is listed in `low`.
@@ -65,7 +65,7 @@ class Features(NamedTuple):
     replacing: bool
 
 
-class Rule(NamedTuple):
+class UpdateRule(NamedTuple):
     """How to act and learn for now. A rate is the least of its level and patience / visits."""
 
     update: int
@@ -100,10 +100,10 @@ class Memory(NamedTuple):
     weight: Floats
     # How often each weight was updated, by its feature's square or its importance ratio.
     seen: Floats
-    # By pair: its first weight, its chance of being taken, that under the policy to be valued
-    # (empty if the two are the same), and the actor's liking for it.
+    # By pair: its first weight, its probability of being taken, that under the policy to be valued
+    # (empty if the two are the same), and the actor's preference for it.
     block: Counts
-    chance: Floats
+    probability: Floats
     target: Floats
     preference: Floats
     # By pair, if the policy can idle: whether it has been seen to do anything else.
@@ -131,16 +131,16 @@ class Walk(NamedTuple):
 
     tally: Counts
     sums: Floats
-    luck: Indices
+    random_buffer: Indices
     arrivals: Counts
     visits: Counts
 
 
 class Scene(NamedTuple):
-    world: World
+    env: Environment
     draws: Draws
     features: Features
-    rule: Rule
+    rule: UpdateRule
     memory: Memory
     kept: Kept
     walk: Walk

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
-from mdpsolve.solvers.pomdp.graph import NO_POINT, Graph
+from mdpsolve.solvers.pomdp.graph import NO_POINT, BeliefGraph
 from mdpsolve.solvers.pomdp.upper import Upper
 
 # A weight that is not worth following.
@@ -39,19 +39,19 @@ def traced_splits(upper: Upper, weight: Floats, sweeps: int) -> Floats:
     return weight
 
 
-def traced_links(graph: Graph, q: Floats, depth: int) -> Floats:
+def traced_links(graph: BeliefGraph, q: Floats, depth: int) -> Floats:
     """The discounted visits to each point and action, acting on `q` and moving along links."""
     every = [pool.edges for pool in graph.pools]
     point, action = np.divmod(np.concatenate([edges.pair for edges in every]), q.shape[1])
     link = np.concatenate([edges.link for edges in every])
-    chance = graph.process.discount * np.concatenate([edges.amounts[:, 0] for edges in every])
+    probability = graph.process.discount * np.concatenate([edges.amounts[:, 0] for edges in every])
     best = q.argmax(axis=1)
     followed = (link != NO_POINT) & (action == best[point])
-    point, link, chance = point[followed], link[followed], chance[followed]
+    point, link, probability = point[followed], link[followed], probability[followed]
     front, visits = np.bincount([graph.root], [1.0], len(q)), np.zeros_like(q)
     for _ in range(depth):
         visits[np.arange(len(q)), best] += front
-        front = np.bincount(link, chance * front[point], len(q))
+        front = np.bincount(link, probability * front[point], len(q))
     return visits
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers
-from mdpsolve.solvers.pomdp.process import Process
+from mdpsolve.solvers.pomdp.process import HiddenProcess
 
 NO_NODE = -1
 
@@ -24,7 +24,7 @@ class Controller(NamedTuple):
     vectors: Floats
 
     @classmethod
-    def blind(cls, process: Process, values: Floats) -> Controller:
+    def blind(cls, process: HiddenProcess, values: Floats) -> Controller:
         """Repeat the action whose row of `values` is the best at the start."""
         best = [int((values @ process.start).argmax())]
         successor = np.where(process.seen[best].any(axis=1), 0, NO_NODE)

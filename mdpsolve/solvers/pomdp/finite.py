@@ -16,7 +16,7 @@ from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.solvers.pomdp.budget import Budget
 from mdpsolve.solvers.pomdp.controller import NO_NODE, Controller, distinct_rows, reachable
 from mdpsolve.solvers.pomdp.informed import informed_backup
-from mdpsolve.solvers.pomdp.process import Process, chunks
+from mdpsolve.solvers.pomdp.process import HiddenProcess, chunks
 from mdpsolve.solvers.pomdp.pruning import pruned
 
 _MAX_BELIEFS, _SAMPLED_BELIEFS = 3_000, 200
@@ -30,7 +30,7 @@ class _TooLarge(Exception):
 
 
 def backward_induction(
-    process: Process, horizon: int, budget: Budget
+    process: HiddenProcess, horizon: int, budget: Budget
 ) -> tuple[Controller, Controller, float]:
     """The controller, the first step's vectors and actions, and an upper bound at the start."""
     levels, complete = _reachable_beliefs(process, horizon)
@@ -72,7 +72,7 @@ def backward_induction(
 
 
 def _exact_backup(
-    process: Process, vectors: Floats, trifle: float, work: int, budget: Budget
+    process: HiddenProcess, vectors: Floats, trifle: float, work: int, budget: Budget
 ) -> tuple[Controller, float]:
     """Every plan that is the best somewhere, and the most that pruning has lost."""
 
@@ -105,7 +105,7 @@ def _exact_backup(
     return _taken(layer, kept), loss + lost
 
 
-def _point_backup(process: Process, vectors: Floats, beliefs: Floats) -> Controller:
+def _point_backup(process: HiddenProcess, vectors: Floats, beliefs: Floats) -> Controller:
     """The best plan at each of these beliefs."""
     best = []
     for some in chunks(len(beliefs), process.observation_count * max(vectors.shape)):
@@ -122,7 +122,7 @@ def _point_backup(process: Process, vectors: Floats, beliefs: Floats) -> Control
     return _taken(layer, distinct_rows(layer.vectors)[0])
 
 
-def _reachable_beliefs(process: Process, horizon: int) -> tuple[list[Floats], int]:
+def _reachable_beliefs(process: HiddenProcess, horizon: int) -> tuple[list[Floats], int]:
     """The beliefs before each of the first steps, and for how many steps the lists are whole.
 
     If that is fewer than the horizon, a last list of some beliefs stands for all later steps.
@@ -151,7 +151,7 @@ def _taken(layer: Controller, rows: Integers) -> Controller:
     return Controller(layer.action[rows], layer.successor[rows], layer.vectors[rows])
 
 
-def _joined(process: Process, layers: list[Controller]) -> Controller:
+def _joined(process: HiddenProcess, layers: list[Controller]) -> Controller:
     """The nodes of all steps that the best one at the start leads to."""
     ends = np.cumsum([len(layer.action) for layer in layers])
     numbered = [

@@ -77,10 +77,10 @@ class _Steps(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    # By step and state, and each step's chance given those before it.
+    # By step and state, and each step's probability given those before it.
     beliefs: Floats
     scales: Floats
-    # By state: the chance of the episode's later steps, over their scales.
+    # By state: the probability of the episode's later steps, over their scales.
     later: Floats
     arriving: Floats
 
@@ -116,13 +116,15 @@ def fit_hidden(
     ]
     best, _ = max(trials, key=lambda trial: trial[1][-1])
     # What the first steps never show must stay possible.
-    chances, history = _climb(data, _normalised(_Tables(*(t + 1e-3 for t in best))), _MAX_ROUNDS)
-    counts, paid, _ = _expected(data, chances)
+    probabilities, history = _climb(
+        data, _normalised(_Tables(*(t + 1e-3 for t in best))), _MAX_ROUNDS
+    )
+    counts, paid, _ = _expected(data, probabilities)
     visits = counts.given.sum(axis=2)
     overall = paid.sum(axis=1, keepdims=True) / visits.sum(axis=1, keepdims=True)
     reward = np.where(visits > _MIN_CHANCE, paid / np.maximum(visits, _MIN_CHANCE), overall)
     order = np.argsort(reward.mean(axis=0), kind="stable")
-    model = replace(_model(logged, chances, reward, order, question), file=logged.file)
+    model = replace(_model(logged, probabilities, reward, order, question), file=logged.file)
     converged = len(history) < _MAX_ROUNDS
     return HiddenFit(model, history, converged, visits.T[order], int(logged.begins.sum()))
 
@@ -159,24 +161,29 @@ def _normalised(counts: _Tables) -> _Tables:
     return _Tables(shares(counts.start), shares(counts.moves), seen, shares(counts.given))
 
 
-def _climb(data: _Steps, chances: _Tables, rounds: int) -> tuple[_Tables, list[float]]:
+def _climb(data: _Steps, probabilities: _Tables, rounds: int) -> tuple[_Tables, list[float]]:
     history: list[float] = []
     while True:
-        counts, _, likelihood = _expected(data, chances)
+        counts, _, likelihood = _expected(data, probabilities)
         gain = likelihood - history[-1] if history else np.inf
         history.append(likelihood)
         if len(history) == rounds or gain < _MIN_GAIN * len(data.action):
-            return chances, history
-        chances = _normalised(counts)
+            return probabilities, history
+        probabilities = _normalised(counts)
 
 
-def _expected(data: _Steps, chances: _Tables) -> tuple[_Tables, Floats, float]:
+def _expected(data: _Steps, probabilities: _Tables) -> tuple[_Tables, Floats, float]:
     """Expected counts, the rewards put down to each action and state, and the log-likelihood."""
-    counts, paid = _Tables(*map(np.zeros_like, chances)), np.zeros(chances.given.shape[:2])
-    flat, flat_counts = (_Tables(*(table.ravel() for table in each)) for each in (chances, counts))
-    steps, count = len(data.action), len(chances.start)
+    counts, paid = (
+        _Tables(*map(np.zeros_like, probabilities)),
+        np.zeros(probabilities.given.shape[:2]),
+    )
+    flat, flat_counts = (
+        _Tables(*(table.ravel() for table in each)) for each in (probabilities, counts)
+    )
+    steps, count = len(data.action), len(probabilities.start)
     scratch = _Scratch(*map(np.ones, [(steps + 1) * count, steps, count, count]))
-    widths = chances.seen.shape[2], chances.given.shape[2]
+    widths = probabilities.seen.shape[2], probabilities.given.shape[2]
     likelihood = _forward_backward(data, flat, *widths, scratch, flat_counts, paid.ravel())
     return counts, paid, likelihood
 
@@ -184,7 +191,7 @@ def _expected(data: _Steps, chances: _Tables) -> tuple[_Tables, Floats, float]:
 @kernel
 def _forward_backward(
     data: _Steps,
-    chances: _Tables,
+    probabilities: _Tables,
     observation_count: int,
     kind_count: int,
     scratch: _Scratch,
@@ -192,7 +199,7 @@ def _forward_backward(
     paid: Floats,
 ) -> float:
     action, observation, kind, reward, begins = data
-    start, moves, seen, given = chances
+    start, moves, seen, given = probabilities
     count, likelihood = len(start), 0.0
     beliefs, scales, later, arriving = scratch
     for step in range(len(action)):
@@ -237,11 +244,17 @@ def _forward_backward(
 
 
 def _model(
-    logged: HiddenLog, chances: _Tables, reward: Floats, order: Integers, question: dict[str, Any]
+    logged: HiddenLog,
+    probabilities: _Tables,
+    reward: Floats,
+    order: Integers,
+    question: dict[str, Any],
 ) -> Model:
     count = len(order)
-    ending = chances.given[:, order, 1::2].sum(axis=2, keepdims=True)
-    moves = np.concatenate([(1 - ending) * chances.moves[:, order][:, :, order], ending], axis=2)
+    ending = probabilities.given[:, order, 1::2].sum(axis=2, keepdims=True)
+    moves = np.concatenate(
+        [(1 - ending) * probabilities.moves[:, order][:, :, order], ending], axis=2
+    )
     size = count + bool(ending.max() > _MIN_CHANCE)
 
     def padded(table: Floats, axis: int) -> Floats:
@@ -254,16 +267,16 @@ def _model(
         objective="minimize" if logged.is_cost else "maximize",
         states=[*(f"hidden-{number}" for number in range(1, count + 1)), "end"][:size],
         actions=logged.actions,
-        start=padded(_tidied(chances.start[order]), 0),
+        start=padded(_tidied(probabilities.start[order]), 0),
         terminal=range(count, size),
         **question,
     )
-    seen = padded(_tidied(chances.seen[:, order, :-1]), 1)
+    seen = padded(_tidied(probabilities.seen[:, order, :-1]), 1)
     return replace(model, observations=Observations(ListedNames(logged.observations), seen))
 
 
-def _tidied(chances: Floats) -> Floats:
+def _tidied(probabilities: Floats) -> Floats:
     """Without the traces that the rounds leave of what never happens."""
-    kept = np.where(chances > _MIN_CHANCE, chances, 0.0)
+    kept = np.where(probabilities > _MIN_CHANCE, probabilities, 0.0)
     shares: Floats = kept / kept.sum(axis=-1, keepdims=True)
     return shares

@@ -8,7 +8,7 @@ from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Integers, Mask, pointers
 from mdpsolve.numerics.sampling import Sampler
 from mdpsolve.solvers.pomdp.controller import NO_NODE, Controller
-from mdpsolve.solvers.pomdp.process import Process
+from mdpsolve.solvers.pomdp.process import HiddenProcess
 from mdpsolve.solvers.pomdp.solution import BeliefSolution
 from mdpsolve.support.errors import InputError
 
@@ -20,12 +20,12 @@ class Follower:
         model, controller = solution.model, solution.controller
         if controller is None:
             raise InputError(f"{solution.method} gives no controller to follow", "use auto")
-        process = Process(model)
+        process = HiddenProcess(model)
         self._first_pair, self._successor = model.rows.first_pair, controller.successor
         self._action = np.searchsorted(process.offered, controller.action)
         seen = process.seen.reshape(-1, process.observation_count)
         self._observation = np.nonzero(seen)[1]
-        self._lottery = Sampler(pointers(np.count_nonzero(seen, axis=1)), seen[seen > 0])
+        self._sampler = Sampler(pointers(np.count_nonzero(seen, axis=1)), seen[seen > 0])
         self._state_count = process.state_count
         self._nodes = np.zeros(0, np.int64)
 
@@ -35,7 +35,7 @@ class Follower:
         """The pair that each of these episodes takes, now that it has arrived in its state."""
         if step:
             nodes = self._nodes[episodes]
-            drawn = self._lottery.draw(self._action[nodes] * self._state_count + states, generator)
+            drawn = self._sampler.draw(self._action[nodes] * self._state_count + states, generator)
             self._nodes[episodes] = self._successor[nodes, self._observation[drawn]]
         else:
             self._nodes = np.zeros(episodes.max() + 1, np.int64)
@@ -45,7 +45,7 @@ class Follower:
 
 def possible_observations(model: Model, controller: Controller) -> Mask:
     """By node and observation, whether a run from the start can meet it."""
-    process = Process(model)
+    process = HiddenProcess(model)
     action = np.searchsorted(process.offered, controller.action)
     states = np.zeros(controller.vectors.shape, bool)
     possible = np.zeros(controller.successor.shape, bool)

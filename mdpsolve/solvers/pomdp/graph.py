@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers
-from mdpsolve.solvers.pomdp.process import Process
+from mdpsolve.solvers.pomdp.process import HiddenProcess
 
 # Up to this many states, a belief is split among points by a linear program; else it uses one.
 MAX_SIMPLEX_STATES = 16
@@ -28,7 +28,7 @@ class Edges:
     # point * actions + action
     pair: Integers
     observation: Integers
-    # The next belief, times the chance of the observation.
+    # The next belief, times the probability of the observation.
     belief: Floats
     # The point that is this belief, if there is one.
     link: Integers
@@ -69,10 +69,10 @@ def _pool(states: Integers, observations: Integers) -> Pool:
     return Pool(states, observations, none, empty, _edges(none, none, empty))
 
 
-class Graph:
+class BeliefGraph:
     """The start is the point `root`, alone in the last pool. No edge leads to that pool."""
 
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: HiddenProcess) -> None:
         self.process = process
         supports, which = np.unique(process.seen.any(axis=0).T, axis=0, return_inverse=True)
         self.pools = [

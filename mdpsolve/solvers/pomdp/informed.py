@@ -7,10 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats
-from mdpsolve.solvers.pomdp.process import Process, chunks
+from mdpsolve.solvers.pomdp.process import HiddenProcess, chunks
 
 
-def informed_backup(process: Process, bounds: Floats) -> Floats:
+def informed_backup(process: HiddenProcess, bounds: Floats) -> Floats:
     """Upper bounds by state and action, from those of one step later."""
     result = np.empty((process.state_count, process.action_count))
     for action, (moves, seen) in enumerate(zip(process.moves, process.seen, strict=True)):
@@ -24,14 +24,14 @@ def informed_backup(process: Process, bounds: Floats) -> Floats:
     return result
 
 
-def hastened(process: Process, bounds: Floats, backed_up: Floats) -> Floats:
+def hastened(process: HiddenProcess, bounds: Floats, backed_up: Floats) -> Floats:
     """Backed-up upper bounds, with any fall that all of them share carried on to its end."""
     fall = min(float((backed_up - bounds).max()) + 4 * process.allowance, 0.0)
     return backed_up + (0.0 if process.leaks else process.beyond(fall))
 
 
 def informed_bounds(
-    process: Process, bounds: Floats, precision: float, must_stop: Callable[[], bool]
+    process: HiddenProcess, bounds: Floats, precision: float, must_stop: Callable[[], bool]
 ) -> Floats:
     """Lower these upper bounds to within `precision` of the fast informed bound."""
     while not must_stop():
@@ -41,7 +41,7 @@ def informed_bounds(
     return bounds
 
 
-def blind_values(process: Process, precision: float, must_stop: Callable[[], bool]) -> Floats:
+def blind_values(process: HiddenProcess, precision: float, must_stop: Callable[[], bool]) -> Floats:
     """Lower bounds, by action and state, on what repeating that action earns."""
     values, going = process.reward, process.seen.sum(axis=2)
     if process.horizon:
@@ -61,5 +61,5 @@ def blind_values(process: Process, precision: float, must_stop: Callable[[], boo
             return sure
 
 
-def _repeated(process: Process, arrivals: Floats) -> Floats:
+def _repeated(process: HiddenProcess, arrivals: Floats) -> Floats:
     return np.array([process.values_before(*each) for each in enumerate(arrivals)])

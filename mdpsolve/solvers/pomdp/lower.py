@@ -14,18 +14,18 @@ import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.solvers.pomdp.controller import NO_NODE, Controller, distinct_rows, reachable
-from mdpsolve.solvers.pomdp.graph import NO_POINT, Graph
+from mdpsolve.solvers.pomdp.graph import NO_POINT, BeliefGraph
 from mdpsolve.solvers.pomdp.process import chunks
 
 
-class _Step(NamedTuple):
+class _Transition(NamedTuple):
     """What an action can lead to from a pool's states: pairs of a next state and an observation."""
 
     reward: Floats
     observation: Integers
-    # The next state's position in the observation's pool, and the observation's chance there.
+    # The next state's position in the observation's pool, and the observation's probability there.
     position: Integers
-    chance: Floats
+    probability: Floats
     # Where each next state's pairs begin, and the discounted moves to those states.
     begins: Integers
     moves: Any
@@ -34,12 +34,12 @@ class _Step(NamedTuple):
 class _Group(NamedTuple):
     """A pool's nodes that share an action: where their values are, and those that they need."""
 
-    step: _Step
+    step: _Transition
     own: Integers
     needed: Integers
 
 
-class Plan(NamedTuple):
+class PolicyGraph(NamedTuple):
     """The nodes, pool after pool, and all their values in one array. The last is the start."""
 
     action: Integers
@@ -48,7 +48,7 @@ class Plan(NamedTuple):
     first_value: Integers
     values: Floats
 
-    def swept(self) -> Plan:
+    def swept(self) -> PolicyGraph:
         values = self.values.copy()
         for step, own, needed in self.groups:
             values[own] = _backed_up(step, self.values.take(needed))
@@ -58,7 +58,7 @@ class Plan(NamedTuple):
 class Lower:
     """`q` is by point and action, and `worth` by pool and edge. Both are estimates."""
 
-    def __init__(self, graph: Graph, blind: Floats) -> None:
+    def __init__(self, graph: BeliefGraph, blind: Floats) -> None:
         self.graph, self.process = graph, process = graph, graph.process
         self._steps = [
             [_step(graph, pool.states, action) for action in range(len(process.moves))]
@@ -67,7 +67,7 @@ class Lower:
         self._vectors = [blind[:, pool.states] for pool in graph.pools]
         self.q, self.worth = np.zeros(0), [np.zeros(0)]
 
-    def improve(self, sweeps: int, precision: float) -> Plan:
+    def improve(self, sweeps: int, precision: float) -> PolicyGraph:
         """Give each point its best plan of one step, and move the values towards the new plans'."""
         graph, process, action_count = self.graph, self.process, self.process.action_count
         self._vectors = [
@@ -98,7 +98,7 @@ class Lower:
         ]
         return self._plan(action, latest)
 
-    def _by_pool(self, plan: Plan) -> list[Floats]:
+    def _by_pool(self, plan: PolicyGraph) -> list[Floats]:
         parts = np.split(plan.values, np.cumsum([each.size for each in self._vectors])[:-1])
         return [part.reshape(each.shape) for part, each in zip(parts, self._vectors, strict=True)]
 
@@ -132,7 +132,7 @@ class Lower:
             first += len(vectors)
         return np.concatenate([np.r_[blind, successor[pool.points]] for pool in graph.pools])
 
-    def _plan(self, chosen: Integers, tables: list[Floats]) -> Plan:
+    def _plan(self, chosen: Integers, tables: list[Floats]) -> PolicyGraph:
         """The plan in which the points take these actions, and the nodes have these vectors."""
         blind, successor = np.arange(self.process.action_count), self._successors(chosen, tables)
         action = np.concatenate([np.r_[blind, chosen[pool.points]] for pool in self.graph.pools])
@@ -147,10 +147,12 @@ class Lower:
                     groups.append(_Group(step, own, _needed(step, first_value, successor[nodes])))
             first += len(vectors)
         values = np.concatenate([vectors.ravel() for vectors in tables])
-        return Plan(action, successor, groups, first_value, values)
+        return PolicyGraph(action, successor, groups, first_value, values)
 
 
-def proven(graph: Graph, plan: Plan, precision: float, must_stop: Callable[[], bool]) -> Controller:
+def proven(
+    graph: BeliefGraph, plan: PolicyGraph, precision: float, must_stop: Callable[[], bool]
+) -> Controller:
     """The nodes that the start leads to, with values in every state that they surely earn."""
     process = graph.process
     successor = np.where(process.seen.sum(axis=1)[plan.action] > 0, plan.successor, NO_NODE)
@@ -174,20 +176,20 @@ def proven(graph: Graph, plan: Plan, precision: float, must_stop: Callable[[], b
     everywhere = np.arange(process.state_count)
     for action in range(process.action_count):
         step, rows = _step(graph, everywhere, action), np.flatnonzero(plan.action[nodes] == action)
-        for some in chunks(len(rows), len(step.chance)):
+        for some in chunks(len(rows), len(step.probability)):
             needed = _needed(step, plan.first_value, successor[nodes[rows[some]]])
             vectors[rows[some]] = _backed_up(step, sure.take(needed)) - 2 * process.allowance
     return Controller(process.offered[plan.action[nodes]], renumbered, vectors).merged()
 
 
-def _needed(step: _Step, first_value: Integers, successor: Integers) -> Integers:
+def _needed(step: _Transition, first_value: Integers, successor: Integers) -> Integers:
     needed: Integers = first_value[successor][:, step.observation] + step.position
     return needed
 
 
-def _backed_up(step: _Step, arrivals: Floats) -> Floats:
-    arrivals *= step.chance
-    if len(step.begins) < len(step.chance):
+def _backed_up(step: _Transition, arrivals: Floats) -> Floats:
+    arrivals *= step.probability
+    if len(step.begins) < len(step.probability):
         arrivals = np.add.reduceat(arrivals, step.begins, axis=1)
     values: Floats = step.reward + (step.moves @ arrivals.T).T
     return values
@@ -202,7 +204,7 @@ def _best(beliefs: Floats, vectors: Floats) -> tuple[Integers, Floats]:
     return best, np.einsum("es,es->e", beliefs, vectors[best])
 
 
-def _step(graph: Graph, states: Integers, action: int) -> _Step:
+def _step(graph: BeliefGraph, states: Integers, action: int) -> _Transition:
     process = graph.process
     moves, seen = process.moves[action][states], process.seen[action]
     reached = np.flatnonzero((moves.sum(axis=0) > 0) & seen.any(axis=1))
@@ -210,7 +212,7 @@ def _step(graph: Graph, states: Integers, action: int) -> _Step:
     moves = process.discount * moves[:, reached]
     if not isinstance(moves, np.ndarray) and len(states) * len(reached) < 10_000:
         moves = moves.toarray()
-    return _Step(
+    return _Transition(
         process.reward[action, states],
         observation,
         graph.position[observation, reached[arrival]],

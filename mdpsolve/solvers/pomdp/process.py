@@ -1,7 +1,7 @@
 """A POMDP as matrices.
 
 Terminal states are folded away: arriving in one pays its value at once, and nothing is observed.
-So the chances of an action's observations may sum to less than 1. A belief here is any vector of
+So the probabilities of an action's observations may sum to less than 1. A belief here is any vector of
 weights that are not negative, and values scale with it.
 """
 
@@ -20,7 +20,7 @@ _MAX_DENSE_STATES = 200
 _LARGEST_VALUE = 1e250
 
 
-class Process:
+class HiddenProcess:
     """Holds `reward[action, state]`, `moves[action][state, next]` and `seen[action, next, seen]`.
 
     Actions are numbered within `offered`, the model's actions that its states have.

@@ -12,10 +12,10 @@ from mdpsolve.numerics.arrays import Floats
 from mdpsolve.solvers.pomdp.blame import FAINT, traced_links, traced_splits, worst
 from mdpsolve.solvers.pomdp.budget import Budget
 from mdpsolve.solvers.pomdp.controller import Controller
-from mdpsolve.solvers.pomdp.graph import NO_POINT, Graph
+from mdpsolve.solvers.pomdp.graph import NO_POINT, BeliefGraph
 from mdpsolve.solvers.pomdp.informed import blind_values, informed_bounds
 from mdpsolve.solvers.pomdp.lower import Lower, proven
-from mdpsolve.solvers.pomdp.process import Process
+from mdpsolve.solvers.pomdp.process import HiddenProcess
 from mdpsolve.solvers.pomdp.upper import Upper
 
 # About 2 GB.
@@ -35,9 +35,9 @@ _PRECISION = 0.01
 _MAX_IDLE_ROUNDS = 10
 
 
-def search(process: Process, budget: Budget) -> tuple[Controller, float]:
+def search(process: HiddenProcess, budget: Budget) -> tuple[Controller, float]:
     """The best controller found, and an upper bound at the start."""
-    state = _Search(process, budget)
+    state = _BeliefSearch(process, budget)
     idle_rounds, last_gap, last_size = 0, np.inf, 0
     with budget.interruptible():
         while True:
@@ -66,9 +66,9 @@ def search(process: Process, budget: Budget) -> tuple[Controller, float]:
     return state.controller, state.upper_bound
 
 
-class _Search:
-    def __init__(self, process: Process, budget: Budget) -> None:
-        self.process, self.budget, self.graph = process, budget, Graph(process)
+class _BeliefSearch:
+    def __init__(self, process: HiddenProcess, budget: Budget) -> None:
+        self.process, self.budget, self.graph = process, budget, BeliefGraph(process)
         graph, precision = self.graph, 1e-7 * process.magnitude
         ceiling = np.full_like(process.reward.T, process.magnitude * (1 + 1e-9))
         self.upper = Upper(graph, informed_bounds(process, ceiling, precision, budget.is_half_over))

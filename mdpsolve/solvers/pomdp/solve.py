@@ -16,7 +16,7 @@ from mdpsolve.solvers.pomdp.budget import Budget
 from mdpsolve.solvers.pomdp.controller import Controller
 from mdpsolve.solvers.pomdp.finite import backward_induction
 from mdpsolve.solvers.pomdp.informed import blind_values, informed_backup, informed_bounds
-from mdpsolve.solvers.pomdp.process import Process
+from mdpsolve.solvers.pomdp.process import HiddenProcess
 from mdpsolve.solvers.pomdp.search import search
 from mdpsolve.solvers.pomdp.solution import BeliefSolution
 from mdpsolve.solvers.run import Limits
@@ -45,7 +45,7 @@ def solve_pomdp(model: Model, method: str, limits: Limits) -> BeliefSolution:
     if not seconds or limits.max_iterations == 0:
         raise InputError("tol, time_limit and max_iterations must be above 0")
     given = (limits.relative, seconds, limits.max_iterations, limits.on_iteration)
-    budget, process = Budget(limits.tol or DEFAULT_TOL, *given), Process(model)
+    budget, process = Budget(limits.tol or DEFAULT_TOL, *given), HiddenProcess(model)
     controller: Controller | None = None
     if method in QUICK_METHODS:
         vectors, actions = _optimistic_vectors(model, process, method, budget), process.offered
@@ -79,7 +79,9 @@ def solve_pomdp(model: Model, method: str, limits: Limits) -> BeliefSolution:
     )
 
 
-def _optimistic_vectors(model: Model, process: Process, method: str, budget: Budget) -> Floats:
+def _optimistic_vectors(
+    model: Model, process: HiddenProcess, method: str, budget: Budget
+) -> Floats:
     """An upper bound on each action's Q-values, by state."""
     if model.horizon and method != "qmdp":
         bounds = process.final[:, None]

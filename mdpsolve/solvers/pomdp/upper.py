@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers
-from mdpsolve.solvers.pomdp.graph import MAX_SIMPLEX_STATES, Edges, Graph, Pool
+from mdpsolve.solvers.pomdp.graph import MAX_SIMPLEX_STATES, BeliefGraph, Edges, Pool
 from mdpsolve.solvers.pomdp.informed import hastened
 from mdpsolve.solvers.pomdp.process import chunks
 from mdpsolve.solvers.pomdp.simplex import cheapest
@@ -21,7 +21,7 @@ _SMALLEST = 1e-9
 
 
 class Upper:
-    def __init__(self, graph: Graph, corners: Floats) -> None:
+    def __init__(self, graph: BeliefGraph, corners: Floats) -> None:
         self.graph, self.process = graph, graph.process
         self.q = corners
 

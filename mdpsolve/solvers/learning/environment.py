@@ -8,7 +8,7 @@ from mdpsolve.model.model import Model
 from mdpsolve.model.process import Rules
 from mdpsolve.numerics.arrays import Floats, Integers, as_indices, ranges
 from mdpsolve.numerics.graphs import Graph
-from mdpsolve.solvers.learning.records import Draws, World
+from mdpsolve.solvers.learning.records import Draws, Environment
 from mdpsolve.support.errors import InputError
 
 MAX_STAGED_PAIRS = 50_000_000
@@ -16,7 +16,7 @@ MAX_STAGED_PAIRS = 50_000_000
 _GROWTH = 4
 
 
-def world_of(model: Model, exploring_starts: bool = False) -> World:
+def environment_of(model: Model, exploring_starts: bool = False) -> Environment:
     """Without a start, or with exploring starts, episodes begin in any state equally often."""
     rows, horizon = model.rows, model.horizon
     if (dead := model.dead_ends()).any():
@@ -50,7 +50,7 @@ def world_of(model: Model, exploring_starts: bool = False) -> World:
     reached = np.cumsum(weights[starts]) / weights.sum()
     step = (0, 0) if horizon is None else (rows.state_count, rows.pair_count)
     end_value = np.array(end_value, float)
-    return World(model.discount, first_pair, ends, end_value, starts, reached, *step)
+    return Environment(model.discount, first_pair, ends, end_value, starts, reached, *step)
 
 
 def table_draws(model: Model) -> Draws:

@@ -15,8 +15,8 @@ from mdpsolve.numerics.arrays import Floats, Integers, Mask, owners
 from mdpsolve.operators.choice import operator_of
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.learning import records as at
-from mdpsolve.solvers.learning.course import Course
 from mdpsolve.solvers.learning.learner import Estimates, Learner
+from mdpsolve.solvers.learning.settings import LearnerSettings
 from mdpsolve.solvers.occupancy import long_run_shares
 from mdpsolve.solvers.run import LimitOptions as Options
 from mdpsolve.studies.evaluate import Evaluation
@@ -45,32 +45,34 @@ class Score(NamedTuple):
     regret: float
 
 
-class Examiner:
+class Scorer:
     """Knows the `exact` answer (the optimum, or a given policy's values), which learners do not."""
 
-    def __init__(self, course: Course, exact: Solution, optimum: Solution | None) -> None:
-        self.course, self.exact, self.optimum = course, exact, optimum
-        model = course.model
+    def __init__(
+        self, settings: LearnerSettings, exact: Solution, optimum: Solution | None
+    ) -> None:
+        self.settings, self.exact, self.optimum = settings, exact, optimum
+        model = settings.model
         self._values = model.sign * exact.values
         self._gaps: Floats | None = None
         if model.horizon is not None:
-            self._values, self._gaps = _by_step(course, None)
-            if course.target is not None:
-                self._values = _by_step(course, course.target)[0]
+            self._values, self._gaps = _by_step(settings, None)
+            if settings.target is not None:
+                self._values = _by_step(settings, settings.target)[0]
         elif optimum is not None:
             q = model.sign * optimum.q
             self._gaps = np.where(optimum.tied, 0.0, differences(model.rows.best_of_state(q), q))
             self._gaps = np.maximum(self._gaps, 0.0)
 
     def score(self, learner: Learner, estimates: Estimates) -> Score:
-        sign, (_, sums, _, _, visits) = self.course.model.sign, learner.walk
+        sign, (_, sums, _, _, visits) = self.settings.model.sign, learner.walk
         visited = self.visited(learner)
         errors = differences(estimates.values[visited], self._values[visited])
-        if (self.course.model.criterion == "average") and len(errors):
+        if (self.settings.model.criterion == "average") and len(errors):
             errors -= errors.mean()  # only differences between relative values mean anything
         taken, earns = (
             visits > 0,
-            learner.episodes and self.course.model.criterion != "average",
+            learner.episodes and self.settings.model.criterion != "average",
         )
         return Score(
             learner.steps,
@@ -84,23 +86,23 @@ class Examiner:
 
     def is_runaway(self, learner: Learner, estimates: Estimates) -> bool:
         """Whether shared weights have grown beyond all reason, if too slowly to stop the loop."""
-        course, exact = self.course, self._values[np.isfinite(self._values)]
-        if not (course.approximator or (course.basis and course.basis.shared)):
+        settings, exact = self.settings, self._values[np.isfinite(self._values)]
+        if not (settings.approximator or (settings.basis and settings.basis.shared)):
             return False
         values = estimates.values[self.visited(learner)]
         # A policy that explores may really be worth far less than the best one.
-        sizes = values if course.method.on_policy else np.abs(values)
+        sizes = values if settings.method.on_policy else np.abs(values)
         scale = np.abs(exact).max(initial=learner.walk.sums[at.LARGEST])
         return len(exact) == len(self._values) and bool(np.any(sizes > _RUNAWAY * scale))
 
     def visited(self, learner: Learner) -> Mask:
-        first_pair, taken = self.course.world.first_pair, learner.walk.visits > 0
+        first_pair, taken = self.settings.env.first_pair, learner.walk.visits > 0
         return np.bincount(owners(first_pair)[taken], minlength=len(first_pair) - 1) > 0
 
     def _loss(self, estimates: Estimates) -> float:
-        model, earned = self.course.model, self.exact
-        policy = Policy.of_pairs(model, self._greedy(estimates.liking))
-        if self.course.target is None:
+        model, earned = self.settings.model, self.exact
+        policy = Policy.of_pairs(model, self._greedy(estimates.preference))
+        if self.settings.target is None:
             try:
                 earned = policy_values(model, policy, **EXACTLY)
             except InputError:  # it loops on rewards that cancel, and has no total
@@ -113,20 +115,20 @@ class Examiner:
             return loss
         return 0.0 if earned.status == self.optimum.status == Status.CONVERGED else nan
 
-    def _greedy(self, liking: Floats) -> Integers:
+    def _greedy(self, preference: Floats) -> Integers:
         """Each state's best-liked pair; with a horizon, at each step."""
-        model = self.course.model
-        pairs = list(map(model.rows.best_pairs, liking.reshape(model.horizon or 1, -1)))
+        model = self.settings.model
+        pairs = list(map(model.rows.best_pairs, preference.reshape(model.horizon or 1, -1)))
         return pairs[0] if model.horizon is None else np.array(pairs)
 
     def solution(self, learner: Learner, estimates: Estimates, seconds: float) -> Solution:
         """What was learned. Its bound is its distance from the exact answer, plus that one's."""
-        model, rows = self.course.model, self.course.model.rows
+        model, rows = self.settings.model, self.settings.model.rows
         values, gains = estimates.values[: rows.state_count], None
-        pairs = self._greedy(estimates.liking)
-        q = estimates.liking[: rows.pair_count] + (0.0 if estimates.has_q else nan)
+        pairs = self._greedy(estimates.preference)
+        q = estimates.preference[: rows.pair_count] + (0.0 if estimates.has_q else nan)
         if model.criterion == "average":
-            target = self.course.target
+            target = self.settings.target
             policy = (
                 Policy.of_pairs(model, pairs)
                 if target is None
@@ -138,7 +140,7 @@ class Examiner:
         policy = Policy.of_pairs(model, pairs)
         learned = Solution(
             model=model,
-            method=self.course.name,
+            method=self.settings.name,
             status=Status.NOT_CONVERGED if learner.diverged else Status.TRUNCATED,
             values=model.sign * values + 0.0,
             chosen=policy,
@@ -153,21 +155,21 @@ class Examiner:
         return replace(learned, error_bounds=np.where(np.isnan(bounds), np.inf, bounds))
 
 
-def _by_step(course: Course, chance: Floats | None) -> tuple[Floats, Floats]:
+def _by_step(settings: LearnerSettings, probability: Floats | None) -> tuple[Floats, Floats]:
     """Under a horizon, every step's values (the best, or this policy's) and each pair's shortfall.
 
     The planners keep only the first step's.
     """
-    model = course.model
+    model = settings.model
     rows, operator, steps = model.rows, operator_of(model), model.horizon or 0
-    values, state = course.world.end_value.reshape(steps + 1, -1).copy(), rows.pair_state()
+    values, state = settings.env.end_value.reshape(steps + 1, -1).copy(), rows.pair_state()
     gaps = np.empty((steps, rows.pair_count))
     for step in reversed(range(steps)):
         q = operator.action_values(values[step + 1], np.zeros(rows.state_count))[0]
-        if chance is None:
+        if probability is None:
             values[step, state] = rows.best_of_state(q)
         else:
-            taken = chance.reshape(steps, -1)[step]
+            taken = probability.reshape(steps, -1)[step]
             values[step] += np.bincount(state, taken * q, rows.state_count)
         gaps[step] = values[step, state] - q
     return values.ravel(), gaps.ravel()
