@@ -20,7 +20,7 @@ History = Sequence[tuple[str, str]]
 
 
 class Belief(NamedTuple):
-    """The probability of each state after a history, and that of its observations, given its actions.
+    """Each state's probability after a history, and that of its observations, given its actions.
 
     `solution` has this belief as its start; it is None once the horizon is reached.
     """

@@ -141,7 +141,7 @@ def test_actor_critic(scripted):
     assert weights(learner) == [2.5, 6, 0]
     # The first error is also the mean size of errors, so the actor takes it as 1.
     assert learner.memory.preference.tolist() == [0.25, -0.25, 0, 0]
-    assert learner.memory.chance[0] == pytest.approx(1 / (1 + exp(-0.5)))
+    assert learner.memory.probability[0] == pytest.approx(1 / (1 + exp(-0.5)))
 
 
 @pytest.mark.parametrize(("other", "gain"), [(0, 0.05 * 7), (3, 0)])

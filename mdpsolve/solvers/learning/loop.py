@@ -207,7 +207,7 @@ def _greedy(q: Floats, first: int, stop: int) -> tuple[int, float, int]:
 
 @helper
 def _pick(probability: Floats, first: int, stop: int, uniform: float) -> int:
-    """A pair by its probability; never one without any, though the probabilities' sum may fall short."""
+    """A pair by its probability; never one without any, though their sum may fall short of 1."""
     chosen = first
     for pair in range(first, stop):
         share = probability[unsigned(pair)]

@@ -59,7 +59,7 @@ class LearnerSettings:
     alpha: Schedule | None
     actor_alpha: Schedule
     initial: float
-    # By pair: the probabilities of the policy to be valued, and of the one that acts, if they are fixed.
+    # By pair: the probabilities of the target and the behaviour policy, if they are fixed.
     target: Floats | None
     behaviour: Floats | None
     basis: Basis | None
@@ -205,7 +205,7 @@ def _has_free_loop(model: Model, env: Environment) -> bool:
 def _policies(
     model: Model, name: str, policy: Policy | None, behaviour: Policy | None
 ) -> tuple[Floats | None, Floats | None]:
-    """The probabilities of the policy to be valued, and of the one that acts, where those are fixed."""
+    """The probabilities of the target and the behaviour policy, where those are fixed."""
     if behaviour is None and policy is None and name == "least-squares":
         behaviour = Policy.uniform(model)
     target = None if policy is None else _by_step(model, policy)
@@ -221,7 +221,7 @@ def _policies(
             f"the behaviour never takes {model.actions[int(model.pair_action[pair])]} in {state}, "
             "so it cannot show what the policy earns there"
         )
-        raise InputError(cause, "give it some probability of each of the policy's actions")
+        raise InputError(cause, "give it some chance of each of the policy's actions")
     return target, acting
 
 

@@ -1,8 +1,8 @@
 """A POMDP as matrices.
 
 Terminal states are folded away: arriving in one pays its value at once, and nothing is observed.
-So the probabilities of an action's observations may sum to less than 1. A belief here is any vector of
-weights that are not negative, and values scale with it.
+So the probabilities of an action's observations may sum to less than 1. A belief here is any
+vector of weights that are not negative, and values scale with it.
 """
 
 from __future__ import annotations
