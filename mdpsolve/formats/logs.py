@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
-from mdpsolve.support.csvfile import ENDED, TIMING, read_table
+from mdpsolve.support.csvfile import ENDED, ONE_PAYOFF, TIMING, read_table, unreadable
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath
 from mdpsolve.support.names import by_value, look_alikes, numbered, typed_apart
@@ -39,7 +39,9 @@ class StepTable:
         self._read = (self._action, self._paid, flags, cut, table.find(*_EPISODE))
 
     def note_unread(self, *further: int) -> None:
-        self.table.refuse_columns(TIMING, *self._read, *further)
+        # A running total, such as `episode reward`, is common in logs and changes nothing.
+        opposite = unreadable(*ONE_PAYOFF, "reward" if self.is_cost else "cost")
+        self.table.refuse_columns(TIMING | opposite, *self._read, *further)
         self.table.note_unread(*self._read, *further)
 
     def names(self, column: int, blank_at_ends: bool = False) -> list[str]:

@@ -14,7 +14,15 @@ from mdpsolve.numerics.arrays import Integers
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.params import is_csv
 from mdpsolve.spec.source import Source
-from mdpsolve.support.csvfile import ENDED, TIMING, Table, read_table
+from mdpsolve.support.csvfile import (
+    ENDED,
+    EQUAL_STEPS,
+    ONE_PAYOFF,
+    TIMING,
+    Table,
+    read_table,
+    unreadable,
+)
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import by_value, look_alikes, numbered, typed_apart
 
@@ -34,9 +42,15 @@ _COLUMNS = {
 # In a model, unlike a log, a time is how long a step takes.
 _UNREADABLE = {
     **TIMING,
-    **dict.fromkeys(["time", "delay", "second", "minute", "hour", "day"], TIMING["duration"]),
-    **dict.fromkeys(["rate", "intensity", "hazard"], "rates in continuous time"),
+    **unreadable(*TIMING["duration"], "time delay second minute hour day"),
+    **unreadable("rates in continuous time", EQUAL_STEPS, "rate intensity hazard"),
+    **unreadable(
+        "probabilities under this name",
+        "keep one such column, named prob",
+        "prob probability probabilities chance",
+    ),
 }
+_PAYOFFS = unreadable(*ONE_PAYOFF, "reward cost payoff penalty penalties profit revenue utility")
 
 
 @dataclass
@@ -52,6 +66,7 @@ class Records:
     line: list[Any] = field(default_factory=list)
     # The lines of nested keys: a state's (with no action) and a pair's.
     key_lines: dict[tuple[str, str], int | None] = field(default_factory=dict)
+    decimal_comma: bool = False
 
     @cached_property
     def coded(self) -> dict[str, tuple[list[str], Integers]]:
@@ -88,13 +103,13 @@ def _add_choice(source: Source, records: Records, state: str, action: str, node:
     else:
         if isinstance(outcomes, str):
             outcomes = {outcomes: Node("1", node.line)}
-        for to, chance in outcomes.items():
-            if type(text := chance.value) is not str or not text:
+        for to, probability in outcomes.items():
+            if type(text := probability.value) is not str or not text:
                 with source.noting():
-                    source.text(chance, f"the probability of '{to}'")
+                    source.text(probability, f"the probability of '{to}'")
                 text = FAULTY
             records.prob.append(text)
-            records.line.append(chance.key_line)
+            records.line.append(probability.key_line)
         records.to.extend(outcomes)
         records.state.extend([state] * len(outcomes))
         records.action.extend([action] * len(outcomes))
@@ -138,7 +153,7 @@ def read_csv_records(source: Source, path: str) -> Records:
             source.pays(word, table.header_line, table.file)
     payoff = cost if reward is None else reward
     table = table.with_numbers_in(prob, payoff)
-    table.refuse_columns(_UNREADABLE, *named, prob, payoff)
+    table.refuse_columns(_UNREADABLE | ({} if payoff is None else _PAYOFFS), *named, prob, payoff)
     table.refuse_totals(named[0], table.columns[named[2]])
     unread = [name for at, name in enumerate(table.header) if at not in (*named, prob, payoff)]
     if payoff is None and (unread := [name for name in unread if name]):
@@ -153,6 +168,7 @@ def read_csv_records(source: Source, path: str) -> Records:
     state, action, to = (table.columns[column] for column in named)
     (state, to), (action,) = by_value(state, to), by_value(action)
     records = Records(table.file, state, action, to, numbers[0], numbers[1], table.lines.tolist())
+    records.decimal_comma = table.separator != "," and table.decimal_marks == ","
     _check_ends(table, records)
     table.note_unread(*named, prob, payoff, table.find(*ENDED))
     return records
@@ -161,6 +177,7 @@ def read_csv_records(source: Source, path: str) -> Records:
 def _numbers(table: Table, column: int) -> list[str]:
     """Numbers or formulas. As a formula, an accountant's (5) would lose its sign."""
     cells = table.number_texts(column)
+    table.refuse_dates(column, cells)
     if "(" in "".join(cells):
         for row, cell in enumerate(cells):
             if re.fullmatch(r"\([\d\s.,%]+\)", cell):
@@ -186,7 +203,7 @@ def check_spelling(records: Records, declared: Collection[str] = ()) -> None:
     States that look alike are meant to differ if they are `declared`, or have an action in common.
     """
     left, reached = (dict.fromkeys(records.coded[column][0]) for column in ("state", "to"))
-    alike = list(look_alikes(left | reached))
+    alike = list(look_alikes(left | reached, records.decimal_comma))
     actions: dict[str, set[str]] = {name: set() for pair in alike for name in pair}
     for state, action in zip(records.state, records.action, strict=True) if alike else ():
         if state in actions:

@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import logging
 import os
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, compress, islice
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpsolve.support.csvlayout import SEPARATORS, find_layout, folded_name, split_cells
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath, collector_paused, read_text
 from mdpsolve.support.names import first_few, numbered
 
-_SEPARATORS = ",;\t|"
-_OPENING_ROWS = 50
-_MAX_PADDING_A_CHARACTER = 20
 # What a column is called that marks the steps which end an episode.
 ENDED = ("terminated", "terminal", "done", "is terminated", "is terminal", "is done")
 _TRUE = ("1", "1.0", "true", "yes", "y", "t")
@@ -41,10 +36,29 @@ _MAY_BE_GROUPED = re.compile(r"\.\d{3}$", re.MULTILINE)
 _DECIMAL_POINT = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)? ?%?")
 _TOTAL = re.compile(r"((grand|sub|column)[ -]?)?(totals?|sum):?", re.IGNORECASE)
 _TOTAL_OR_NAME = ("total", "sum")
-# Words in the name of a column that says how long a step takes, or how much the next one counts.
+# Cells that would pass for arithmetic, or nearly. 1/3 is a fraction, and 1-0.3 a complement.
+_DATE_TIME_OR_RANGE = re.compile(
+    r"""(?!1\ ?-\ ?0?\.\d) [+-]?[\d.,]+\ ?%? (\ ?-\ ?-?[\d.,]+\ ?%?)+  # 10-20, 2024-01-15
+    | \d+ (\ ?[/.]\ ?) \d+ \2 \d+ | 0\d/\d+ | \d+/0\d                   # 15/1/24, 01/2024
+    | (.*[\ T])? \d+:\d\d .*                                          # 12:30""",
+    re.VERBOSE,
+)
+
+
+def unreadable(what: str, fix: str, words: str) -> dict[str, tuple[str, str]]:
+    """For `refuse_columns`: words in a column's name, what such a column holds, and the fix."""
+    return dict.fromkeys(words.split(), (what, fix))
+
+
+EQUAL_STEPS = "convert to steps of equal length"
+ONE_PAYOFF = "a second column of rewards or costs", "combine them in one column"
 TIMING = {
-    **dict.fromkeys(["duration", "sojourn", "dwell", "dt"], "a step's duration"),
-    "discount": "a discount for each step",
+    **unreadable("a step's duration", EQUAL_STEPS, "duration sojourn dwell dt"),
+    **unreadable(
+        "a discount for each step",
+        "remove it, and give one discount for all steps",
+        "discount discounting gamma \N{GREEK SMALL LETTER GAMMA}",
+    ),
 }
 
 
@@ -67,6 +81,7 @@ class Table:
     header_line: int
     columns: list[list[str]]
     lines: NDArray[np.int64]
+    separator: str
     # The columns whose numbers settle the file's decimal mark; None for all.
     numeric: list[int] | None = None
 
@@ -78,8 +93,8 @@ class Table:
 
     def find(self, *names: str) -> int | None:
         """The column with the first of these names that the header has, in any letter case."""
-        folded = list(map(_fold, self.header))
-        for name in map(_fold, names):
+        folded = list(map(folded_name, self.header))
+        for name in map(folded_name, names):
             if folded.count(name) > 1:
                 cause = f"two columns are named '{self.header[folded.index(name)]}'"
                 raise InputError(cause, "rename or remove one", self.file, self.header_line)
@@ -120,21 +135,23 @@ class Table:
         return self._respelt(self.header, [self.header_line] * len(self.header), "the header")
 
     @cached_property
-    def _has_commas(self) -> bool:
-        """Whether any cell may show a decimal comma, as 1.234.567 does too."""
+    def _may_group_by_points(self) -> bool:
+        """Where the decimal mark is a comma, cells are split by something else, or hold commas."""
         texts = map("\n".join, [self.header, *self.columns])
-        return any("," in text or re.search(r"\.\d{3}\.", text) for text in texts)
+        return self.separator != "," or any(
+            "," in text or re.search(r"\.\d{3}\.", text) for text in texts
+        )
 
     @cached_property
-    def _file_marks(self) -> str:
-        """The decimal marks that the file's numbers show."""
+    def decimal_marks(self) -> str:
+        """The decimal marks that the file may be using. Only a single one settles its style."""
         numeric = (
             self.columns if self.numeric is None else [self.columns[at] for at in self.numeric]
         )
         if marks := _marks(chain(self.header, *numeric)):
             return marks
         # A name such as 0,1 proves no decimal comma, but it casts doubt on the point in 1.500.
-        return ",." if _marks(chain(*self.columns)) == "," else ""
+        return ",." if self.separator != "," or _marks(chain(*self.columns)) == "," else ""
 
     def _respelt(self, cells: list[str], lines: Any, place: str) -> list[str]:
         joined = "\n".join(cells)
@@ -142,12 +159,10 @@ class Table:
             cells = [cell.replace("\N{MINUS SIGN}", "-") for cell in cells]
         if " " in joined or not joined.isascii():
             cells = [re.sub(r"\s", "", c) if _SPACED_NUMBER.fullmatch(c) else c for c in cells]
-        if "," not in joined and not (_MAY_BE_GROUPED.search(joined) and self._has_commas):
+        if "," not in joined and not (_MAY_BE_GROUPED.search(joined) and self._may_group_by_points):
             return cells
-        distinct = dict.fromkeys(cells)
-        mark = self._file_marks if len(self._file_marks) < 2 else _marks(distinct) or ",."
-        respelt = {}
-        for cell in distinct:
+        mark, respelt = self.decimal_marks, {}
+        for cell in dict.fromkeys(cells):
             if _EITHER_WAY.fullmatch(cell):
                 whole, decimal = re.sub("[.,]", "", cell), cell.replace(",", ".")
                 if mark == ",." or (not mark and "," in cell):
@@ -163,15 +178,26 @@ class Table:
                 respelt[cell] = cell.replace(".", "").replace(",", ".")
         return [respelt.get(cell, cell) for cell in cells]
 
-    def refuse_columns(self, words: Mapping[str, str], *read: int | None) -> None:
+    def refuse_columns(self, words: Mapping[str, tuple[str, str]], *read: int | None) -> None:
         """An unread column of numbers must not bear one of these words, which say what it holds."""
         for at, name in enumerate(self.header):
-            for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name):
-                what = words.get(word.lower()) or words.get(word.lower().removesuffix("s"))
-                if what and at not in read and re.search(r"\d", "".join(self.columns[at])):
+            for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]", name):
+                found = words.get(word.lower()) or words.get(word.lower().removesuffix("s"))
+                if found and at not in read and re.search(r"\d", "".join(self.columns[at])):
+                    what, fix = found
                     cause = f"the column '{name}' would change the model, but {what} cannot be read"
-                    fix = "convert to steps of equal length; if it means something else, rename it"
+                    fix += "; if it means something else, rename it"
                     raise InputError(cause, fix, self.file, self.header_line)
+
+    def refuse_dates(self, column: int, cells: list[str]) -> None:
+        """A date, a time or a range among a column's `number_texts` must not be worked out."""
+        joined = "\n".join(cells)
+        if "/" in joined or ":" in joined or re.search(r"-(?<=[\d% ]-)", joined):
+            for cell in filter(_DATE_TIME_OR_RANGE.fullmatch, dict.fromkeys(cells)):
+                row, name = cells.index(cell), self.header[column]
+                cause = f"'{self.columns[column][row]}' in column '{name}' looks like a date, "
+                fix = "write one number; a spreadsheet may have turned it into a date"
+                raise self.error(row, f"{cause}a time or a range", fix)
 
     def refuse_totals(self, column: int, known: Collection[str] = ()) -> None:
         """A row that sums up the others is no state or key, unless its name is `known` as one."""
@@ -202,6 +228,7 @@ class Table:
         try:
             values = np.fromiter(map(float, cells), np.float64, len(cells))
         except ValueError:
+            self.refuse_dates(column, cells)
             distinct, positions = numbered(cells)
             values = np.array([plain_number(cell) if cell else empty for cell in distinct], float)
             values = values[positions]
@@ -227,12 +254,12 @@ def read_table(path: FilePath, expected: Iterable[str] = ()) -> Table:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError("the text holds a NUL character", "save it as UTF-8 CSV", file, line)
-    if not re.search(rf'[^\s"{_SEPARATORS}]', text):
+    if not re.search(rf'[^\s"{SEPARATORS}]', text):
         raise InputError("the table is empty", "give a header row, then the data", file)
-    names = set(map(_fold, expected))
-    separator, header_row = _layout(text[: 1 << 20], names)
+    names = set(map(folded_name, expected))
+    separator, header_row = find_layout(text[: 1 << 20], names)
     with collector_paused():
-        header, header_line, cells, lines = _cells(text, separator, header_row, file)
+        header, header_line, cells, lines = split_cells(text, separator, header_row, file)
         if not text.isascii() or any(space in text for space in ' \t"' if space != separator):
             cells = list(map(str.strip, cells))
         columns = [cells[column :: len(header)] for column in range(len(header))]
@@ -243,9 +270,8 @@ def read_table(path: FilePath, expected: Iterable[str] = ()) -> Table:
         columns = [list(map(unguard, cells)) for cells in columns]
     header = [unguard(name.strip()) for name in header]
     used = [bool(name) or any(cells) for name, cells in zip(header, columns, strict=True)]
-    return Table(
-        file, list(compress(header, used)), header_line, list(compress(columns, used)), lines
-    )
+    header, columns = list(compress(header, used)), list(compress(columns, used))
+    return Table(file, header, header_line, columns, lines, separator)
 
 
 def _marks(cells: Iterable[str]) -> str:
@@ -262,10 +288,6 @@ def _marks(cells: Iterable[str]) -> str:
     return "".join(sorted(marks))
 
 
-def _fold(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name).casefold()
-
-
 def plain_number(cell: str) -> float:
     """Such as 0.25, 1/4 or 25%; NaN for any other text."""
     with suppress(ValueError, ZeroDivisionError):
@@ -274,68 +296,3 @@ def plain_number(cell: str) -> float:
         above, slash, below = cell.partition("/")
         return float(above) / float(below) if slash else float(cell)
     return np.nan
-
-
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _reader(text: str, separator: str, strict: bool = False) -> Any:
-    lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _layout(opening: str, expected: set[str]) -> tuple[str, int]:
-    """The separator and the header's row: those that make the opening rows most like a table."""
-    best, layout = (0, 0, 0), (",", 0)
-    for separator in _SEPARATORS:
-        rows: list[tuple[int, list[str]]] = []
-        with suppress(csv.Error):
-            filled = (each for each in enumerate(_reader(opening, separator)) if _filled(each[1]))
-            rows.extend(islice(filled, _OPENING_ROWS))
-        if not rows:
-            continue
-        width, alike = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0]
-        matches = [len(expected.intersection(map(_fold, row))) for _, row in rows]
-        if max(matches):
-            header = rows[matches.index(max(matches))][0]
-        else:
-            # A header fills every column that holds data, but perhaps for the corner.
-            used = [[at for at, cell in enumerate(row) if cell.strip()] for _, row in rows]
-            last = max((each[-1] for each in used if each[-1] < width), default=0)
-            header = next((rows[at][0] for at, each in enumerate(used) if each[-1] >= last), 0)
-        score = (max(matches), alike if width > 1 else 0, width)
-        if score > best:
-            best, layout = score, (separator, header)
-    return layout
-
-
-def _cells(
-    text: str, separator: str, header_row: int, file: str
-) -> tuple[list[str], int, list[str], NDArray[np.int64]]:
-    """The header and its line; then the cells, padded to its width, and each row's line."""
-    # Spaces after a closing quote are harmless, so only a quote left open calls for strictness.
-    reader = _reader(text, separator, strict=text.count('"') % 2 == 1)
-    cells: list[str] = []
-    # Where each row ends, from the one above the header on.
-    ends = [0]
-    try:
-        for _ in islice(reader, header_row):
-            ends[0] = reader.line_num
-        header = next(reader)
-        ends.append(reader.line_num)
-        width, padding_left = len(header), _MAX_PADDING_A_CHARACTER * len(text)
-        for row in reader:
-            if len(row) != width:
-                padding_left -= width - len(row)
-                if _filled(row[width:]) or padding_left < 0:
-                    cause = f"this row has {len(row)} cells, and the header {width}"
-                    fix = "quote a cell that holds the separator, and write decimals with a point"
-                    raise InputError(cause, fix, file, ends[-1] + 1)
-                row = (row + [""] * width)[:width]
-            cells += row
-            ends.append(reader.line_num)
-    except csv.Error as error:
-        fix = "close the quotes around the cell"
-        raise InputError(f"this is not CSV: {error}", fix, file, ends[-1] + 1) from None
-    return header, ends[0] + 1, cells, np.array(ends[1:-1], np.int64) + 1

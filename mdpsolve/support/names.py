@@ -160,12 +160,18 @@ def by_value(*columns: list[str]) -> list[list[str]]:
     return [list(map(whole.get, cells, cells)) for cells in columns]
 
 
-def look_alikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Pairs of names that differ only in letter case, accents' encoding, spacing, a full stop, or
-    zeros that do not change a number."""
+def look_alikes(names: Iterable[str], decimal_comma: bool = False) -> Iterator[tuple[str, str]]:
+    """Pairs of names that differ only in letter case, accents' encoding, spacing, a full stop, the
+    decimal mark, or zeros that do not change a number.
+
+    1,1 and 1,10 may be cells of a grid, so they are alike only where there is a `decimal_comma`.
+    """
     first: dict[str, str] = {}
     for name in names:
         folded = " ".join(normalize("NFKC", name).casefold().split()).rstrip(".")
+        pair = "," in folded and re.fullmatch(r"(-?\d+),(\d+)", folded)
+        if pair and (decimal_comma or not re.search("[1-9]0+$", pair[2])):
+            folded = f"{pair[1]}.{pair[2]}"
         other = first.setdefault(_IDLE_ZEROS.sub(r"\1", folded) if "0" in folded else folded, name)
         if other != name:
             yield other, name

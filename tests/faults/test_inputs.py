@@ -87,7 +87,7 @@ def test_the_decimal_mark_is_settled_for_the_whole_file():
         ("a", "0,5", "1,500", 1.5),
         ("a", "0,5", "1.234.567", 1234567),
         ("0,1", "0.5", "1.500", 1.5),
-        ("a", "1/2", "1.500", 1.5),
+        ("a", "1/2", "1.5000", 1.5),
     ],
 )
 def test_other_columns_settle_a_number(state, chance, paid, value):
