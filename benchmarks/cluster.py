@@ -43,9 +43,9 @@ def measured_rank(folder, arguments):
     from mdpsolve.cli.main import main
     from mdpsolve.parallel.launch import launched
 
-    record, launch = {"refreshes": 0, "sent": 0}, launched()
+    record, launch = {"exchanges": 0, "sent": 0}, launched()
     if launch:
-        _watch_crew(record)
+        _watch_communicator(record)
     sys.argv[1:] = arguments
     try:
         main()
@@ -54,23 +54,23 @@ def measured_rank(folder, arguments):
         (folder / f"{launch.rank if launch else 0}.json").write_text(json.dumps(record))
 
 
-def _watch_crew(record):
+def _watch_communicator(record):
     from mdpsolve.parallel.communicator import MpiCommunicator
 
-    connect, refresh = MpiCommunicator.connect, MpiCommunicator.exchange
+    connect, exchange = MpiCommunicator.connect, MpiCommunicator.exchange
 
-    def connecting(crew, own):
-        rows = connect(crew, own)
-        record["size"] = [crew.count, rows.pair_count, rows.entry_count]
-        record["size"] += [rows.state_count - crew.count, crew.size(rows).states]
+    def connecting(comm, own):
+        rows = connect(comm, own)
+        record["size"] = [comm.count, rows.pair_count, rows.entry_count]
+        record["size"] += [rows.state_count - comm.count, comm._offsets[-1]]
         return rows
 
-    def refreshing(crew, numbers):
-        refresh(crew, numbers)
-        record["refreshes"] += 1
-        record["sent"] += sum(parcel.nbytes for _, _, parcel in crew._outgoing)
+    def exchanging(comm, numbers):
+        exchange(comm, numbers)
+        record["exchanges"] += 1
+        record["sent"] += sum(buffer.nbytes for _, _, buffer in comm._outgoing)
 
-    MpiCommunicator.connect, MpiCommunicator.exchange = connecting, refreshing
+    MpiCommunicator.connect, MpiCommunicator.exchange = connecting, exchanging
 
 
 def launch(ranks, *command):
@@ -99,13 +99,13 @@ def memory(path):
         if ranks == 1:
             alone = records[0]["peak"]
             print(f"{path.stem}: one process peaks at {alone / 1e6:,.0f} MB")
-    print("rank    states     pairs transitions ghosts  MB share formula refreshes  bytes each")
+    print("rank    states     pairs transitions ghosts  MB share formula exchanges  bytes each")
     for rank, each in enumerate(records):
         states, pairs, entries, ghosts, _ = each["size"]
         print(
             f"{rank:4} {states:9,} {pairs:9,} {entries:11,} {ghosts:6,} {each['peak'] / 1e6:4.0f}"
             f" {each['peak'] / alone:4.0%} {predicted_bytes(rank, *each['size']) / 1e6:7.0f}"
-            f" {each['refreshes']:9,} {each['sent'] // each['refreshes']:11,}"
+            f" {each['exchanges']:9,} {each['sent'] // each['exchanges']:11,}"
         )
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import struct
 import zipfile
 from bisect import bisect_left
 from dataclasses import replace
@@ -20,7 +18,7 @@ from mdpsolve.model.matrices import Matrix, allowed_rows, mean_rewards, ordered_
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import MAX_ENTRIES, Floats, Integers, as_floats
 from mdpsolve.parallel.checksums import Checksum, checksum, joined_crc
-from mdpsolve.parallel.supply import Asked, Builder, NotInRanges, Supply
+from mdpsolve.parallel.sources import CannotPartition, Overrides, RowBuilder, RowSource
 from mdpsolve.spec.form import Part
 from mdpsolve.support.errors import InputError, blaming
 from mdpsolve.support.files import reading
@@ -28,11 +26,9 @@ from mdpsolve.support.files import reading
 _BY_PAIR = ("state", "action", "rewards")
 _BY_ENTRY = ("indices", "data", "outcome_rewards")
 _REAL = ("rewards", "data", "outcome_rewards")
-# A zip member's own header: 26 bytes, then the lengths of two fields that follow it.
-_LOCAL_HEADER = struct.Struct("<26xHH")
 
 
-class _Stored(NamedTuple):
+class _StoredArray(NamedTuple):
     """Where an array lies in the file. `header` is the checksum of what its member has before."""
 
     path: str
@@ -54,48 +50,48 @@ class _Stored(NamedTuple):
         return bisect_left(range(self.length), number, key=self.at)
 
 
-class ArchiveSupply(Supply):
+class ArchiveSource(RowSource):
     """Rank 0 reads what goes by state, and each rank the rows of its range."""
 
-    def __init__(self, path: str, question: Asked) -> None:
-        self._path, self._question = path, question
+    def __init__(self, path: str, overrides: Overrides) -> None:
+        self._path, self._overrides = path, overrides
         stored = self._stored = _located(path)
         try:
             with blaming(path):
-                self.model = _skeleton(path, stored).posed(*question)
+                self.model = _without_pairs(path, stored).posed(*overrides)
         except InputError as error:
-            raise NotInRanges(str(error)) from None
+            raise CannotPartition(str(error)) from None
 
     def whole(self) -> Model:
-        return load(self._path, **self._question._asdict())
+        return load(self._path, **self._overrides._asdict())
 
-    def _marks(self, shares: Floats) -> Integers:
+    def _quantiles(self, fractions: Floats) -> Integers:
         state, indptr = self._stored["state"], self._stored["indptr"]
-        pairs = (indptr.search(share * self._stored["data"].length) for share in shares)
+        pairs = (indptr.search(each * self._stored["data"].length) for each in fractions)
         return np.array([state.at(min(pair, state.length - 1)) for pair in pairs], np.int64)
 
-    def builder(self, first: int, stop: int) -> Builder:
+    def builder(self, first: int, stop: int) -> RowBuilder:
         state, model = self._stored["state"], self.model
         begin = state.search(first) if first else 0
         end = state.search(stop) if stop < len(model.states) else state.length
         terminal = np.diff(model.rows.first_pair[first : stop + 1]) == 0
-        share = _Share(first, begin, end, terminal, len(model.states), len(model.actions))
-        return partial(_read, self._stored, share, model.sign)
+        partition = _Partition(first, begin, end, terminal, len(model.states), len(model.actions))
+        return partial(_read, self._stored, partition, model.sign)
 
     def fault(self, reports: list[dict[str, Checksum]]) -> InputError | None:
         for key, array in self._stored.items():
             if joined_crc([array.header, *(report[key] for report in reports)]) != array.crc:
-                return NotInRanges(f"{key} does not match its checksum")
+                return CannotPartition(f"{key} does not match its checksum")
         return None
 
 
-def _located(path: str) -> dict[str, _Stored]:
+def _located(path: str) -> dict[str, _StoredArray]:
     with reading(path) as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
-            keys = members.keys() & {"indptr", *_BY_PAIR, *_BY_ENTRY}
-            stored = {key: _locate(path, file, members[key]) for key in keys}
+                keys = members.keys() & {"indptr", *_BY_PAIR, *_BY_ENTRY}
+                stored = {key: _locate(path, file, archive, members[key]) for key in keys}
             pairs, entries = stored["state"].length, stored["data"].length
             lengths = dict.fromkeys(_BY_PAIR, pairs) | dict.fromkeys(_BY_ENTRY, entries)
             lengths["indptr"] = pairs + 1
@@ -103,18 +99,22 @@ def _located(path: str) -> dict[str, _Stored]:
                 each.length == lengths[key] and each.dtype.kind in ("iuf" if key in _REAL else "iu")
                 for key, each in stored.items()
             )
-        except (*DAMAGED, KeyError, struct.error):
-            raise NotInRanges("it does not hold uncompressed sparse pairs") from None
+        except (*DAMAGED, KeyError):
+            raise CannotPartition("it does not hold uncompressed sparse pairs") from None
     whole = keys >= {"action", "indptr", "indices"} and keys & {"rewards", "outcome_rewards"}
     others = members.keys() & {"P", "R", "transitions", "observation_probability", "observations"}
     if not (sound and whole and pairs) or others:
-        raise NotInRanges("it does not hold uncompressed sparse pairs")
+        raise CannotPartition("it does not hold uncompressed sparse pairs")
     return stored
 
 
-def _locate(path: str, file: BinaryIO, member: zipfile.ZipInfo) -> _Stored:
-    file.seek(member.header_offset)
-    start = file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
+def _locate(
+    path: str, file: BinaryIO, archive: zipfile.ZipFile, member: zipfile.ZipInfo
+) -> _StoredArray:
+    # Opening a member leaves the file at its data, as the array's magic string then confirms. The
+    # member itself is not used, as seeking in it may read all that lies before.
+    with archive.open(member):
+        start = file.tell()
     if member.compress_type != zipfile.ZIP_STORED or np.lib.format.read_magic(file) != (1, 0):
         raise ValueError
     (length,), _, dtype = np.lib.format.read_array_header_1_0(file)
@@ -122,11 +122,13 @@ def _locate(path: str, file: BinaryIO, member: zipfile.ZipInfo) -> _Stored:
     if offset + length * dtype.itemsize != start + member.file_size:
         raise ValueError
     file.seek(start)
-    return _Stored(path, offset, dtype, length, checksum(file.read(offset - start)), member.CRC)
+    return _StoredArray(
+        path, offset, dtype, length, checksum(file.read(offset - start)), member.CRC
+    )
 
 
-def _skeleton(path: str, stored: dict[str, _Stored]) -> Model:
-    """The file's model with one dummy pair for each state that acts, which checks all but rows."""
+def _without_pairs(path: str, stored: dict[str, _StoredArray]) -> Model:
+    """The file's model, with all but its pairs checked. A loop stands in for each state's own."""
     arrays, pairs = unpack(path, stored.keys()), stored["state"].length
     shape, terminal = arrays["shape"].tolist(), arrays.get("terminal", np.zeros(0, int))
     if len(shape) != 2 or shape[0] != pairs:
@@ -148,12 +150,12 @@ def _skeleton(path: str, stored: dict[str, _Stored]) -> Model:
     return replace(model_of(arrays), file=path)
 
 
-def _greatest(array: _Stored, block: int = 1 << 22) -> int:
+def _greatest(array: _StoredArray, block: int = 1 << 22) -> int:
     firsts = range(0, array.length, block)
     return max(int(array.read(first, min(first + block, array.length)).max()) for first in firsts)
 
 
-class _Share(NamedTuple):
+class _Partition(NamedTuple):
     """The states from `first` on, one for each of `terminal`, have the pairs begin:end."""
 
     first: int
@@ -165,10 +167,10 @@ class _Share(NamedTuple):
 
 
 def _read(
-    stored: dict[str, _Stored], share: _Share, sign: float
+    stored: dict[str, _StoredArray], partition: _Partition, sign: float
 ) -> tuple[Part, dict[str, Checksum]]:
-    first, begin, end, terminal, states, actions = share
-    disorder = NotInRanges("its pairs are not in order of state")
+    first, begin, end, terminal, states, actions = partition
+    disorder = CannotPartition("its pairs are not in order of state")
     if begin > end:
         raise disorder
     indptr = stored["indptr"].read(begin, end + 1)
@@ -177,7 +179,7 @@ def _read(
         raise disorder
     spans = dict.fromkeys(_BY_PAIR, (begin, end)) | dict.fromkeys(_BY_ENTRY, (low, high))
     arrays = {key: stored[key].read(*span) for key, span in spans.items() if key in stored}
-    # Neighbouring ranges share a pointer, which counts with the earlier one.
+    # Neighbouring ranges partition a pointer, which counts with the earlier one.
     sums = {key: checksum(each) for key, each in arrays.items()}
     sums["indptr"] = checksum(indptr[1:] if first else indptr)
     state, stop = arrays["state"], first + len(terminal)

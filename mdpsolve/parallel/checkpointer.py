@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 _log = logging.getLogger("mdpsolve")
 
 
-class _Solo(Communicator):
+class _SerialCommunicator(Communicator):
     def gather(self, item: object) -> list[Any]:
         return [item]
 
-    def announce(self, item: object) -> Any:
+    def broadcast(self, item: object) -> Any:
         return item
 
-    def deal(self, by_state: NDArray[Any] | None) -> Any:
+    def scatter_states(self, by_state: NDArray[Any] | None) -> Any:
         return by_state
 
 
@@ -45,8 +45,8 @@ class FileCheckpointer:
         relative: bool,
         comm: MpiCommunicator | None = None,
     ) -> None:
-        """A member of a `crew` passes its share of the model, before it has ghosts."""
-        self._comm = comm or _Solo()
+        """With `comm`, each rank passes its part of the model, before it has ghosts."""
+        self._comm = comm or _SerialCommunicator()
         self._state: Iterate | None = None
         self._number = 0
         self._file: Checkpoint | None = None
@@ -72,8 +72,8 @@ class FileCheckpointer:
         fits = "values" in arrays and len(arrays["values"]) == state.operator.size.states
         listed = {key: None if each.ndim else each.item() for key, each in arrays.items() if fits}
         saved = {
-            key: comm.deal(arrays.get(key)) if number is None else number
-            for key, number in comm.announce(listed).items()
+            key: comm.scatter_states(arrays.get(key)) if number is None else number
+            for key, number in comm.broadcast(listed).items()
         }
         if saved:
             acting = ~state.operator.terminal[: comm.own_count(len(state.values))]

@@ -1,4 +1,9 @@
-"""The CRC-32 of an array that is held in pieces, from the pieces' own."""
+"""The CRC-32 of an array that is held in pieces, from the pieces' own.
+
+A zip archive and a checkpoint both store the CRC of a whole array, which no rank holds. Passing a
+running CRC from rank to rank would make them take turns. The zlib library can join CRCs
+(crc32_combine), but the Python versions that we support do not all expose it, so it is done here.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# Polynomials are bit strings, with the constant term highest.
+# Polynomials are bit strings, with the constant term highest: CRC-32's own, and x^8.
 _MODULUS = 0xEDB88320
 _ONE_BYTE_ON = 1 << 23
 

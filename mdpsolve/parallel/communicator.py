@@ -1,4 +1,4 @@
-"""A team of MPI ranks, each with a range of states. They exchange only what their rows need."""
+"""MPI ranks, each with a range of states. They exchange only what their rows need."""
 
 from __future__ import annotations
 
@@ -20,24 +20,24 @@ from mdpsolve.parallel.ranks import Ranks
 
 
 class MpiCommunicator(Communicator):
-    """Rank r of the communicator owns the states cuts[r]:cuts[r+1]."""
+    """Rank r of the communicator owns the states offsets[r]:offsets[r+1]."""
 
-    def __init__(self, ranks: Ranks, communicator: Any, cuts: list[int]) -> None:
-        self._ranks, self._communicator, self._cuts = ranks, communicator, cuts
-        self._first, stop = cuts[communicator.rank : communicator.rank + 2]
+    def __init__(self, ranks: Ranks, communicator: Any, offsets: list[int]) -> None:
+        self._ranks, self._communicator, self._offsets = ranks, communicator, offsets
+        self._first, stop = offsets[communicator.rank : communicator.rank + 2]
         self.count = stop - self._first
         self._interrupted = False
 
     def connect(self, rows: Rows) -> Rows:
         """This rank's rows, renumbered in place and followed by their ghosts."""
         # Only the pages that hold a ghost take up memory.
-        place = np.zeros(self._cuts[-1], np.uint32)
+        place = np.zeros(self._offsets[-1], np.uint32)
         _mark_ghosts(rows.successor, self._first, self.count, place)
         ghosts = np.flatnonzero(place).astype(np.uint32)
         place[ghosts] = self.count + np.arange(len(ghosts))
         _renumber(rows.successor, self._first, self.count, place)
-        runs = np.searchsorted(ghosts, self._cuts).tolist()
-        asked = self._met().alltoall([ghosts[begin:end] for begin, end in pairwise(runs)])
+        runs = np.searchsorted(ghosts, self._offsets).tolist()
+        asked = self._synchronized().alltoall([ghosts[begin:end] for begin, end in pairwise(runs)])
         self._incoming = [
             (rank, slice(self.count + begin, self.count + end))
             for rank, (begin, end) in enumerate(pairwise(runs))
@@ -54,10 +54,10 @@ class MpiCommunicator(Communicator):
         return self.count
 
     def exchange(self, numbers: Floats) -> None:
-        line = self._communicator
-        requests = [line.Irecv(numbers[ghosts], rank) for rank, ghosts in self._incoming]
-        for rank, states, parcel in self._outgoing:
-            requests.append(line.Isend(numbers.take(states, out=parcel, mode="clip"), rank))
+        comm = self._communicator
+        requests = [comm.Irecv(numbers[ghosts], rank) for rank, ghosts in self._incoming]
+        for rank, states, buffer in self._outgoing:
+            requests.append(comm.Isend(numbers.take(states, out=buffer, mode="clip"), rank))
         self._ranks.wait(lambda: MPI.Request.Testall(requests))
 
     def max(self, *numbers: float) -> tuple[float, ...]:
@@ -94,23 +94,25 @@ class MpiCommunicator(Communicator):
 
     def gather(self, item: object) -> list[Any]:
         """On rank 0, every rank's item; elsewhere, none."""
-        return self._met().gather(item) or []
+        return self._synchronized().gather(item) or []
 
-    def announce(self, item: object) -> Any:
+    def broadcast(self, item: object) -> Any:
         """Rank 0's item, on every rank."""
-        return self._met().bcast(item)
+        return self._synchronized().bcast(item)
 
     def scatter(self, items: list[Any] | None) -> Any:
         """This rank's own of rank 0's items."""
-        return self._met().scatter(items)
+        return self._synchronized().scatter(items)
 
-    def deal(self, by_state: NDArray[Any] | None) -> Any:
+    def scatter_states(self, by_state: NDArray[Any] | None) -> Any:
         """This rank's share of rank 0's array, whose last axis runs over all the states."""
-        shares = [None if by_state is None else by_state[..., a:b] for a, b in pairwise(self._cuts)]
+        shares = [
+            None if by_state is None else by_state[..., a:b] for a, b in pairwise(self._offsets)
+        ]
         return self.scatter(shares)
 
-    def _met(self) -> Any:
-        return self._ranks.met(self._communicator)
+    def _synchronized(self) -> Any:
+        return self._ranks.synchronized(self._communicator)
 
 
 @kernel

@@ -68,8 +68,9 @@ class Serial:
 class Processes(NamedTuple):
     """Worker processes that share out the cores.
 
-    Unlike the standard library's pools, this one outlives a worker that dies, and can end a job
-    that has run for `patience` seconds.
+    A job whose worker dies, or that has run for `patience` seconds, is lost by itself. That is why
+    this is no library's pool: ProcessPoolExecutor then fails every job, and multiprocessing.Pool
+    waits for ever. They also pickle the function for each job, where a fork shares its model.
     """
 
     workers: int
@@ -92,7 +93,7 @@ class Processes(NamedTuple):
                         with interrupts_deferred():
                             workers.append(_Worker(function, jobs, threads))
                         workers[-1].assign(waiting.pop())
-                    ready = wait([worker.line for worker in workers], self.patience and 0.05)
+                    ready = wait([worker.connection for worker in workers], self.patience and 0.05)
                     for worker in [each for each in workers if each.is_due(ready, self.patience)]:
                         finished[worker.job] = result = worker.collect()
                         if waiting and not isinstance(result, Lost):
@@ -113,47 +114,49 @@ class _Worker:
         from multiprocessing import get_context
 
         context: Any = get_context("fork" if FORKS else "spawn")
-        self.line, far_end = context.Pipe()
+        self.connection, other_end = context.Pipe()
         self._process = context.Process(
-            target=_serve, args=(far_end, self.line, function, jobs, threads), daemon=True
+            target=_serve, args=(other_end, self.connection, function, jobs, threads), daemon=True
         )
         self._process.start()
-        far_end.close()
+        other_end.close()
 
     def assign(self, job: int) -> None:
         self.job, self._began = job, monotonic()
-        self.line.send(job)
+        self.connection.send(job)
 
     def is_due(self, ready: Sequence[object], patience: float | None) -> bool:
-        return self.line in ready or (patience is not None and monotonic() - self._began > patience)
+        return self.connection in ready or (
+            patience is not None and monotonic() - self._began > patience
+        )
 
     def collect(self) -> Any:
         try:
-            return self.line.recv() if self.line.poll() else Lost("it ran out of time")
+            return self.connection.recv() if self.connection.poll() else Lost("it ran out of time")
         except (EOFError, OSError):
             return Lost("its process was killed, perhaps for lack of memory")
 
     def dismiss(self) -> None:
         self._process.kill()
         self._process.join()
-        self.line.close()
+        self.connection.close()
 
 
 def _serve(
-    line: Connection,
-    far_end: Connection,
+    connection: Connection,
+    other_end: Connection,
     function: Callable[[Any], Any],
     jobs: Sequence[Any],
     threads: int,
 ) -> None:
-    far_end.close()  # so that the parent's death ends the line
+    other_end.close()  # so that the parent's death ends the connection
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.disable()
     with limit_threads(threads), suppress(EOFError, OSError):
         while True:
-            job = jobs[line.recv()]
+            job = jobs[connection.recv()]
             try:
                 result = function(job)
             except Exception as error:
                 result = error
-            line.send(result)
+            connection.send(result)

@@ -58,7 +58,7 @@ class RankJobs(NamedTuple):
                 raise result
             return result
 
-        with ranks.ordered(partial(_serve, packed), count):
+        with ranks.dispatched(partial(_serve, packed), count):
             for rank in range(count):
                 assign(rank)
             yield from map(result_of, range(len(jobs) - 1))

@@ -42,7 +42,7 @@ def launched(environment: Mapping[str, str] = os.environ) -> Launch | None:
 
 
 def led_ranks() -> Ranks | None:
-    """The ranks that await this process's orders, if there are any."""
+    """The ranks that await this process's tasks, if there are any."""
     return _led[0] if _led else None
 
 

@@ -1,4 +1,4 @@
-"""Rank 0 runs the command, and the other ranks carry out its orders.
+"""Rank 0 runs the command, and the other ranks carry out its tasks.
 
 So only rank 0 parses options, prints and writes. A rank that fails tells rank 0, which raises the
 error as its own and then ends the job. No rank ever waits inside MPI for another to arrive: it
@@ -29,13 +29,13 @@ Result = TypeVar("Result")
 
 _MESSAGE, _FAILURE = range(2)
 _LIKELY_NEEDED = ("mdpsolve.parallel.solve", "mdpsolve.spec.rules.form")
-# A rank stays awake this long, and then takes naps that grow with the wait.
-_ALERT_SECONDS = 0.02
-_LONGEST_NAP = 0.002
+# Most waits within a solve are shorter than this, so a rank spins, and only then sleeps.
+_SPIN_SECONDS = 0.02
+_MAX_SLEEP_SECONDS = 0.002
 # An abort can overtake what is on its way to the launcher's terminal.
-_LAST_WORDS_SECONDS = 0.2
+_FLUSH_SECONDS = 0.2
 
-_step_aside: Callable[[], None] = getattr(os, "sched_yield", lambda: None)
+_yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: None)
 
 
 class Ranks:
@@ -46,22 +46,22 @@ class Ranks:
         self.rank: int = world.rank
         self.size: int = world.size
         self._threads = _share_of_cores(world)
-        # Whether other ranks are in the middle of an order, and so cannot be dismissed.
+        # Whether other ranks are in the middle of a task, and so cannot be dismissed.
         self._busy = False
 
     def wait(self, ready: Callable[[], Result]) -> Result:
         """Poll until `ready` gives something true. Rank 0 raises any other rank's failure."""
         began = monotonic()
         while not (result := ready()):
-            if (waited := monotonic() - began) < _ALERT_SECONDS:
-                _step_aside()
+            if (waited := monotonic() - began) < _SPIN_SECONDS:
+                _yield_core()
             elif self.world.iprobe(tag=_FAILURE):
                 raise self.world.recv(tag=_FAILURE)
             else:
-                sleep(min(waited / 200, _LONGEST_NAP))
+                sleep(min(waited / 200, _MAX_SLEEP_SECONDS))
         return result
 
-    def met(self, communicator: Any) -> Any:
+    def synchronized(self, communicator: Any) -> Any:
         """The communicator, once all its ranks are here and a blocking call on it is safe."""
         self.wait(communicator.Ibarrier().Test)
         return communicator
@@ -79,18 +79,18 @@ class Ranks:
         return self.world.recv(source=rank, tag=_MESSAGE)
 
     @contextmanager
-    def ordered(self, order: Callable[[Ranks], object], count: int) -> Iterator[None]:
-        """On rank 0: have ranks 1 to count - 1 call `order`, and finish it within the block."""
+    def dispatched(self, task: Callable[[Ranks], object], count: int) -> Iterator[None]:
+        """On rank 0: have ranks 1 to count - 1 call `task`, and finish it within the block."""
         # Threads that the user asked for hold for every rank.
         threads = None if thread_count() == self._threads else thread_count()
         self._busy = True
         for rank in range(1, count):
-            self.send(rank, (order, threads))
+            self.send(rank, (task, threads))
         yield
         self._busy = False
 
     def serve(self) -> int:
-        """On the other ranks: carry out orders until dismissed with rank 0's exit code."""
+        """On the other ranks: carry out tasks until dismissed with rank 0's exit code."""
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         logging.disable()
         try:
@@ -98,9 +98,9 @@ class Ranks:
             for name in _LIKELY_NEEDED:
                 import_module(name)
             while not isinstance(message := self.receive(0), int):
-                order, threads = message
+                task, threads = message
                 with limit_threads(threads or self._threads):
-                    order(self)
+                    task(self)
             return message
         except BaseException as error:
             if not isinstance(error, InputError | MemoryError | KeyboardInterrupt):
@@ -128,7 +128,7 @@ class Ranks:
     def _abort(self, code: int) -> None:
         with suppress(OSError):
             sys.stdout.flush()
-        sleep(_LAST_WORDS_SECONDS)
+        sleep(_FLUSH_SECONDS)
         # The cause has been given, so MPI need not add a message of its own.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
         self.world.Abort(code)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -14,9 +12,8 @@ import numpy as np
 from mpi4py import MPI
 from mpi4py.util import pkl5
 
-from mdpsolve.formats.loading import is_spec, load
-from mdpsolve.model.criteria import Criterion
-from mdpsolve.model.model import Model, posed_model
+from mdpsolve.model.criteria import Finite
+from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.question import Question
 from mdpsolve.model.solution import PairValues, Solution, Status
@@ -24,36 +21,42 @@ from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.operators.choice import operator_of
 from mdpsolve.parallel.checkpointer import FileCheckpointer
 from mdpsolve.parallel.communicator import MpiCommunicator
+from mdpsolve.parallel.model import DistributedModel, distributed, read_whole
 from mdpsolve.parallel.ranks import Ranks
-from mdpsolve.parallel.supply import Asked, Builder, NotInRanges, SpecSupply, Supply, outline
+from mdpsolve.parallel.sources import (
+    CannotPartition,
+    RowBuilder,
+    RowSource,
+    without_transitions,
+)
 from mdpsolve.solvers.mdp import solve_mdp
 from mdpsolve.solvers.methods.table import method_named
 from mdpsolve.solvers.run import Limits
 from mdpsolve.spec.form import Part
-from mdpsolve.spec.reader import open_spec
 from mdpsolve.support.errors import InputError
+from mdpsolve.support.files import FilePath
 from mdpsolve.support.names import NumberedNames
 
 _log = logging.getLogger("mdpsolve")
 
 
 class _NeedsWholeGraph(InputError):
-    """The ranks have found, in their rows, something that keeps the solve to one of them."""
+    """The ranks have found something that keeps the solve to one of them."""
 
 
 class _Task(NamedTuple):
     """What every rank is told."""
 
-    cuts: list[int]
+    offsets: list[int]
     question: Question
     actions: int
     method: str
     limits: Limits
-    checkpoint: str | None
+    checkpoint: FilePath | None
     all_pairs: bool
 
 
-class _Share(NamedTuple):
+class _LocalSolution(NamedTuple):
     """A range of states' part of the answer. Only the pairs that a report needs are in it."""
 
     values: Floats
@@ -67,147 +70,115 @@ class _Share(NamedTuple):
     stage_choices: Integers
 
 
-class _Outcome(NamedTuple):
+class _RankResult(NamedTuple):
     """What a rank has to say once its rows are gone. `fields` are those of a Solution."""
 
-    share: _Share
+    share: _LocalSolution
     used_actions: Mask
     largest_reward: float
     fields: dict[str, Any]
     small: bool
 
 
-class Spreader:
-    """Stands in for `load` and `solve` on rank 0.
+def solve_distributed(
+    ranks: Ranks,
+    model: DistributedModel,
+    method: str,
+    limits: Limits,
+    checkpoint: FilePath | None,
+    serial_option: str | None,
+) -> Solution | Model:
+    """On rank 0: the solution or else, after a notice, the whole model for one rank to solve.
 
-    Its solutions are for reports: their models have no transitions and, unless `with_q` or under
-    a horizon, only the chosen and the tied pairs. With `whole`, `load` builds every row here.
+    `serial_option` names an option that was given and that cannot be spread.
     """
-
-    def __init__(self, ranks: Ranks, with_q: bool, whole: bool = False) -> None:
-        self._ranks, self._with_q, self._whole = ranks, with_q, whole
-        self._supplies: list[Supply] = []
-
-    def load(self, path: str, params: dict[str, Any] | None = None, **options: Any) -> Model:
-        """The model, without its rows if the ranks can get those for themselves."""
-        question = Asked(*map(options.get, Asked._fields))
-        if self._whole or any(options[key] for key in options.keys() - Asked._fields):
-            return load(path, params=params, **options)
-        if is_spec(path):
-            draft = open_spec(path, params or {}, question != Asked())
-            if not draft.form.builds_in_parts:
-                return draft.model().posed(*question)
-            self._supplies.append(SpecSupply(draft, question))
-        elif path.lower().endswith(".npz") and not params:
-            from mdpsolve.parallel.archive import ArchiveSupply
-
-            try:
-                self._supplies.append(ArchiveSupply(path, question))
-            except NotInRanges as error:
-                return self._read_whole(partial(load, path, **options), error)
-        else:
-            return load(path, params=params, **options)
-        return self._supplies[-1].model
-
-    def solve(
-        self,
-        alone: Callable[..., Any],
-        model: Model,
-        method: str,
-        tol: float | None,
-        **options: Any,
-    ) -> Any:
-        """Solve on all ranks if that can be done, and else by `alone`, which is called likewise."""
-        supplies = (each for each in self._supplies if each.model.rows is model.rows)
-        supply = next(supplies, None) or Supply(model)
-        posed_model(model)
-        if not (obstacle := _obstacle(model, method, options)):
-            try:
-                solution, small = self._spread(supply, method, tol, options)
-            except NotInRanges as error:
-                whole = self._read_whole(supply.whole, error)
-                return self.solve(alone, whole, method, tol, **options)
-            except _NeedsWholeGraph as error:
-                obstacle = str(error)
-            else:
-                if solution.status != Status.NOT_CONVERGED or solution.stop.cut_short or not small:
-                    return solution.or_raise(options.get("strict", True))
-                # One process has exact elimination.
-                obstacle = "a bound this near to rounding"
-        whole = supply.whole()
-        _log.info("solving on one rank of %d: %s cannot be spread", self._ranks.size, obstacle)
-        return alone(whole, method, tol, **options)
-
-    def _read_whole(self, read: Callable[[], Model], error: NotInRanges) -> Model:
-        model = read()
-        _log.info("%s is read whole by one rank: %s", model.file, error)
-        return model
-
-    def _spread(
-        self, supply: Supply, method: str, tol: float | None, options: dict[str, Any]
-    ) -> tuple[Solution, bool]:
-        ranks, model = self._ranks, supply.model
-        cuts = supply.cuts(min(ranks.size, len(model.states)))
-        builders = [supply.builder(*span) for span in pairwise(cuts)]
-        limits = Limits(tol, False, options.get("max_iterations"), options.get("time_limit"))
-        path = options.get("checkpoint") and os.fspath(options["checkpoint"])
-        all_pairs = self._with_q or model.horizon is not None
-        task = _Task(cuts, model.question, len(model.actions), method, limits, path, all_pairs)
-        watched = task._replace(limits=replace(limits, on_iteration=options.get("on_iteration")))
-        with ranks.ordered(partial(_take_part, task), ranks.size):
-            outcomes = _take_part(watched, ranks, supply, builders)
-        if isinstance(outcomes, InputError):
-            raise outcomes
-        solution = _joined(supply, outcomes)
-        return solution, outcomes[0].small
+    if not (obstacle := _obstacle(model, method) or serial_option):
+        try:
+            return _spread(ranks, model, method, limits, checkpoint)
+        except CannotPartition as error:
+            whole = distributed(read_whole(model.source.whole, error), model.with_q)
+            return solve_distributed(ranks, whole, method, limits, checkpoint, None)
+        except _NeedsWholeGraph as error:
+            obstacle = str(error)
+    alone = model.source.whole()
+    _log.info("solving on one rank of %d: %s cannot be spread", ranks.size, obstacle)
+    return alone
 
 
-def _obstacle(model: Model, method: str, options: dict[str, Any]) -> str | None:
-    """What keeps this solve to one rank: it needs the whole graph, or an order of states."""
+def _obstacle(model: Model, method: str) -> str | None:
+    """What keeps this solve to one rank, as it needs the whole graph."""
     if model.observations is not None:
         return "a model with observations"
-    if model.criterion in (Criterion.TOTAL, Criterion.AVERAGE):
+    if model.question.criterion.needs_graph:
         return f"{model.criterion} reward"
-    if method_named(method, model.criterion).name == "linear":
-        return "the method linear"
-    if options.get("sweeps") is not None:
-        return "--sweeps"
-    return "--relative" if options.get("relative") else None
+    return "the method linear" if method_named(method, model.criterion).name == "linear" else None
 
 
-def _take_part(
-    task: _Task, ranks: Ranks, supply: Supply | None = None, builders: list[Builder] | None = None
-) -> list[_Outcome] | InputError:
-    """On rank 0, which has the `supply`: every rank's outcome, or the first fault in the model."""
+def _spread(
+    ranks: Ranks, model: DistributedModel, method: str, limits: Limits, checkpoint: FilePath | None
+) -> Solution:
+    source = model.source
+    offsets = source.offsets(min(ranks.size, len(model.states)))
+    builders = [source.builder(*span) for span in pairwise(offsets)]
+    all_pairs = model.with_q or _is_staged(model.question)
+    # Each rank's threads are set as the task is dispatched.
+    limits = replace(limits, threads=None)
+    task = _Task(offsets, model.question, len(model.actions), method, limits, checkpoint, all_pairs)
+    unwatched = task._replace(limits=replace(limits, on_iteration=None))
+    with ranks.dispatched(partial(_solve_on_rank, unwatched), ranks.size):
+        results = _solve_on_rank(task, ranks, source, builders)
+    if isinstance(results, InputError):
+        raise results
+    solution = _joined(source, results)
+    if solution.status == Status.NOT_CONVERGED and not solution.stop.cut_short and results[0].small:
+        # One process has exact elimination.
+        raise _NeedsWholeGraph("a bound this near to rounding")
+    return solution
+
+
+def _is_staged(question: Question) -> bool:
+    """Backward induction may choose any pair at a later step, and needs no graph for dead ends."""
+    return isinstance(question.criterion, Finite)
+
+
+def _solve_on_rank(
+    task: _Task,
+    ranks: Ranks,
+    source: RowSource | None = None,
+    builders: list[RowBuilder] | None = None,
+) -> list[_RankResult] | InputError:
+    """On rank 0, which has the `source`: every rank's result, or the first fault in the model."""
     # Ranks beyond the number of states have nothing to do.
-    group = ranks.met(ranks.world).Split(0 if ranks.rank < len(task.cuts) - 1 else MPI.UNDEFINED)
+    group = ranks.synchronized(ranks.world).Split(
+        0 if ranks.rank < len(task.offsets) - 1 else MPI.UNDEFINED
+    )
     if not group:
         return []
-    comm = MpiCommunicator(ranks, pkl5.Intracomm(group), task.cuts)
-    outcome = _solve_share(task, comm, supply, comm.scatter(builders))
-    return outcome if isinstance(outcome, InputError) else comm.gather(outcome)
+    comm = MpiCommunicator(ranks, pkl5.Intracomm(group), task.offsets)
+    result = _solve_local(task, comm, source, comm.scatter(builders))
+    return result if isinstance(result, InputError) else comm.gather(result)
 
 
-def _solve_share(
-    task: _Task, comm: MpiCommunicator, supply: Supply | None, builder: Builder
-) -> _Outcome | InputError:
-    part = _agreed_part(comm, supply, builder)
+def _solve_local(
+    task: _Task, comm: MpiCommunicator, source: RowSource | None, builder: RowBuilder
+) -> _RankResult | InputError:
+    part = _agreed_part(comm, source, builder)
     if isinstance(part, InputError):
         return part
     rounding, worst = comm.max(part.rounding, -part.rows.reward.min(initial=0.0))
-    if worst == np.inf and task.question.criterion.horizon is None:
+    if worst == np.inf and not _is_staged(task.question):
         return _NeedsWholeGraph("a model with dead ends")
     model = Model(
         **part._replace(rounding=rounding)._asdict(),
         states=NumberedNames(comm.count),
         actions=NumberedNames(task.actions),
-        terminal_value=comm.deal(supply.model.terminal_value if supply else None),
-        final_value=comm.deal(supply.model.final_value if supply else None),
+        terminal_value=comm.scatter_states(source.model.terminal_value if source else None),
+        final_value=comm.scatter_states(source.model.final_value if source else None),
         question=task.question,
     )
-    keeper = None
+    checkpointer = None
     if task.checkpoint:
-        keeper = FileCheckpointer(task.checkpoint, model, False, comm)
+        checkpointer = FileCheckpointer(task.checkpoint, model, False, comm)
     rows = comm.connect(model.rows)
     ghosts = (0, rows.state_count - comm.count)
     model = replace(
@@ -218,12 +189,12 @@ def _solve_share(
         final_value=None if model.final_value is None else np.pad(model.final_value, ghosts),
     )
     with comm.interrupted_together():
-        solution = solve_mdp(model, task.method, task.limits, comm=comm, checkpointer=keeper)
+        solution = solve_mdp(model, task.method, task.limits, comm=comm, checkpointer=checkpointer)
     used = np.zeros(task.actions, np.bool_)
     used[model.pair_action] = True
     names = ("method", "status", "iterations", "seconds", "notes", "stop")
-    return _Outcome(
-        _share_of(solution, comm.count, task),
+    return _RankResult(
+        _local_solution(solution, comm.count, task),
         used,
         max(rows.reward.max(initial=0.0), -rows.reward.min(initial=0.0)),
         {name: getattr(solution, name) for name in names},
@@ -232,7 +203,7 @@ def _solve_share(
 
 
 def _agreed_part(
-    comm: MpiCommunicator, supply: Supply | None, builder: Builder
+    comm: MpiCommunicator, source: RowSource | None, builder: RowBuilder
 ) -> Part | InputError:
     """This rank's rows, unless any rank has found a fault: all then get the first."""
     try:
@@ -241,16 +212,16 @@ def _agreed_part(
         report = error
     reports = comm.gather(report)
     fault = next((each for each in reports if isinstance(each, InputError)), None)
-    fault = comm.announce(fault or (supply and supply.fault(reports)))
+    fault = comm.broadcast(fault or (source and source.fault(reports)))
     return fault or part
 
 
-def _share_of(solution: Solution, count: int, task: _Task) -> _Share:
+def _local_solution(solution: Solution, count: int, task: _Task) -> _LocalSolution:
     first_pair, pairs = solution.model.rows.first_pair[: count + 1], solution.pairs[:count]
     tied, stages = solution.tied, solution.chosen.choices if solution.chosen.staged else None
     kept = np.ones_like(tied) if task.all_pairs else tied
     before = pointers(kept)
-    return _Share(
+    return _LocalSolution(
         solution.values[:count],
         solution.error_bounds[:count],
         np.diff(before[first_pair]),
@@ -263,14 +234,18 @@ def _share_of(solution: Solution, count: int, task: _Task) -> _Share:
     )
 
 
-def _joined(supply: Supply, outcomes: list[_Outcome]) -> Solution:
+def _joined(source: RowSource, results: list[_RankResult]) -> Solution:
     """One solution from the ranks' shares, each of which is let go once it is copied."""
-    columns = list(zip(*(each.share for each in outcomes), strict=True))
-    outcomes[:] = [each._replace(share=None) for each in outcomes]  # type: ignore[arg-type]
-    whole = _Share(*(np.concatenate(columns.pop(0), axis=-1) for _ in _Share._fields))
-    reward = max(each.largest_reward for each in outcomes)
-    used = np.any([each.used_actions for each in outcomes], axis=0)
-    model = supply.shown(outline(pointers(whole.pair_counts), whole.action, reward), used)
+    columns = list(zip(*(each.share for each in results), strict=True))
+    results[:] = [each._replace(share=None) for each in results]  # type: ignore[arg-type]
+    whole = _LocalSolution(
+        *(np.concatenate(columns.pop(0), axis=-1) for _ in _LocalSolution._fields)
+    )
+    reward = max(each.largest_reward for each in results)
+    used = np.any([each.used_actions for each in results], axis=0)
+    model = source.shown(
+        without_transitions(pointers(whole.pair_counts), whole.action, reward), used
+    )
     return Solution(
         model=model,
         values=whole.values,
@@ -279,5 +254,5 @@ def _joined(supply: Supply, outcomes: list[_Outcome]) -> Solution:
             model.rows, whole.stage_choices if len(whole.stage_choices) else whole.choice
         ),
         pair_values=partial(PairValues, whole.q, whole.tied, whole.q_error_bounds),
-        **outcomes[0].fields,
+        **results[0].fields,
     )

@@ -1,4 +1,4 @@
-"""The one way in to solving a model, whether its states are seen or hidden."""
+"""The one way in to solving a model, with states seen or hidden, on one process or many."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mdpsolve.model.model import Model, posed_model
 from mdpsolve.model.solution import Progress, Solution
+from mdpsolve.parallel.launch import led_ranks
 from mdpsolve.solvers.mdp import solve_mdp
 from mdpsolve.solvers.run import Checkpointer, Limits
 from mdpsolve.support.errors import InputError, option
@@ -45,7 +46,19 @@ def solve(
     Ctrl-C. Both carry the best answer so far.
     """
     limits = Limits(tol, relative, max_iterations, time_limit, threads, on_iteration, strict)
-    if posed_model(model).observations is not None:
+    posed_model(model)
+    if ranks := led_ranks():
+        from mdpsolve.parallel.model import DistributedModel
+        from mdpsolve.parallel.solve import solve_distributed
+
+        if isinstance(model, DistributedModel):
+            serial = {"sweeps": sweeps, "relative": relative or None, "initial": initial}
+            named = next((option(name) for name, each in serial.items() if each is not None), None)
+            spread = solve_distributed(ranks, model, method, limits, checkpoint, named)
+            if isinstance(spread, Solution):
+                return spread.or_raise(strict)
+            model = spread
+    if model.observations is not None:
         from mdpsolve.solvers.pomdp.solve import solve_pomdp
 
         for name, given in {"sweeps": sweeps, "initial": initial, "checkpoint": checkpoint}.items():

@@ -16,8 +16,8 @@ from pytest import approx
 
 from mdpsolve import InputError, convert, load, solve
 from mdpsolve.cli.main import program
-from mdpsolve.parallel.archive import ArchiveSupply
-from mdpsolve.parallel.supply import Asked
+from mdpsolve.parallel.archive import ArchiveSource
+from mdpsolve.parallel.sources import Overrides
 from tests.formats.helpers import loaded, umb_bytes
 
 DATA = Path(__file__).parent / "other_tools"
@@ -221,8 +221,8 @@ def test_ranges_of_an_archive_hold_what_the_whole_does(tmp_path):
     assert whole.rows.reward_errors().any()
     convert(whole, again := str(tmp_path / "again.npz"))
     for name in (path, again):
-        supply = ArchiveSupply(name, Asked())
-        parts = [supply.builder(*span)()[0] for span in [(0, 700), (700, count)]]
+        source = ArchiveSource(name, Overrides())
+        parts = [source.builder(*span)()[0] for span in [(0, 700), (700, count)]]
         for field in ("successor", "probability", "reward", "reward_error"):
             joined = np.concatenate([getattr(part.rows, field) for part in parts])
             assert joined == approx(getattr(whole.rows, field), rel=1e-9, abs=0)

@@ -60,12 +60,11 @@ def command(
     MODEL is a YAML spec, a model file, or - for standard input.
     """
     loader: Callable[..., Model] = load
-    solver: Callable[..., Any] = solve
     if ranks := led_ranks():
-        from mdpsolve.parallel.solve import Spreader
+        from mdpsolve.parallel.model import distributed, load_distributed
 
-        spreader = Spreader(ranks, with_q=view.q, whole=epsilon is not None)
-        loader, solver = spreader.load, partial(spreader.solve, solve)
+        # Softening a model takes all its rows.
+        loader = load_distributed if epsilon is None else load
     limits.update(sweeps=sweeps, checkpoint=checkpoint, strict=False)
     interrupted = False
     with working("loading", bar=not trace) as meter:
@@ -75,10 +74,12 @@ def command(
             from mdpsolve.model.softening import softened
 
             model = softened(model, epsilon)
+        if ranks:
+            model = distributed(model, view.q)
         meter.say("solving")
         watch = (lambda progress: tell(trace_line(progress))) if trace else meter.iteration
         try:
-            solution = solver(model, method, on_iteration=watch, **limits)
+            solution = solve(model, method, on_iteration=watch, **limits)
         except Interrupted as interruption:
             solution, interrupted = interruption.solution, True
     output.emit(report(solution))

@@ -19,15 +19,15 @@ from mdpsolve.support.errors import InputError
 if TYPE_CHECKING:
     from mdpsolve.spec.reader import Draft
 
-# Run on a rank: its rows, and whatever Supply.fault wants to know of them.
-Builder = Callable[[], tuple[Part, Any]]
+# Run on a rank: its rows, and whatever RowSource.fault wants to know of them.
+RowBuilder = Callable[[], tuple[Part, Any]]
 
 
-class NotInRanges(InputError):
+class CannotPartition(InputError):
     """A file must be read whole, whether to solve it or to say what is wrong with it."""
 
 
-class Supply:
+class RowSource:
     """A model that rank 0 holds whole. In the subclasses, `model` has no rows."""
 
     def __init__(self, model: Model) -> None:
@@ -37,20 +37,20 @@ class Supply:
         """The model with all its rows, for one rank to solve."""
         return self.model
 
-    def cuts(self, parts: int) -> list[int]:
+    def offsets(self, parts: int) -> list[int]:
         """Where each of these many ranges of states begins, and the last ends. None is empty."""
         count = len(self.model.states)
-        cuts = [0]
-        for part, mark in enumerate(self._marks(np.arange(1, parts) / parts).tolist(), 1):
-            cuts.append(min(max(mark, cuts[-1] + 1), count - (parts - part)))
-        return [*cuts, count]
+        offsets = [0]
+        for part, mark in enumerate(self._quantiles(np.arange(1, parts) / parts).tolist(), 1):
+            offsets.append(min(max(mark, offsets[-1] + 1), count - (parts - part)))
+        return [*offsets, count]
 
-    def _marks(self, shares: Floats) -> Integers:
-        """The states before which these shares of the work lie."""
+    def _quantiles(self, fractions: Floats) -> Integers:
+        """The states before which these fractions of the work lie."""
         rows = self.model.rows
-        return np.searchsorted(rows.first_entry[rows.first_pair], shares * rows.entry_count)
+        return np.searchsorted(rows.first_entry[rows.first_pair], fractions * rows.entry_count)
 
-    def builder(self, first: int, stop: int) -> Builder:
+    def builder(self, first: int, stop: int) -> RowBuilder:
         """What is sent to the rank that owns these states."""
         rows, model = self.model.rows, self.model
         begin, end = rows.first_pair[[first, stop]]
@@ -79,41 +79,49 @@ def _sent(part: Part) -> tuple[Part, None]:
     return part._replace(rows=part.rows._replace(successor=part.rows.successor.copy())), None
 
 
-class Asked(NamedTuple):
+class Overrides(NamedTuple):
+    """The keywords of `load` that change the question and leave the rows as they are."""
+
     discount: float | None = None
     horizon: int | None = None
     criterion: str | None = None
 
 
-class SpecSupply(Supply):
+class SpecSource(RowSource):
     """Rules or a grid. Ranks are sent the checked form, so they need not see its files."""
 
-    def __init__(self, draft: Draft, question: Asked) -> None:
-        self._draft, self._question = draft, question
+    def __init__(self, draft: Draft, overrides: Overrides) -> None:
+        self._draft, self._overrides = draft, overrides
         self._form = copy(draft.form)
         self._form.terminal_value = np.zeros(0)
-        nothing = outline(np.zeros(len(draft.form.states) + 1, np.uint32), np.zeros(0, np.int32))
+        nothing = without_transitions(
+            np.zeros(len(draft.form.states) + 1, np.uint32), np.zeros(0, np.int32)
+        )
         self.model = self.shown(nothing, np.ones(len(draft.form.actions), bool))
 
     def whole(self) -> Model:
-        return self._draft.model().posed(*self._question)
+        return self._draft.model().posed(*self._overrides)
 
-    def _marks(self, shares: Floats) -> Integers:
-        return self._form.marks(shares)
+    def _quantiles(self, fractions: Floats) -> Integers:
+        return self._form.marks(fractions)
 
-    def builder(self, first: int, stop: int) -> Builder:
+    def builder(self, first: int, stop: int) -> RowBuilder:
         return partial(_built, self._form, first, stop)
 
     def shown(self, part: Part, used: Mask) -> Model:
-        return self._draft.model(part, used).posed(*self._question)
+        return self._draft.model(part, used).posed(*self._overrides)
 
 
 def _built(form: Form, first: int, stop: int) -> tuple[Part, None]:
     return form.part(first, stop), None
 
 
-def outline(first_pair: Any, pair_action: Any, reward: float = 0.0) -> Part:
-    """Pairs without entries, all with one reward: enough to name a solution's actions."""
+def without_transitions(first_pair: Any, pair_action: Any, reward: float = 0.0) -> Part:
+    """Rank 0's stand-in for rows that it never holds: pairs without entries, all with one reward.
+
+    A report names actions by a Model's pairs and scales by its largest reward, and a Model cannot
+    be made without Rows.
+    """
     count = len(pair_action)
     ends, rewards = np.broadcast_to(np.uint32(0), count + 1), np.broadcast_to(reward, count)
     return Part(Rows(first_pair, ends, np.zeros(0, np.uint32), np.zeros(0), rewards), pair_action)
