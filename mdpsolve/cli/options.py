@@ -80,7 +80,7 @@ def _group(name: str, make: Callable[..., Any], *parameters: click.Parameter) ->
     return decorate
 
 
-class Source(NamedTuple):
+class ModelSource(NamedTuple):
     """The model files named on the command line, and how to read them."""
 
     paths: Sequence[str]
@@ -97,7 +97,7 @@ class Source(NamedTuple):
 
 def _source(
     model: str | Sequence[str], settings: Sequence[str], maximize: bool, minimize: bool, **rest: Any
-) -> Source:
+) -> ModelSource:
     if maximize and minimize:
         raise InputError("--maximize and --minimize are both given", "keep one")
     rest["objective"] = "maximize" if maximize else "minimize" if minimize else None
@@ -110,7 +110,7 @@ def _source(
             raise InputError(f"--set gives {name} twice", "keep one")
         values[name] = value
     rest |= {key: list(rest[key]) or None for key in ("reach", "avoid", "until")}
-    source = Source([model] if isinstance(model, str) else model, values, rest)
+    source = ModelSource([model] if isinstance(model, str) else model, values, rest)
     note_inputs(source.paths)
     return source
 
@@ -200,7 +200,7 @@ output_options = _group("output", Output.checked, *_OUTPUT, _PLOT)
 unplotted_output_options = _group("output", Output.checked, *_OUTPUT)
 
 
-class Choice(NamedTuple):
+class PolicyChoice(NamedTuple):
     """The policy to follow."""
 
     policy: str | None
@@ -224,7 +224,7 @@ _RULE = _option(
 rule_option = _group("rules", lambda rules: rules, _RULE)
 policy_options = _group(
     "choice",
-    Choice,
+    PolicyChoice,
     _option("--policy", type=PATH, metavar="FILE|uniform|optimal", help="The policy to follow."),
     _RULE,
 )

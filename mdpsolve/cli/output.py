@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import click
 
 from mdpsolve.cli.exits import tell
 from mdpsolve.cli.progress import working
-from mdpsolve.report.text import Screen, plain
+from mdpsolve.report.blocks import Page, Picture
+from mdpsolve.report.terminal import Screen
+from mdpsolve.report.text import plain
 from mdpsolve.report.writers import Report, csv_pieces, json_pieces
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import is_device, refuse_input, replacing
@@ -76,7 +78,8 @@ class Output(NamedTuple):
 
     def emit(self, report: Report) -> None:
         if self.format == "table":
-            pieces: Iterable[str] = (f"{line}\n" for line in report.table(self._screen()))
+            screen = self._screen()
+            pieces: Iterable[str] = (f"{line}\n" for line in screen.lines(report.blocks(screen)))
         else:
             pieces = json_pieces(report) if self.format == "json" else csv_pieces(report)
         if self.file:
@@ -97,8 +100,8 @@ class Output(NamedTuple):
         if self.plot:
             from mdpsolve.report.plots import save_plot
 
-            drawable: Any = report
-            save_plot(drawable.draw, self.plot)
+            picture = next(each for each in report.blocks(Page()) if isinstance(each, Picture))
+            save_plot(picture.draw, self.plot)
 
     def _print(self, pieces: Iterable[str]) -> None:
         # Data is always UTF-8, so that it reads back; a table suits the terminal.

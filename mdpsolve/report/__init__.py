@@ -1,1 +1,1 @@
-"""Results as tables, JSON, CSV, JUnit and plots."""
+"""Results as blocks for a renderer to lay out, and as JSON, CSV and JUnit."""

@@ -6,12 +6,25 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from mdpsolve.report.blocks import (
+    BREAK,
+    Block,
+    CheckedItem,
+    Checklist,
+    Note,
+    Page,
+    Role,
+)
 from mdpsolve.report.numbers import seconds_text
-from mdpsolve.report.text import BOLD, DIM, GREEN, RED, YELLOW, Screen, counted, fitted, plain
+from mdpsolve.report.text import counted, plain
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.batch import FileResult, Verdict
 
-_STYLES = {Verdict.PASSED: GREEN, Verdict.SOLVED: "", Verdict.NOT_CONVERGED: YELLOW}
+_ROLES = {
+    Verdict.PASSED: Role.GOOD,
+    Verdict.SOLVED: Role.PLAIN,
+    Verdict.NOT_CONVERGED: Role.CAUTION,
+}
 _JUNIT_TAGS = {Verdict.FAILED: "failure", Verdict.ERROR: "error", Verdict.NOT_CONVERGED: "error"}
 
 
@@ -19,20 +32,13 @@ class BatchReport(NamedTuple):
     results: Sequence[FileResult]
     seconds: float
 
-    def table(self, screen: Screen) -> Iterator[str]:
-        width = max((len(result.status) for result in self.results), default=0)
-        for result in self.results:
-            status = screen.paint(result.status, _STYLES.get(result.status, RED))
-            details = [counted(result.checks, "check")] * bool(result.checks)
-            detail = screen.paint(f"({', '.join([*details, seconds_text(result.seconds)])})", DIM)
-            yield f"{fitted(status, width, '<')}  {plain(result.file)} {detail}"
-            for line in _lines(result):
-                yield " " * (width + 4) + line
+    def blocks(self, page: Page) -> Iterator[Block]:
+        yield Checklist(list(map(_item, self.results)))
         tally = Counter(result.status for result in self.results)
         counts = ", ".join(f"{tally[each]:,} {each}" for each in Verdict if tally[each])
         total = counted(len(self.results), "file")
-        yield ""
-        yield from screen.say(f"{total} in {seconds_text(self.seconds)}: {counts}", BOLD)
+        yield BREAK
+        yield Note(f"{total} in {seconds_text(self.seconds)}: {counts}", Role.STRONG)
 
     def document(self) -> dict[str, Any]:
         passed = not any(result.status in _JUNIT_TAGS for result in self.results)
@@ -67,6 +73,13 @@ class BatchReport(NamedTuple):
                 SubElement(case, tag, type=result.status, message=lines[0]).text = "\n".join(lines)
         indent(root)
         return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _item(result: FileResult) -> CheckedItem:
+    verdict = Note(result.status, _ROLES.get(result.status, Role.BAD))
+    details = [counted(result.checks, "check")] * bool(result.checks)
+    remark = ", ".join([*details, seconds_text(result.seconds)])
+    return CheckedItem(verdict, result.file, remark, _lines(result))
 
 
 def _lines(result: FileResult) -> list[str]:

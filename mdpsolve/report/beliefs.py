@@ -14,9 +14,21 @@ from mdpsolve.model.model import Model
 from mdpsolve.model.solution import Status
 from mdpsolve.numerics.arrays import Mask
 from mdpsolve.report import captions
+from mdpsolve.report.blocks import (
+    BREAK,
+    MAX_ROWS,
+    Block,
+    DataTable,
+    Facts,
+    Note,
+    Page,
+    Picture,
+    Role,
+    Verbatim,
+)
 from mdpsolve.report.numbers import DIGITS, ESTIMATE, Precision, bound_text, seconds_text
 from mdpsolve.report.plots import label
-from mdpsolve.report.text import DIM, MAX_ROWS, YELLOW, Screen, counted, listed, plain
+from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns
 from mdpsolve.solvers.pomdp.controller import NO_NODE, Controller
 from mdpsolve.solvers.pomdp.following import possible_observations
@@ -33,34 +45,36 @@ _MAX_CLAUSES = 4
 
 @dataclass(frozen=True)
 class PolicyReport:
-    """With `as_alpha`, the table is pomdp-solve's .alpha file."""
+    """With `as_alpha`, the only block is pomdp-solve's .alpha file."""
 
     solution: BeliefSolution
     as_alpha: bool = False
 
-    def table(self, screen: Screen) -> Iterator[str]:
+    def blocks(self, page: Page) -> Iterator[Block]:
         solution, model, controller = self.solution, self.solution.model, self.solution.controller
         if self.as_alpha:
-            yield from _alpha_lines(solution)
+            yield Verbatim(_alpha_lines(solution))
             return
-        yield from captions.heading(model, screen)
+        yield from captions.heading(model)
+        if np.count_nonzero(~model.rows.terminal()) == 2:
+            yield Picture(self.draw)
         facts = {
             "Start value": value_text(solution),
             "Policy": model.actions[solution.start_action],
         }
-        if controller is None or (len(controller.action) > MAX_ROWS and not screen.everything):
+        if controller is None or (len(controller.action) > MAX_ROWS and not page.everything):
             facts["Policy"] += (
                 f" first, then by {counted(len(solution.vectors), 'alpha vector')}: "
                 "-o FILE.json or -o FILE.alpha saves them"
             )
-            yield from screen.facts(facts)
+            yield Facts(facts)
         else:
             possible = possible_observations(model, controller)
-            yield from screen.facts(facts | {"Policy": _opening(model, controller, possible)})
-            yield ""
-            yield from screen.table(_nodes(model, controller, possible, screen), ["node"])
-        yield ""
-        yield from _closing(solution, screen)
+            yield Facts(facts | {"Policy": _opening(model, controller, possible)})
+            yield BREAK
+            yield DataTable(_nodes(model, controller, possible, page), ["node"])
+        yield BREAK
+        yield from _closing(solution)
 
     def document(self) -> dict[str, Any]:
         solution, model, controller = self.solution, self.solution.model, self.solution.controller
@@ -126,23 +140,23 @@ def two_states(model: Model) -> list[int]:
 class BeliefReport(NamedTuple):
     belief: Belief
 
-    def table(self, screen: Screen) -> Iterator[str]:
+    def blocks(self, page: Page) -> Iterator[Block]:
         model, history, chances, likelihood, solution = self.belief
-        yield from captions.heading(model, screen, f"after {counted(len(history), 'step')}")
+        yield from captions.heading(model, f"after {counted(len(history), 'step')}")
         states = np.flatnonzero(chances)
         states = states[np.argsort(-chances[states], kind="stable")]
-        shown = states[: screen.shown(len(states))]
-        names = [plain(name) for name in model.states.take(shown)]
-        yield from screen.table({"state": names, "belief": ESTIMATE.texts(chances[shown])})
-        yield from screen.rest(len(states), "state")
-        yield ""
+        shown = states[: page.shown(len(states))]
+        names = model.states.take(shown)
+        yield DataTable({"state": names, "belief": ESTIMATE.texts(chances[shown])})
+        yield from page.rest(len(states), "state")
+        yield BREAK
         facts = {"Best action": self.belief.action or "none: the horizon is reached"}
         facts |= {"Value": value_text(solution)} if solution else {}
         facts |= {"Chance of these observations": ESTIMATE.text(likelihood)} if history else {}
-        yield from screen.facts(facts)
+        yield Facts(facts)
         if solution:
-            yield ""
-            yield from _closing(solution, screen)
+            yield BREAK
+            yield from _closing(solution)
 
     def document(self) -> dict[str, Any]:
         model, history, chances, likelihood, solution = self.belief
@@ -191,12 +205,11 @@ def _answer_fields(solution: BeliefSolution) -> dict[str, Any]:
     return fields | ({"notes": solution.notes} if solution.notes else {})
 
 
-def _closing(solution: BeliefSolution, screen: Screen) -> Iterator[str]:
-    for note in solution.notes:
-        yield from screen.say(f"Note: {note}", YELLOW)
+def _closing(solution: BeliefSolution) -> Iterator[Block]:
+    yield from captions.cautions(solution.notes, stop="")
     work, gap = counted(solution.iterations, "iteration"), bound_text(solution.gap)
-    yield from screen.say(
-        f"{solution.method}: {work}, gap {gap}, {seconds_text(solution.seconds)}", DIM
+    yield Note(
+        f"{solution.method}: {work}, gap {gap}, {seconds_text(solution.seconds)}", Role.FAINT
     )
 
 
@@ -206,22 +219,22 @@ def _observations(model: Model) -> Names:
 
 
 def _nodes(
-    model: Model, controller: Controller, possible: Mask, screen: Screen
+    model: Model, controller: Controller, possible: Mask, page: Page
 ) -> dict[str, list[str]]:
     """The nodes that a run can meet, numbered from 1."""
     met = np.union1d([0], controller.successor[possible])
     number = {node: str(position) for position, node in enumerate(met.tolist(), 1)}
-    names, arrow, moves = _observations(model), screen.either("→", "->"), []
+    names, arrow, moves = _observations(model), page.arrow, []
     for node in met:
         by_target: dict[int, list[str]] = {}
         for seen in np.flatnonzero(possible[node]).tolist():
             by_target.setdefault(controller.successor[node, seen], []).append(names[seen])
-        most = len(names) if screen.everything else 4
+        most = len(names) if page.everything else 4
         words = [listed(seen, len(seen), most) for seen in by_target.values()]
         both = zip(words if len(words) > 1 else ["always"], by_target, strict=False)
         texts = [f"{when} {arrow} {number[to]}" for when, to in both]
         moves.append("; ".join(texts) or "the end")
-    actions = [plain(name) for name in model.actions.take(controller.action[met])]
+    actions = model.actions.take(controller.action[met])
     return {"node": list(number.values()), "action": actions, "next node": moves}
 
 

@@ -1,16 +1,23 @@
-"""The lines that open and close a report."""
+"""The blocks that open and close a report."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective
 from mdpsolve.model.solution import Progress, Solution, Status
+from mdpsolve.report.blocks import (
+    BREAK,
+    Block,
+    Heading,
+    Note,
+    Role,
+)
 from mdpsolve.report.numbers import are_uneven, bound_text, seconds_text
-from mdpsolve.report.text import BOLD, DIM, YELLOW, Screen, counted
+from mdpsolve.report.text import counted
 
 # Beside a bound this large, the digits of better known states need explaining.
 _COARSE_BOUND = 1e-5
@@ -24,21 +31,29 @@ def reward_word(model: Model) -> str:
     return "reward" if model.objective == Objective.MAXIMIZE else "cost"
 
 
+def is_average(model: Model) -> bool:
+    return model.criterion == Criterion.AVERAGE
+
+
+def headline_key(model: Model) -> str:
+    return headline_name(model).replace(" ", "_")
+
+
 def headline_name(model: Model) -> str:
-    return "gain" if (model.criterion == "average") else "start value"
+    return "gain" if is_average(model) else "start value"
 
 
 def question(model: Model) -> str:
     """What is optimised, in words."""
     word = "total" if model.discount == 1 else "discounted"
-    amount = f"{'average' if (model.criterion == 'average') else word} {reward_word(model)}"
+    amount = f"{'average' if is_average(model) else word} {reward_word(model)}"
     if model.question.probability_of:
         amount = f"the chance of {model.question.probability_of}"
     elif not model.rows.reward.any():
         amount = f"{word} value"
     if model.question.until:
         amount += f" until {model.question.until}"
-    if model.criterion == Criterion.AVERAGE:
+    if is_average(model):
         amount += " per step"
     if model.horizon is not None:
         within = "within" if model.question.probability_of else "over"
@@ -47,31 +62,32 @@ def question(model: Model) -> str:
     return f"{model.objective} {amount}{discount}"
 
 
-def heading(model: Model, screen: Screen, subject: str = "") -> Iterator[str]:
+def heading(model: Model, subject: str = "") -> Iterator[Block]:
     size = f"{counted(len(model.states), 'state')}, {counted(len(model.actions), 'action')}"
     if model.observations is not None:
         size += f", {counted(len(model.observations.names), 'observation')}"
-    yield from screen.say(f"{title(model)}: {subject}" if subject else title(model), BOLD)
-    yield from screen.say(f"{size}; {question(model)}", DIM)
-    yield ""
+    yield Heading(f"{title(model)}: {subject}" if subject else title(model), level=1)
+    yield Note(f"{size}; {question(model)}", Role.FAINT)
+    yield BREAK
 
 
-def closing(solution: Solution, screen: Screen) -> Iterator[str]:
+def cautions(notes: Iterable[str], stop: str = ".") -> Iterator[Note]:
+    return (Note(f"Note: {note}{stop}", Role.CAUTION) for note in notes)
+
+
+def closing(solution: Solution) -> Iterator[Block]:
     """The solver's notes, and one line of method, iterations, bound and time."""
-    for note in solution.notes:
-        yield from screen.say(f"Note: {note}", YELLOW)
+    yield from cautions(solution.notes, stop="")
     if solution.status != Status.CONVERGED:
         state = "Truncated" if solution.status == Status.TRUNCATED else "Not converged"
-        yield from screen.say(f"{state}: the values are estimates.", YELLOW)
+        yield Note(f"{state}: the values are estimates.", Role.CAUTION)
     bound = f"error bound {bound_text(solution.error_bound)}"
     if solution.error_bound > _COARSE_BOUND and are_uneven(bounds := solution.error_bounds):
         bound += f" (by state, from {bound_text(bounds[bounds > 0].min())})"
     if solution.relative_error_bound is not None:
         bound = f"relative error bound {bound_text(solution.relative_error_bound)}"
     work = counted(solution.iterations, "iteration")
-    yield from screen.say(
-        f"{solution.method}: {work}, {bound}, {seconds_text(solution.seconds)}", DIM
-    )
+    yield Note(f"{solution.method}: {work}, {bound}, {seconds_text(solution.seconds)}", Role.FAINT)
 
 
 def trace_line(progress: Progress) -> str:
@@ -85,7 +101,7 @@ def trace_line(progress: Progress) -> str:
 def question_fields(model: Model) -> dict[str, Any]:
     """The JSON keys that say what was asked."""
     fields: dict[str, Any] = {"criterion": model.criterion, "objective": model.objective}
-    if model.criterion != "average":
+    if not is_average(model):
         fields["discount"] = model.discount
     return fields if model.horizon is None else {**fields, "horizon": model.horizon}
 

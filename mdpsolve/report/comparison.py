@@ -8,9 +8,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
+from mdpsolve.report.blocks import (
+    BREAK,
+    Block,
+    DataTable,
+    Note,
+    Page,
+    Picture,
+    Role,
+)
 from mdpsolve.report.numbers import bound_text, seconds_text
 from mdpsolve.report.plots import label
-from mdpsolve.report.text import DIM, GREEN, RED, YELLOW, Screen
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.compare import Comparison, MethodRun
 
@@ -21,31 +29,31 @@ if TYPE_CHECKING:
 class ComparisonReport(NamedTuple):
     comparison: Comparison
 
-    def table(self, screen: Screen) -> Iterator[str]:
+    def blocks(self, page: Page) -> Iterator[Block]:
         model, runs, agree, time_limit = self.comparison
-        yield from captions.heading(model, screen)
+        yield from captions.heading(model)
+        yield Picture(self.draw)
         columns = columns_of([_cells(run) for run in runs])
-        yield from screen.table(columns, list(columns)[1:])
-        yield ""
+        yield DataTable(columns, list(columns)[1:])
+        yield BREAK
         legend = "distance: from the best answer. off: states with an action proven not optimal."
         if model.observations is not None:
             legend = "lower and upper: bounds on the optimal value at the start."
-        yield from screen.say(legend, DIM)
+        yield Note(legend, Role.FAINT)
         short = [run for run in runs if run.status != Status.CONVERGED]
         for run in short:
-            yield from screen.say(f"* {run.method}: {'; '.join(run.notes)}", YELLOW)
+            yield Note(f"* {run.method}: {'; '.join(run.notes)}", Role.CAUTION)
         if any(run.status == Status.NOT_CONVERGED for run in short):
             limit = f"Each method had {seconds_text(time_limit)}; --time-limit changes that."
-            yield from screen.say(limit, DIM)
+            yield Note(limit, Role.FAINT)
         if agree and not any(run.error_bound < inf for run in runs):
-            yield from screen.say("No method has a bound to compare by.", YELLOW)
+            yield Note("No method has a bound to compare by.", Role.CAUTION)
         elif agree:
-            yield from screen.say("The methods agree within their bounds.", GREEN)
+            yield Note("The methods agree within their bounds.", Role.GOOD)
         else:
-            yield from screen.say("The methods disagree by more than their bounds allow.", RED)
+            yield Note("The methods disagree by more than their bounds allow.", Role.BAD)
 
     def _records(self) -> list[dict[str, Any]]:
-        headline = "gain" if (self.comparison.model.criterion == "average") else "start_value"
         return [
             {
                 "method": run.method,
@@ -53,7 +61,7 @@ class ComparisonReport(NamedTuple):
                 "seconds": run.seconds,
                 "iterations": run.iterations,
                 "error_bound": run.error_bound,
-                headline: run.start_value,
+                captions.headline_key(self.comparison.model): run.start_value,
                 "distance": run.distance,
                 "suboptimal_states": run.suboptimal_states,
                 **dict(zip(("lower_bound", "upper_bound"), run.bounds or (), strict=False)),

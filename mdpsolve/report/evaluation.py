@@ -11,9 +11,14 @@ import numpy as np
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Status
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
+from mdpsolve.report.blocks import (
+    Block,
+    Page,
+)
+from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, bound_text, percent_text
 from mdpsolve.report.solution import SolutionReport
-from mdpsolve.report.text import Screen, listed, plain
+from mdpsolve.report.text import listed
 from mdpsolve.studies.evaluate import Evaluation
 
 # Shares cost another linear solve, which a larger model pays for only when asked.
@@ -34,7 +39,7 @@ class EvaluationReport(SolutionReport):
             evaluation.policy.probability,
         )
         self.random = bool(((self.chance > 0) & (self.chance < 1)).any())
-        wanted = evaluation.shares_asked or (self.model.criterion == "average")
+        wanted = evaluation.shares_asked or is_average(self.model)
         cheap = len(self.model.states) <= _MAX_STATES_FOR_SHARES and not self.staged
         self.occupancy = evaluation.occupancy_at_hand() if wanted or cheap else None
         self.shares = self.occupancy.shares.values if self.occupancy else None
@@ -56,9 +61,7 @@ class EvaluationReport(SolutionReport):
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
         columns = {}
         losses = None if self.loss_precision.bound is None else self.evaluation.losses
-        if losses is not None and (
-            self.model.criterion != "average" or (losses != losses[0]).any()
-        ):
+        if losses is not None and (not is_average(self.model) or (losses != losses[0]).any()):
             columns["loss"] = self.loss_precision.at(states).texts(losses[states])
         if self.occupancy and self.shows_shares:
             shares, bounds = self.occupancy.shares.values, self.occupancy.error_bounds
@@ -84,8 +87,8 @@ class EvaluationReport(SolutionReport):
             )
         return listed(words, len(pairs), 3) or "-"
 
-    def regions(self, screen: Screen) -> Iterator[str]:
-        return iter(()) if self.random else super().regions(screen)
+    def regions(self, page: Page) -> Iterator[Block]:
+        return iter(()) if self.random else super().regions(page)
 
     def facts(self) -> dict[str, str]:
         facts, evaluation = super().facts(), self.evaluation
@@ -97,7 +100,7 @@ class EvaluationReport(SolutionReport):
         if self.shares is not None and self.shows_shares:
             for formula, mean in evaluation.means.items():
                 precision = Precision(evaluation.mean_error_bounds[formula], relative=True)
-                facts[f"Mean of {plain(formula)}"] = precision.text(mean)
+                facts[f"Mean of {formula}"] = precision.text(mean)
             if self.model.start is None and self.model.rows.terminal().any():
                 facts["Start"] = "any state that is not terminal, equally often"
             if self.staged:
@@ -139,7 +142,7 @@ class EvaluationReport(SolutionReport):
             "policy_loss": evaluation.policy_loss,
         }
         if evaluation.optimum and evaluation.losses is not None:
-            key = "optimal_gain" if (self.model.criterion == "average") else "optimal_start_value"
+            key = "optimal_gain" if is_average(self.model) else "optimal_start_value"
             fields[key] = evaluation.optimal_value
             fields["loss_error_bound"] = evaluation.optimum.error_bound + evaluation.error_bound
             fields["losses"] = listing.numbers(evaluation.losses)

@@ -9,9 +9,17 @@ import numpy as np
 
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.report import captions
+from mdpsolve.report.blocks import (
+    BREAK,
+    Block,
+    DataTable,
+    Facts,
+    Note,
+    Page,
+)
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.states import Listing
-from mdpsolve.report.text import YELLOW, Screen, counted, listed, plain
+from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns
 from mdpsolve.solvers.learning.fitting import Fit
 from mdpsolve.solvers.learning.replay import LogValues
@@ -62,20 +70,19 @@ class FitReport(NamedTuple):
             )
         return notes
 
-    def table(self, screen: Screen) -> Iterator[str]:
+    def blocks(self, page: Page) -> Iterator[Block]:
         fit, rare = self.fit, self.fit.rare_pairs
-        yield from captions.heading(fit.model, screen, "fitted model")
-        if len(shown := rare[: screen.shown(len(rare))]):
-            states, actions = (list(map(plain, names)) for names in fit.names_of(shown))
+        yield from captions.heading(fit.model, "fitted model")
+        if len(shown := rare[: page.shown(len(rare))]):
+            states, actions = fit.names_of(shown)
             counts = list(map(str, fit.counts[shown].tolist()))
-            yield from screen.table({"state": states, "action": actions, "seen": counts}, ["seen"])
+            yield DataTable({"state": states, "action": actions, "seen": counts}, ["seen"])
             left = len(rare) - len(shown)
-            yield from screen.say(f"... {left:,} more: --all prints them" * bool(left))
-            yield ""
+            yield Note(f"... {left:,} more: --all prints them" * bool(left))
+            yield BREAK
         seen = f"{len(fit.counts):,}, seen {fit.counts.min():,} to {fit.counts.max():,} times"
-        yield from screen.facts({"Log": _size_text(fit), "Pairs": seen})
-        for note in self.notes():
-            yield from screen.say(f"Note: {note}.", YELLOW)
+        yield Facts({"Log": _size_text(fit), "Pairs": seen})
+        yield from captions.cautions(self.notes())
 
     def document(self) -> dict[str, Any]:
         fit, model, rare = self.fit, self.fit.model, self.fit.rare_pairs
@@ -112,22 +119,22 @@ class LogValuesReport(NamedTuple):
         cut = f"left out, as the log breaks off first: {counted(left_out, 'return')}"
         return notes + [cut] * bool(left_out)
 
-    def table(self, screen: Screen) -> Iterator[str]:
+    def blocks(self, page: Page) -> Iterator[Block]:
         fit, method, values, samples, _ = self.learned
-        yield from captions.heading(fit.model, screen, f"the log's own policy, by batch {method}")
-        shown = screen.shown(len(values))
+        yield from captions.heading(fit.model, f"the log's own policy, by batch {method}")
+        shown = page.shown(len(values))
         numbers = {
             "value (estimate)": [
                 text.replace("nan", "-") for text in ESTIMATE.texts(values[:shown])
             ],
             "steps" if method == "td" else "returns": [f"{each:,}" for each in samples[:shown]],
         }
-        names = list(map(plain, fit.model.states[:shown]))
-        yield from screen.table({"state": names, **numbers}, numbers)
-        yield from [*screen.rest(len(values), "state"), ""]
-        yield from screen.facts({"Log": _size_text(fit)})
-        for note in self._notes():
-            yield from screen.say(f"Note: {note}.", YELLOW)
+        names = fit.model.states[:shown]
+        yield DataTable({"state": names, **numbers}, numbers)
+        yield from page.rest(len(values), "state")
+        yield BREAK
+        yield Facts({"Log": _size_text(fit)})
+        yield from captions.cautions(self._notes())
 
     def document(self) -> dict[str, Any]:
         fit, method, values, samples, _ = self.learned

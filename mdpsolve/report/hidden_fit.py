@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.report import captions
-from mdpsolve.report.text import DIM, YELLOW, Screen, counted, plain
+from mdpsolve.report.blocks import (
+    BREAK,
+    Block,
+    DataTable,
+    Note,
+    Page,
+    Role,
+)
+from mdpsolve.report.text import counted
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.solvers.pomdp.fitting import HiddenFit
 
@@ -37,21 +45,25 @@ class HiddenFitReport(NamedTuple):
             cautions.append(f"{counted(int(rare), 'pair')} had under {_FEW_STEPS} steps to go on")
         return cautions
 
-    def table(self, screen: Screen) -> Iterator[str]:
+    def blocks(self, page: Page) -> Iterator[Block]:
         model, history, _, counts, episodes = self.fit
-        yield from captions.heading(model, screen, "fitted")
+        yield from captions.heading(model, "fitted")
         records, word = self._records(), captions.reward_word(model)
-        cells = {"state": plain, "action": plain, "count": "{:,.1f}".format, word: "{:.4g}".format}
-        shown = records[: screen.shown(len(records))]
+        cells: dict[str, Any] = {
+            "state": str,
+            "action": str,
+            "count": "{:,.1f}".format,
+            word: "{:.4g}".format,
+        }
+        shown = records[: page.shown(len(records))]
         columns = {key: [text(record[key]) for record in shown] for key, text in cells.items()}
-        yield from screen.table(columns, ["count", word])
-        yield from screen.rest(len(records), "pair")
-        yield ""
-        for caution in self._cautions():
-            yield from screen.say(f"Note: {caution}.", YELLOW)
+        yield DataTable(columns, ["count", word])
+        yield from page.rest(len(records), "pair")
+        yield BREAK
+        yield from captions.cautions(self._cautions())
         size = f"{counted(round(counts.sum()), 'step')} in {counted(episodes, 'episode')}"
         rounds = counted(len(history), "round")
-        yield from screen.say(f"{size}; log-likelihood {history[-1]:.2f} after {rounds}", DIM)
+        yield Note(f"{size}; log-likelihood {history[-1]:.2f} after {rounds}", Role.FAINT)
 
     def document(self) -> dict[str, Any]:
         _, history, converged, counts, episodes = self.fit

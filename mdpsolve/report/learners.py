@@ -5,10 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mdpsolve.report import captions
+from mdpsolve.report.blocks import (
+    BREAK,
+    Block,
+    DataTable,
+    Note,
+    Page,
+    Picture,
+    Role,
+)
 from mdpsolve.report.comparison import ComparisonReport
 from mdpsolve.report.learning import SCORES, score_text, status_of
 from mdpsolve.report.numbers import seconds_text
-from mdpsolve.report.text import DIM, Screen, counted
+from mdpsolve.report.text import counted
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.compare import Comparison
 from mdpsolve.studies.learn import Learning
@@ -24,8 +34,9 @@ class WithLearners(NamedTuple):
     comparison: Comparison
     learnings: list[Learning]
 
-    def table(self, screen: Screen) -> Iterator[str]:
-        yield from ComparisonReport(self.comparison).table(screen)
+    def blocks(self, page: Page) -> Iterator[Block]:
+        for block in ComparisonReport(self.comparison).blocks(page):
+            yield Picture(self.draw) if isinstance(block, Picture) else block
         records = self._records()
         columns = {
             "learner": [each["method"] for each in records],
@@ -33,11 +44,11 @@ class WithLearners(NamedTuple):
         }
         for key in ("value_error", "policy_loss", "regret"):
             columns[SCORES[key].lower()] = [score_text(each[key]) for each in records]
-        yield ""
-        yield from screen.table(columns, list(columns)[1:])
-        yield ""
+        yield BREAK
+        yield DataTable(columns, list(columns)[1:])
+        yield BREAK
         steps, seed = counted(records[0]["steps"], "step"), self.learnings[0].runs[0].seed
-        yield from screen.say(f"Each learner had {steps}, default settings and seed {seed}.", DIM)
+        yield Note(f"Each learner had {steps}, default settings and seed {seed}.", Role.FAINT)
 
     def _records(self) -> list[dict[str, Any]]:
         return [
@@ -47,9 +58,7 @@ class WithLearners(NamedTuple):
                 "seconds": each.solution.seconds,
                 "iterations": each.solution.iterations,
                 "error_bound": each.solution.error_bound,
-                "gain" if (each.settings.model.criterion == "average") else "start_value": headline(
-                    each.solution
-                ),
+                captions.headline_key(each.settings.model): headline(each.solution),
                 **each.runs[0].scores[-1]._asdict(),
             }
             for each in self.learnings

@@ -10,10 +10,21 @@ import numpy as np
 
 from mdpsolve.numerics.arrays import Integers, Mask
 from mdpsolve.report import captions
+from mdpsolve.report.blocks import (
+    BREAK,
+    Block,
+    DataTable,
+    Facts,
+    Note,
+    Page,
+    Picture,
+    Role,
+)
+from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, seconds_text
 from mdpsolve.report.plots import label
 from mdpsolve.report.solution import SolutionReport
-from mdpsolve.report.text import DIM, RED, YELLOW, Screen, counted, plain
+from mdpsolve.report.text import counted
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.studies.learn import Learning, mean_and_margin
 from mdpsolve.studies.results import headline
@@ -65,7 +76,7 @@ class LearningReport(SolutionReport):
 
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
         exact = self.learning.exact
-        precision = ESTIMATE if (self.model.criterion == "average") else Precision.of(exact)
+        precision = ESTIMATE if is_average(self.model) else Precision.of(exact)
         name = "planned (estimate)" if precision.bound is None else "exact"
         return {name: precision.at(states).texts(exact.values[states])}
 
@@ -73,24 +84,24 @@ class LearningReport(SolutionReport):
         cells = super().action_cells(states)
         return {"or" if key == "tied with" else key: each for key, each in cells.items()}
 
-    def table(self, screen: Screen) -> Iterator[str]:
+    def blocks(self, page: Page) -> Iterator[Block]:
         learning, runs = self.learning, self.learning.runs
-        yield from captions.heading(self.model, screen, self.subject)
-        for section in [*self._sections(screen), self._weight_table(screen)]:
-            yield from [*section, ""] if section else []
-        yield from screen.facts(self.facts())
-        for note in self._notes():
-            yield from screen.say(f"Note: {note}.", YELLOW)
+        yield from captions.heading(self.model, self.subject)
+        yield Picture(self.draw)
+        yield from self._sections(page)
+        yield from self._weight_table(page)
+        yield Facts(self.facts())
+        yield from captions.cautions(self._notes())
         if learning.diverged:
             count = sum(run.diverged for run in runs)
-            yield from screen.say(f"Diverged in {count:,} of {counted(len(runs), 'run')}.", RED)
+            yield Note(f"Diverged in {count:,} of {counted(len(runs), 'run')}.", Role.BAD)
         steps, episodes = runs[0].scores[-1][:2]
         cut = f" ({runs[0].cut_short:,} cut short)" * bool(runs[0].cut_short)
         work = f"{counted(steps, 'step')}, {counted(episodes, 'episode')}{cut}"
-        yield from screen.say(f"{work}, seed {runs[0].seed}, {seconds_text(runs[0].seconds)}", DIM)
+        yield Note(f"{work}, seed {runs[0].seed}, {seconds_text(runs[0].seconds)}", Role.FAINT)
         if len(runs) > 1:
             over = f"Scores are means over seeds {runs[0].seed} to {runs[-1].seed}"
-            yield from screen.say(f"{over}, with 95% confidence intervals.", DIM)
+            yield Note(f"{over}, with 95% confidence intervals.", Role.FAINT)
 
     def facts(self) -> dict[str, str]:
         facts, exact = super().facts(), self.learning.exact
@@ -130,15 +141,15 @@ class LearningReport(SolutionReport):
         rows = zip(owners, weights.tolist(), strict=True)
         return {owner: dict(zip(basis.names, row, strict=True)) for owner, row in rows}
 
-    def _weight_table(self, screen: Screen) -> list[str]:
+    def _weight_table(self, page: Page) -> list[Block]:
         if not (weights := self._weights()):
             return []
-        owners = list(weights)[: screen.shown(len(weights))]
+        owners = list(weights)[: page.shown(len(weights))]
         numbers = {
             name: ESTIMATE.texts([weights[owner][name] for owner in owners])
             for name in weights[owners[0]]
         }
-        return screen.table({"weights for": list(map(plain, owners)), **numbers}, numbers)
+        return [DataTable({"weights for": owners, **numbers}, numbers), BREAK]
 
     def policy_fields(self) -> dict[str, Any]:
         if self._chance is not None and np.any(self._chance % 1):
@@ -176,11 +187,8 @@ class LearningReport(SolutionReport):
         # By field, run and point.
         table = np.array([run.scores[:length] for run in runs], float).transpose(2, 0, 1)
         field = dict(zip(Score._fields, table, strict=True))
-        per = "steps" if (self.model.criterion == "average") else "episodes"
-        earned = (
-            field["reward_per_step" if (self.model.criterion == "average") else "mean_return"]
-            * field[per]
-        )
+        per = "steps" if is_average(self.model) else "episodes"
+        earned = field["reward_per_step" if is_average(self.model) else "mean_return"] * field[per]
         done = np.diff(field[per], prepend=0)
         lately = np.diff(np.nan_to_num(earned), prepend=0) / np.where(done, done, np.nan)
         panels = {

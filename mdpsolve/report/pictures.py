@@ -16,10 +16,17 @@ from mdpsolve.model.model import Model
 from mdpsolve.model.process import Layout
 from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Floats, Integers
-from mdpsolve.report.captions import title
+from mdpsolve.report.captions import is_average, title
 from mdpsolve.report.numbers import Precision, outsized
 from mdpsolve.report.plots import label
-from mdpsolve.report.regions import DEAD_END, NO_ACTION, Axis, Slice, policy_over, value_text
+from mdpsolve.report.regions import (
+    DEAD_END,
+    NO_ACTION,
+    Slice,
+    VariableAxis,
+    policy_over,
+    value_text,
+)
 
 # Up, right, down and left, as steps along a row and down a column.
 _MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
@@ -32,7 +39,7 @@ class _Panel(NamedTuple):
     """A quantity over one or two axes. If it is no number, `names` are those of its levels."""
 
     heading: str
-    axes: list[Axis]
+    axes: list[VariableAxis]
     levels: Floats
     names: Sequence[str] = ()
 
@@ -46,7 +53,7 @@ def draw_solution(
     """`opacity` is that of each pair's arrow, on a grid."""
     model = solution.model
     values = np.where(np.isfinite(solution.values), solution.values, np.nan)
-    name = "bias (estimate)" if (model.criterion == "average") else "value"
+    name = "bias (estimate)" if is_average(model) else "value"
     part = Slice.of(model, states)
     figure.suptitle(label(title(model) + (f", where {part.fixed}" if part and part.fixed else "")))
     if model.layout:
@@ -184,18 +191,18 @@ def _squeeze(place: Axes, side: str, values: Floats) -> None:
     getattr(place, f"set_{side}ticks")(ticks, [f"{tick:.3g}" for tick in ticks])
 
 
-def _decisions(model: Model, axes: list[Axis], actions: Integers) -> Iterator[_Panel]:
+def _decisions(model: Model, axes: list[VariableAxis], actions: Integers) -> Iterator[_Panel]:
     for name, column in (model.actions.columns or {"action": np.array(model.actions[:])}).items():
-        domain = Axis.of(name, column)
+        domain = VariableAxis.of(name, column)
         levels = (column if domain.numeric else domain.position)[np.maximum(actions, 0)]
         yield _Panel(label(name), axes, np.where(actions < 0, np.nan, levels), _names(domain))
 
 
-def _names(axis: Axis) -> list[str]:
+def _names(axis: VariableAxis) -> list[str]:
     return [] if axis.numeric else [label(value_text(each)) for each in axis.values]
 
 
-def _places(ruler: Any, axis: Axis) -> Floats:
+def _places(ruler: Any, axis: VariableAxis) -> Floats:
     """Label a plot's axis by a variable, and say where its values lie."""
     ruler.set_label_text(label(axis.name))
     places = axis.values.astype(float) if axis.numeric else np.arange(float(len(axis.values)))

@@ -9,9 +9,17 @@ import numpy as np
 
 from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
+from mdpsolve.report.blocks import (
+    BREAK,
+    Block,
+    DataTable,
+    Facts,
+    Page,
+    Picture,
+)
 from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
 from mdpsolve.report.solution import SolutionReport
-from mdpsolve.report.text import Screen, counted, plain
+from mdpsolve.report.text import counted
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.plan import Ending, Plan
 from mdpsolve.studies.results import headline
@@ -37,21 +45,22 @@ class PlanReport(NamedTuple):
             for number, step in enumerate(self.plan.steps[:count], 1)
         ]
 
-    def table(self, screen: Screen) -> Iterator[str]:
+    def blocks(self, page: Page) -> Iterator[Block]:
         plan, solution = self.plan, self.plan.solution
         model, word = solution.model, captions.reward_word(solution.model)
         sure = plan.probability > 1 - 1e-12
         best = "best route" if solution.status == Status.CONVERGED else "route found so far"
-        yield from captions.heading(model, screen, best if sure else "likeliest route")
+        yield from captions.heading(model, best if sure else "likeliest route")
+        yield Picture(self.draw)
         if plan.steps:
-            columns = columns_of(self._records(screen.shown(len(plan.steps))))
+            columns = columns_of(self._records(page.shown(len(plan.steps))))
             chances = list(map(percent_text, columns.pop("probability")))
             columns[word] = ESTIMATE.texts(columns[word])
-            cells = {key: [plain(str(cell)) for cell in each] for key, each in columns.items()}
+            cells = {key: list(map(str, each)) for key, each in columns.items()}
             cells |= {} if sure else {"chance": chances}
-            yield from screen.table(cells, ["step", word, "chance"])
-            yield from screen.rest(len(plan.steps), "step")
-            yield ""
+            yield DataTable(cells, ["step", word, "chance"])
+            yield from page.rest(len(plan.steps), "step")
+            yield BREAK
         facts = {"Route": f"{counted(len(plan.steps), 'step')}, {self._ending()}"}
         if not sure:
             facts["Chance"] = f"{percent_text(plan.probability)} that events follow it exactly"
@@ -60,8 +69,8 @@ class PlanReport(NamedTuple):
         if (mean := headline(solution)) is not None:
             value = Precision.of_start(solution).text(mean) + " over all routes" * (not sure)
             facts[captions.headline_name(model).capitalize()] = value
-        yield from screen.facts(facts)
-        yield from captions.closing(solution, screen)
+        yield Facts(facts)
+        yield from captions.closing(solution)
 
     def _ending(self) -> str:
         plan = self.plan

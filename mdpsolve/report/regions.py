@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 from mdpsolve.model.model import Model
 from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Integers
-from mdpsolve.report.text import BOLD, DIM, MAX_ROWS, Screen, fitted, plain, width_of
+from mdpsolve.report.blocks import (
+    CrossTable,
+    Page,
+)
 
 TERMINAL, ABSENT, DEAD_END = -1, -2, -3
 NO_ACTION = {TERMINAL: "end", DEAD_END: "none allowed"}
@@ -21,7 +24,7 @@ _MAX_STEP_CELLS = 5_000_000
 
 def value_text(value: Any) -> str:
     if not isinstance(value, float):
-        return plain(str(value))
+        return str(value)
     short = f"{value + 0.0:.12g}"
     return short if float(short) == value else f"{value + 0.0:.6g}"
 
@@ -29,10 +32,10 @@ def value_text(value: Any) -> str:
 def decisions_text(model: Model, action: int) -> str:
     """An action's decisions, without their names."""
     decisions = model.actions.columns.values()
-    return ",".join(value_text(each[action]) for each in decisions) or plain(model.actions[action])
+    return ",".join(value_text(each[action]) for each in decisions) or model.actions[action]
 
 
-class Axis(NamedTuple):
+class VariableAxis(NamedTuple):
     """A variable's values in their order, and the position among them of each state."""
 
     name: str
@@ -47,11 +50,11 @@ class Axis(NamedTuple):
         order = np.argsort(first)
         return cls(name, values[order], np.argsort(order)[position])
 
-    def around(self, states: Integers) -> Axis:
+    def around(self, states: Integers) -> VariableAxis:
         """The stretch that these states span, gaps included, and their positions in it."""
         position = self.position[states]
         first, last = position.min(), position.max()
-        return Axis(self.name, self.values[first : last + 1], position - first)
+        return VariableAxis(self.name, self.values[first : last + 1], position - first)
 
     @property
     def numeric(self) -> bool:
@@ -67,7 +70,7 @@ class Slice(NamedTuple):
     """States that differ in one or two variables. `fixed` is the condition that cut them out."""
 
     states: Integers
-    axes: list[Axis]
+    axes: list[VariableAxis]
     fixed: str
 
     @classmethod
@@ -88,7 +91,7 @@ class Slice(NamedTuple):
             kept = np.all([columns[name] == columns[name][anchor] for name in held], axis=0)
             conditions = [f"{name} == {value_text(columns[name][anchor])}" for name in held]
             free, states = [name for name in free if name not in held], states[kept]
-        axes = [Axis.of(name, whole[name]).around(states) for name in free]
+        axes = [VariableAxis.of(name, whole[name]).around(states) for name in free]
         return cls(states, axes, " and ".join(conditions)) if axes else None
 
     def spread(self, numbers: NDArray[Any], absent: float) -> NDArray[Any]:
@@ -98,7 +101,9 @@ class Slice(NamedTuple):
         return laid_out
 
 
-def policy_over(part: Slice, solution: Solution, step: int | None) -> tuple[list[Axis], Integers]:
+def policy_over(
+    part: Slice, solution: Solution, step: int | None
+) -> tuple[list[VariableAxis], Integers]:
     """The actions over a slice's axes. With one variable, a horizon's steps are another axis."""
     model, horizon = solution.model, solution.model.horizon or 1
     by_step = len(part.axes) == 1 and horizon * len(model.states) <= _MAX_STEP_CELLS
@@ -108,16 +113,16 @@ def policy_over(part: Slice, solution: Solution, step: int | None) -> tuple[list
         return part.spread(np.where(dead, DEAD_END, actions), ABSENT)
 
     if by_step and step is None and solution.stages is not None:
-        steps = Axis.of("step", np.arange(1, horizon + 1))
+        steps = VariableAxis.of("step", np.arange(1, horizon + 1))
         return [steps, *part.axes], np.stack([laid_out(each) for each in solution.stages])
     return part.axes, laid_out(model.actions_of(solution.chosen.pairs_at((step or 1) - 1)))
 
 
-def ranges(model: Model, axis: Axis, actions: Integers) -> list[str]:
-    """A line for each run of one action, or of a decision that moves in step with the variable."""
+def ranges(model: Model, axis: VariableAxis, actions: Integers) -> list[tuple[str, str]]:
+    """A case for each run of one action, or of a decision that moves in step with the variable."""
     slopes = _slopes(model, axis, actions)
     run_ends = _run_ends(actions)
-    spans, words, first = [], [], 0
+    cases, first = [], 0
     while first < len(actions):
         last, action = int(run_ends[first]), int(actions[first])
         text = NO_ACTION.get(action, "") if action < 0 else _spoken(model, action)
@@ -130,19 +135,17 @@ def ranges(model: Model, axis: Axis, actions: Integers) -> list[str]:
                     f"{next(iter(model.actions.columns))} {_line(axis.name, sign, offsets[first])}"
                 )
         if action != ABSENT:
-            spans.append(f"{plain(axis.name)} {axis.span(first, last)}:")
-            words.append(text)
+            cases.append((f"{axis.name} {axis.span(first, last)}", text))
         first = last + 1
-    width = max(map(width_of, spans))
-    return [f"{fitted(span, width, '<')} {text}" for span, text in zip(spans, words, strict=True)]
+    return cases
 
 
 def _spoken(model: Model, action: int) -> str:
-    parts = [f"{plain(name)} {value_text(c[action])}" for name, c in model.actions.columns.items()]
-    return ", ".join(parts) or plain(model.actions[action])
+    parts = [f"{name} {value_text(c[action])}" for name, c in model.actions.columns.items()]
+    return ", ".join(parts) or model.actions[action]
 
 
-def _slopes(model: Model, axis: Axis, actions: Integers) -> list[tuple[Integers, Any, int]]:
+def _slopes(model: Model, axis: VariableAxis, actions: Integers) -> list[tuple[Integers, Any, int]]:
     """For decision = offset + variable and offset - variable: where each run ends, and offsets."""
     decisions = list(model.actions.columns.values())
     if len(decisions) != 1 or not axis.numeric or decisions[0].dtype.kind not in "iuf":
@@ -166,43 +169,25 @@ def _run_ends(items: NDArray[Any]) -> Integers:
     return np.repeat(lasts, np.diff(lasts, prepend=-1))
 
 
-def matrix(model: Model, axes: Sequence[Axis], actions: Integers, screen: Screen) -> Iterator[str]:
+def matrix(model: Model, axes: Sequence[VariableAxis], actions: Integers, page: Page) -> CrossTable:
     """A table of actions over two axes, in which equal neighbouring rows and columns are merged."""
     down, across = axes
     rows, columns = _bands(down, actions), _bands(across, actions.T)
-    if len(columns) > max(len(rows), screen.width // 4):
-        down, across, rows, columns, actions = across, down, columns, rows, actions.T
-    texts = {TERMINAL: screen.either("·", "."), ABSENT: "", DEAD_END: "none"}
-
-    def column(label: str, cells: Sequence[int]) -> list[str]:
-        texts.update({each: decisions_text(model, each) for each in set(cells) - texts.keys()})
-        width = max(width_of(label), *(width_of(texts[each]) for each in cells))
-        cut = [screen.paint(label, BOLD), *(texts[each] for each in cells)]
-        return [fitted(each, width, ">") for each in cut]
-
-    stride = 1 if screen.everything else -(-len(rows) // MAX_ROWS)
-    thinned, rows = stride > 1, rows[::stride]
-    side = [plain(down.name), *(label for _, label in rows)]
-    side_width = max(map(width_of, side))
-    side = [screen.paint(fitted(label, side_width, ">"), BOLD) + " " for label in side]
-    firsts = [first for first, _ in rows]
-    stride = 1 if screen.everything else -(-2 * len(columns) // screen.width)
-    while True:
-        body = [column(label, actions[firsts, at].tolist()) for at, label in columns[::stride]]
-        lines = [" ".join(cells).rstrip() for cells in zip(side, *body, strict=True)]
-        if screen.everything or len(body) == 1 or width_of(lines[0]) <= screen.width:
-            break
-        stride += 1
-    yield " " * (side_width + 2) + screen.paint(plain(across.name), BOLD)
-    yield from lines
-    if thinned or stride > 1:
-        yield from screen.say("Rows or columns are skipped: see --where and --all.", DIM)
+    texts = {TERMINAL: page.glyphs("·"), ABSENT: "", DEAD_END: "none"}
+    return CrossTable(
+        down.name,
+        list(rows.values()),
+        across.name,
+        list(columns.values()),
+        actions[np.ix_(list(rows), list(columns))],
+        lambda action: texts[action] if action < 0 else decisions_text(model, action),
+    )
 
 
-def _bands(axis: Axis, actions: Integers) -> list[tuple[int, str]]:
+def _bands(axis: VariableAxis, actions: Integers) -> dict[int, str]:
     """Where each band of equal rows begins, and its label. Bands must save many rows."""
     firsts = [0, *(np.flatnonzero((actions[1:] != actions[:-1]).any(axis=1)) + 1).tolist()]
     if not axis.numeric or len(actions) <= 12 or len(firsts) > 0.7 * len(actions):
         firsts = list(range(len(actions)))
     stops = [*firsts[1:], len(actions)]
-    return [(at, axis.span(at, stop - 1, "..")) for at, stop in zip(firsts, stops, strict=True)]
+    return {at: axis.span(at, stop - 1, "..") for at, stop in zip(firsts, stops, strict=True)}

@@ -10,10 +10,21 @@ import numpy as np
 
 from mdpsolve.model.solution import Solution
 from mdpsolve.report import captions
+from mdpsolve.report.blocks import (
+    BREAK,
+    Block,
+    DataTable,
+    Facts,
+    Note,
+    Page,
+    Picture,
+    Role,
+)
+from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
 from mdpsolve.report.plots import label
-from mdpsolve.report.text import DIM, YELLOW, Screen, counted, listed
-from mdpsolve.report.writers import BLOCK, Columns, blocks
+from mdpsolve.report.text import counted, listed
+from mdpsolve.report.writers import CHUNK, Columns, chunks
 from mdpsolve.studies.simulate import CUT_SHORT, DEAD_END, HORIZON, IDLE, NEGLIGIBLE, Simulation
 
 if TYPE_CHECKING:
@@ -31,7 +42,7 @@ class SimulationReport(NamedTuple):
     @property
     def _quantity(self) -> str:
         model = self.simulation.solution.model
-        if model.criterion == "average":
+        if is_average(model):
             return f"{captions.reward_word(model)} per step"
         return "total cost" if model.sign < 0 and model.rows.reward.any() else "return"
 
@@ -53,7 +64,7 @@ class SimulationReport(NamedTuple):
         if model.start is None and np.count_nonzero(run.start) > 1:
             cautions.append("the model has no start, so episodes begin in any state, equally often")
         weight = model.discount**run.steps
-        if cut_short and model.criterion != "average" and weight > 1.01 * NEGLIGIBLE:
+        if cut_short and not is_average(model) and weight > 1.01 * NEGLIGIBLE:
             later = f", which still weighs {weight:.2g}" if weight < 1 else ""
             cautions.append(
                 f"{counted(cut_short, 'episode')} had not ended after {run.steps:,} steps. The "
@@ -70,9 +81,10 @@ class SimulationReport(NamedTuple):
         precision = Precision.of_start(solution)
         return {"Estimate" if precision.bound is None else "Exact": precision.text(value)}
 
-    def table(self, screen: Screen) -> Iterator[str]:
+    def blocks(self, page: Page) -> Iterator[Block]:
         run, model = self.simulation, self.simulation.solution.model
-        yield from captions.heading(model, screen, self.subject)
+        yield from captions.heading(model, self.subject)
+        yield Picture(self.draw)
         facts = {f"Mean {self._quantity}": _mean_text(run)}
         if not isinstance(run.solution, Solution):
             from mdpsolve.report.beliefs import value_text
@@ -97,22 +109,17 @@ class SimulationReport(NamedTuple):
         facts["Endings"] = ", ".join(parts)
         if np.ptp(run.lengths):
             facts["Steps"] = f"{run.lengths.mean():,.1f} on average, {run.lengths.max():,} at most"
-        yield from screen.facts(facts)
-        yield ""
+        yield Facts(facts)
+        yield BREAK
         names = [_QUANTILE_NAMES.get(level, f"{level:.0%}") for level in run.quantiles]
         texts = ESTIMATE.texts(list(run.quantiles.values()))
-        if len("  ".join(texts)) > screen.width:
+        if not page.fits(Note("  ".join(texts))):
             texts = Precision(digits=4).texts(list(run.quantiles.values()))
-        yield from screen.table(
-            {name: [text] for name, text in zip(names, texts, strict=True)}, names
-        )
-        yield ""
-        for caution in self._cautions(ways["cut-short"]):
-            yield from screen.say(f"Note: {caution}.", YELLOW)
+        yield DataTable({name: [text] for name, text in zip(names, texts, strict=True)}, names)
+        yield BREAK
+        yield from captions.cautions(self._cautions(ways["cut-short"]))
         warm_up = f", each after up to {counted(run.warm_up, 'uncounted step')}" * bool(run.warm_up)
-        yield from screen.say(
-            f"{counted(len(run.returns), 'episode')}{warm_up}, seed {run.seed}", DIM
-        )
+        yield Note(f"{counted(len(run.returns), 'episode')}{warm_up}, seed {run.seed}", Role.FAINT)
 
     def document(self) -> dict[str, Any]:
         run, (ways, by_state) = self.simulation, self._endings()
@@ -140,7 +147,7 @@ class SimulationReport(NamedTuple):
 
     def sheet(self) -> Iterator[Columns]:
         run = self.simulation
-        for episodes in blocks(np.arange(len(run.returns)), BLOCK):
+        for episodes in chunks(np.arange(len(run.returns)), CHUNK):
             codes = run.endings[episodes]
             names = iter(run.solution.model.states.take(codes[codes >= 0]))
             yield {

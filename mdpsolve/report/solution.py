@@ -12,9 +12,23 @@ from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.solution import Solution, Status
 from mdpsolve.numerics.arrays import Integers, Mask
 from mdpsolve.report import captions
+from mdpsolve.report.blocks import (
+    BREAK,
+    MAX_ROWS,
+    Block,
+    Cases,
+    DataTable,
+    Facts,
+    Heading,
+    Note,
+    Page,
+    Picture,
+    Role,
+)
+from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, are_uneven
 from mdpsolve.report.states import Listing
-from mdpsolve.report.text import BOLD, DIM, MAX_ROWS, Screen, counted, listed, plain, width_of
+from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns
 
 if TYPE_CHECKING:
@@ -47,7 +61,7 @@ class SolutionReport:
         self.precision = Precision.of(solution, tol)
         self.start_precision = Precision.of_start(solution, tol)
         # The bound covers gains, not the bias.
-        self.value_precision = ESTIMATE if (self.model.criterion == "average") else self.precision
+        self.value_precision = ESTIMATE if is_average(self.model) else self.precision
         self.pairs = solution.chosen.pairs_at((step or 1) - 1)
         differ = solution.gains is not None and solution.gains.min() < solution.gains.max()
         self.gains = solution.gains if differ else None
@@ -79,26 +93,25 @@ class SolutionReport:
         """Whether a tied action may be a worse choice than the chosen one, by idling."""
         return self.model.criterion == Criterion.TOTAL
 
-    def table(self, screen: Screen) -> Iterator[str]:
-        yield from captions.heading(self.model, screen, self.subject)
-        for section in self._sections(screen):
-            if section:
-                yield from [*section, ""]
-        yield from screen.facts(self.facts())
-        yield from captions.closing(self.solution, screen)
+    def blocks(self, page: Page) -> Iterator[Block]:
+        yield from captions.heading(self.model, self.subject)
+        yield Picture(self.draw)
+        yield from self._sections(page)
+        yield Facts(self.facts())
+        yield from captions.closing(self.solution)
 
     def facts(self) -> dict[str, str]:
         facts, solution = {}, self.solution
         if solution.gain is not None:
             where = "" if self.gains is None else " from the start"
             facts["Gain"] = f"{self.start_precision.text(solution.gain)} per step{where}"
-        elif solution.start_value is not None and self.model.criterion != "average":
+        elif solution.start_value is not None and not is_average(self.model):
             facts["Start value"] = self.start_precision.text(solution.start_value)
         if len(self.states) > MAX_ROWS:
             shown = solution.values[self.states]
             at = self.states[[shown.argmin(), shown.argmax()]]
             ends = " to ".join(self.value_precision.at(at).texts(solution.values[at]))
-            average = self.model.criterion == "average"
+            average = is_average(self.model)
             facts["Range of bias" if average else "Range"] = ends + " (estimate)" * average
         if self.staged:
             facts["Values"] = "at the first step"
@@ -106,47 +119,41 @@ class SolutionReport:
                 facts["Policy"] = f"at step {self.step or 1}; --step picks another"
         return facts
 
-    def _sections(self, screen: Screen) -> Iterator[list[str]]:
-        boxes: list[str] = []
-        q_boxes: list[str] = []
-        if self.model.layout and self.whole:
+    def _sections(self, page: Page) -> Iterator[Block]:
+        average, tiled, q_grid = is_average(self.model), False, None
+        if (layout := self.model.layout) and self.whole:
             from mdpsolve.report.grid import GridDrawing
 
+            values, precision = self.solution.values, self.value_precision
             drawing = GridDrawing(
-                self.model,
-                self.model.layout,
-                screen,
-                self.solution.values,
-                self.pairs,
-                self.marked,
-                self.singles_out,
+                self.model, layout, values, self.pairs, self.marked, self.singles_out
             )
-            boxes = drawing.with_values(self.value_precision)
-            if self.q and boxes:
-                q_boxes = drawing.marking(self.starred).with_q(
-                    self.solution.q, self._q_precision, self.value_precision
-                )
-            legend = "In brackets: tied moves, which may only idle."
-            tied = any("(" in line for line in boxes)
-            legend = (
-                "The numbers are the bias, an estimate."
-                if boxes and (self.model.criterion == "average")
-                else legend * tied
-            )
-            yield [*boxes, *screen.say(legend, DIM)] or list(drawing.arrows_alone())
-        if not boxes or self.needs_list():
-            yield self._state_list(screen)
+            tiled = page.fits(grid := drawing.with_values(precision))
+            yield grid if tiled else drawing.arrows_alone()
+            if tiled and average:
+                yield Note("The numbers are the bias, an estimate.", Role.FAINT)
+            elif tiled and drawing.has_brackets():
+                yield Note("In brackets: tied moves, which may only idle.", Role.FAINT)
+            yield BREAK
+            if tiled and self.q:
+                starred = drawing.marking(self.starred)
+                q_grid = starred.with_q(self.solution.q, self._q_precision, precision)
+        if not tiled or self.needs_list():
+            yield self._state_list(page)
+            yield from page.rest(len(self.states), "state")
+            yield BREAK
         if self.q and len(self._acting):
-            heading = "Q-values" if q_boxes else self.q_heading
-            yield [
-                screen.paint(
-                    heading + ", estimated from the bias" * (self.model.criterion == "average"),
-                    BOLD,
-                ),
-                *(q_boxes or self._q_list(screen)),
-            ]
-        if not self.model.layout and self.model.states.columns:
-            yield list(self.regions(screen))
+            source = ", estimated from the bias" * average
+            if q_grid and page.fits(q_grid):
+                yield Heading("Q-values" + source, level=3)
+                yield q_grid
+            else:
+                yield Heading(self.q_heading + source, level=3)
+                yield from self._q_list(page)
+            yield BREAK
+        if not layout and self.model.states.columns:
+            yield from self.regions(page)
+            yield BREAK
 
     @cached_property
     def _acting(self) -> Integers:
@@ -162,21 +169,19 @@ class SolutionReport:
         """Whether there is more to say of each state than a grid's boxes hold."""
         return self.gains is not None
 
-    def _state_list(self, screen: Screen) -> list[str]:
-        states = self.states[: screen.shown(len(self.states))]
+    def _state_list(self, page: Page) -> DataTable:
+        states = self.states[: page.shown(len(self.states))]
         numbers = (
             {}
             if self.gains is None
             else {"gain": self.precision.at(states).texts(self.gains[states])}
         )
-        name = "bias" if (self.model.criterion == "average") else "value"
+        name = "bias" if is_average(self.model) else "value"
         name += " (estimate)" * (self.value_precision.bound is None)
         numbers[name] = self.value_precision.at(states).texts(self.solution.values[states])
         numbers.update(self.more_numbers(states))
         words = {key: cells for key, cells in self.action_cells(states).items() if any(cells)}
-        names = list(map(plain, self.model.states.take(states)))
-        lines = screen.table({"state": names, **numbers, **words}, numbers)
-        return [*lines, *screen.rest(len(self.states), "state")]
+        return DataTable({"state": self.model.states.take(states), **numbers, **words}, numbers)
 
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
         """Further columns for the list of states."""
@@ -185,9 +190,7 @@ class SolutionReport:
     def action_cells(self, states: Integers) -> dict[str, list[str]]:
         names = self.listing.action_names(self.pairs[states], none="-")
         dead = self.dead[states].tolist()
-        cells = {
-            "action": ["none allowed" if d else plain(n) for n, d in zip(names, dead, strict=True)]
-        }
+        cells = {"action": ["none allowed" if d else n for n, d in zip(names, dead, strict=True)]}
         others = self.listing.other_actions(states, self.marked, self.pairs)
         cells["tied with"] = [listed(each, len(each), 2) if each else "" for each in others]
         if self.staged and self.step is None and not self.model.states.columns:
@@ -203,35 +206,34 @@ class SolutionReport:
         changes = (f"{self.model.actions[actions[choices[at]]]} from step {at + 1}" for at in steps)
         return listed(changes, len(steps), 2)
 
-    def _q_list(self, screen: Screen) -> list[str]:
+    def _q_list(self, page: Page) -> list[Block]:
         """A column for each action where that fits, else a row for each pair."""
         states = self._acting
-        shown = states[: screen.shown(len(states))]
+        shown = states[: page.shown(len(states))]
         pairs, cuts = self.listing.pairs(shown)
-        names = list(map(plain, self.model.states.take(shown)))
+        names = self.model.states.take(shown)
         texts = self._q_precision.at(pairs).texts(self.solution.q[pairs])
         owners = np.repeat(np.arange(len(shown)), np.diff(cuts)).tolist()
-        marks = ["*" if each else " " for each in self.starred[pairs]]
-        actions = self.listing.action_names(pairs)
-        if len(set(actions)) <= screen.width // 6 and "state" not in actions:
-            used = np.unique(self.model.pair_action[pairs])
-            wide = {name: [""] * len(shown) for name in self.model.actions.take(used)}
-            for row, action, text, mark in zip(owners, actions, texts, marks, strict=True):
-                wide[action][row] = text + mark
-            lines = screen.table({"state": names, **wide}, wide)
-            if width_of(lines[1]) <= screen.width:
-                return [*lines, *screen.rest(len(states), "state")]
-        count = len(pairs) if not self.whole else screen.shown(len(pairs))
+        starred, actions = self.starred[pairs].tolist(), self.listing.action_names(pairs)
+        if len(set(actions)) <= page.max_columns and "state" not in actions:
+            used = self.model.actions.take(np.unique(self.model.pair_action[pairs]))
+            wide = {name: [""] * len(shown) for name in used}
+            chosen = {name: [False] * len(shown) for name in used}
+            for row, action, text, star in zip(owners, actions, texts, starred, strict=True):
+                wide[action][row], chosen[action][row] = text, star
+            if page.fits(table := DataTable({"state": names, **wide}, wide, chosen)):
+                return [table, *page.rest(len(states), "state")]
+        count = len(pairs) if not self.whole else page.shown(len(pairs))
         long = {
             "state": [names[row] for row in owners[:count]],
-            "action": list(map(plain, actions[:count])),
-            "Q": list(map(str.__add__, texts[:count], marks)),
+            "action": actions[:count],
+            "Q": texts[:count],
         }
         total = int(np.diff(self.model.rows.first_pair)[states].sum())
         more = f"... {total - count:,} more: see --state, --all and -o FILE.csv" * (total > count)
-        return [*screen.table(long, ["Q"]), *screen.say(more, DIM)]
+        return [DataTable(long, ["Q"], {"Q": starred[:count]}), Note(more, Role.FAINT)]
 
-    def regions(self, screen: Screen) -> Iterator[str]:
+    def regions(self, page: Page) -> Iterator[Block]:
         """The policy over a rule spec's variables."""
         from mdpsolve.report import regions
 
@@ -241,21 +243,22 @@ class SolutionReport:
         heading = "Policy" if len(axes) == 1 else f"Policy: {', '.join(self.model.actions.columns)}"
         if part.fixed:
             heading += f", where {part.fixed} (--where picks another slice)"
-        yield from screen.say(heading, BOLD)
+        yield Heading(heading)
         if len(axes) == 2:
-            yield from regions.matrix(self.model, axes, actions, screen)
+            yield regions.matrix(self.model, axes, actions, page)
         else:
-            lines = regions.ranges(self.model, axes[0], actions)
-            yield from [*lines[: screen.shown(len(lines))], *screen.rest(len(lines), "range")]
+            cases = regions.ranges(self.model, axes[0], actions)
+            yield Cases(cases, page.shown(len(cases)))
+            yield from page.rest(len(cases), "range")
         tied = len(self.listing.ties(self.marked).states)
-        if tied and screen.shown(len(self.states)) < len(self.states):
-            yield from screen.say(f"Other actions tie in {counted(tied, 'state')}: see --all.", DIM)
+        if tied and page.shown(len(self.states)) < len(self.states):
+            yield Note(f"Other actions tie in {counted(tied, 'state')}: see --all.", Role.FAINT)
 
     def document(self) -> dict[str, Any]:
         solution, listing = self.solution, self.listing
         fields = captions.answer_fields(solution)
         fields["start_value"] = solution.start_value
-        if self.model.criterion == "average":
+        if is_average(self.model):
             fields["gain"] = solution.gain
         if self.gains is not None:
             fields["gains"] = listing.numbers(self.gains)
@@ -277,7 +280,7 @@ class SolutionReport:
     def sheet(self) -> Iterator[Columns]:
         solution, listing = self.solution, self.listing
         later = range(1, self.model.horizon or 0) if self.staged else range(0)
-        for states in listing.blocks(len(later) + self.q * len(self.model.actions)):
+        for states in listing.chunks(len(later) + self.q * len(self.model.actions)):
             columns = listing.key_columns(states)
             if solution.gains is not None:
                 columns["gain"] = solution.gains[states]

@@ -1,4 +1,4 @@
-"""A solution state by state, for JSON and CSV: a block of states at a time."""
+"""A solution state by state, for JSON and CSV: a chunk of states at a time."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
-from mdpsolve.report.writers import BLOCK, ByState, blocks, json_numbers, json_strings
+from mdpsolve.report.writers import CHUNK, ByState, chunks, json_numbers, json_strings
 
 Encoder = Callable[[list[str]], Iterable[Any]]
 
@@ -59,15 +59,15 @@ class Listing(NamedTuple):
 
     def _by_pair(self, wanted: Mask, encode: Callable[[Integers], list[str]]) -> ByState:
         states = self.states[wanted[self.states]]
-        return ByState(self.model.states, states, encode, self._block_size())
+        return ByState(self.model.states, states, encode, self._chunk_size())
 
-    def _block_size(self, columns: int = 0) -> int:
+    def _chunk_size(self, columns: int = 0) -> int:
         widest = int(np.diff(self.model.rows.first_pair).max())
-        return max(4 * BLOCK // max(widest, columns, 4), 1)
+        return max(4 * CHUNK // max(widest, columns, 4), 1)
 
-    def blocks(self, columns: int) -> Iterator[Integers]:
-        """The states in blocks small enough for a sheet this wide."""
-        return blocks(self.states, self._block_size(columns))
+    def chunks(self, columns: int) -> Iterator[Integers]:
+        """The states in chunks small enough for a sheet this wide."""
+        return chunks(self.states, self._chunk_size(columns))
 
     def pairs(self, states: Integers, kept: Mask | None = None) -> tuple[Integers, Integers]:
         """The kept pairs of these states, and where each state's begin."""

@@ -10,8 +10,18 @@ import numpy as np
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Mask
 from mdpsolve.report import captions
+from mdpsolve.report.blocks import (
+    BREAK,
+    Block,
+    DataTable,
+    Facts,
+    Heading,
+    Note,
+    Page,
+    Role,
+)
 from mdpsolve.report.numbers import ESTIMATE
-from mdpsolve.report.text import BOLD, DIM, Screen, counted, listed, plain
+from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.check import Choice, Summary
 from mdpsolve.support.errors import InputError
@@ -27,14 +37,14 @@ class SummaryReport(NamedTuple):
     def _summaries(self) -> dict[str, Summary]:
         return {file: each for file, each in self.results.items() if isinstance(each, Summary)}
 
-    def table(self, screen: Screen) -> Iterator[str]:
+    def blocks(self, page: Page) -> Iterator[Block]:
         for number, (file, summary) in enumerate(self._summaries().items()):
-            yield from [""] * bool(number)
-            yield from screen.say(f"{file}: valid", BOLD)
-            yield from screen.facts(_facts(summary))
+            yield from [BREAK] * bool(number)
+            yield Heading(f"{file}: valid", level=1)
+            yield Facts(_facts(summary))
             for state, choices in summary.choices.items():
-                yield ""
-                yield from _state_lines(summary.model, state, choices, screen)
+                yield BREAK
+                yield from _state_blocks(summary.model, state, choices, page)
 
     def document(self) -> dict[str, Any]:
         results = []
@@ -131,26 +141,28 @@ def _some_of(model: Model, chosen: Mask) -> str:
     return f"{np.count_nonzero(chosen):,}: {model.states.some(chosen, 4)}"
 
 
-def _state_lines(model: Model, state: int, choices: list[Choice], screen: Screen) -> Iterator[str]:
+def _state_blocks(model: Model, state: int, choices: list[Choice], page: Page) -> Iterator[Block]:
     name, word = model.states[state], captions.reward_word(model)
     if not choices:
         value = ESTIMATE.text(model.sign * model.terminal_value[state])
-        yield from screen.say(f"{name} is terminal, with the value {value}", BOLD)
+        yield Heading(f"{name} is terminal, with the value {value}")
         return
     if np.isinf(choices[0].reward):
-        yield from screen.say(f"{name} is a dead end: every action is ruled out", BOLD)
+        yield Heading(f"{name} is a dead end: every action is ruled out")
         return
-    yield from screen.say(f"{name} has {counted(len(choices), 'action')}", BOLD)
+    yield Heading(f"{name} has {counted(len(choices), 'action')}")
     records = []
-    for action, reward, successors, chances in choices[: screen.shown(len(choices))]:
-        lead = [plain(action), ESTIMATE.text(reward)]
+    for action, reward, successors, chances in choices[: page.shown(len(choices))]:
+        lead = [action, ESTIMATE.text(reward)]
         order = np.argsort(-chances, kind="stable")
-        shown = len(order) if screen.everything or len(order) <= _LIKELIEST + 1 else _LIKELIEST
+        shown = len(order) if page.everything or len(order) <= _LIKELIEST + 1 else _LIKELIEST
         order, rest = np.sort(order[:shown]), order[shown:]
-        outcomes = [(plain(model.states[successors[at]]), chances[at]) for at in order]
+        outcomes: list[tuple[str | Note, float]] = [
+            (model.states[successors[at]], chances[at]) for at in order
+        ]
         if len(rest):
             outcomes.append(
-                (screen.paint(f"{len(rest):,} others (see --all)", DIM), chances[rest].sum())
+                (Note(f"{len(rest):,} others (see --all)", Role.FAINT), chances[rest].sum())
             )
         for to, chance in outcomes:
             cells = [*lead, to, ESTIMATE.text(chance)]
@@ -158,5 +170,5 @@ def _state_lines(model: Model, state: int, choices: list[Choice], screen: Screen
                 dict(zip(["action", f"mean {word}", "to", "probability"], cells, strict=True))
             )
             lead = ["", ""]
-    yield from screen.table(columns_of(records), [f"mean {word}"])
-    yield from screen.rest(len(choices), "action")
+    yield DataTable(columns_of(records), [f"mean {word}"])
+    yield from page.rest(len(choices), "action")

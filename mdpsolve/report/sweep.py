@@ -9,10 +9,22 @@ import numpy as np
 
 from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
+from mdpsolve.report.blocks import (
+    BREAK,
+    Block,
+    DataTable,
+    Facts,
+    Heading,
+    Note,
+    Page,
+    Picture,
+    Role,
+)
+from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, bound_text
 from mdpsolve.report.plots import label
 from mdpsolve.report.regions import value_text
-from mdpsolve.report.text import BOLD, DIM, YELLOW, Screen, counted, listed
+from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.sweep import Sweep
 from mdpsolve.studies.sweep_points import Point
@@ -33,20 +45,22 @@ class SweepReport(NamedTuple):
         model = self.sweep.model
         if all(point.from_start for point in self.sweep.points):
             return captions.headline_name(model)
-        return "mean gain" if (model.criterion == "average") else "mean value"
+        return "mean gain" if is_average(model) else "mean value"
 
     def _setting(self, point: Point, names: list[str]) -> str:
         return ", ".join(f"{name}={value_text(point.params[name])}" for name in names)
 
-    def table(self, screen: Screen) -> Iterator[str]:
+    def blocks(self, page: Page) -> Iterator[Block]:
         model, names, points = self.sweep
-        yield from screen.say(f"{captions.title(model)}: sweep of {', '.join(names)}", BOLD)
-        yield ""
+        yield Heading(f"{captions.title(model)}: sweep of {', '.join(names)}", level=1)
+        yield Picture(self.draw)
+        yield BREAK
         short = sum(point.status != Status.CONVERGED for point in points)
         bound = max(point.error_bound for point in points)
-        spaced = np.linspace(0, len(points) - 1, screen.shown(len(points))).round()
+        spaced = np.linspace(0, len(points) - 1, page.shown(len(points))).round()
         shown = [points[int(at)] for at in spaced]
         precision = ESTIMATE if short else _precision(shown)
+        # The space keeps a param apart from a column of the same name.
         columns = {f"{name} ": [value_text(each.params[name]) for each in shown] for name in names}
         columns[self._quantity] = precision.texts([point.value for point in shown])
         if priced := points[0].rule_value is not None:
@@ -57,44 +71,41 @@ class SweepReport(NamedTuple):
             each.change and each.change.states for each in points
         ):
             words = {}
-        yield from screen.table(columns | words, columns)
-        yield from screen.rest(len(points), "point")
-        yield ""
-        yield from self._changes(screen)
+        yield DataTable(columns | words, columns)
+        yield from page.rest(len(points), "point")
+        yield BREAK
+        yield from self._changes(page)
         if priced and not short:
             best = min(points, key=lambda point: point.rule_loss or 0.0)
             loss = _precision([best]).text(best.rule_loss or 0.0)
-            yield from screen.say(f"The rule loses least, {loss}, at {self._setting(best, names)}.")
+            yield Note(f"The rule loses least, {loss}, at {self._setting(best, names)}.")
         if self._quantity.startswith("mean"):
-            yield from screen.say("With no start in the spec, the mean is over all states.", DIM)
+            yield Note("With no start in the spec, the mean is over all states.", Role.FAINT)
         if short:
             warning = f"{counted(short, 'point')} did not converge: the values are estimates."
-            yield from screen.say(warning, YELLOW)
-        yield from screen.say(
-            f"{counted(len(points), 'point')}, error bound {bound_text(bound)}", DIM
-        )
+            yield Note(warning, Role.CAUTION)
+        yield Note(f"{counted(len(points), 'point')}, error bound {bound_text(bound)}", Role.FAINT)
 
-    def _changes(self, screen: Screen) -> Iterator[str]:
+    def _changes(self, page: Page) -> Iterator[Block]:
         model, names, points = self.sweep
         changes = [(each, each.change) for each in points if each.change and each.change.states]
         if len(points) == 1:
             return
         if model.horizon is not None and any(len(p.policy) != model.horizon for p in points):
-            yield from screen.say("Policies are compared at their first step.", DIM)
+            yield Note("Policies are compared at their first step.", Role.FAINT)
         if apart := sum(not each.change.share_states for each in points if each.change):
             where = counted(apart, "point")
-            yield from screen.say(f"At {where}, no state is left to compare the policy in.", DIM)
+            yield Note(f"At {where}, no state is left to compare the policy in.", Role.FAINT)
         proven = all(point.status == Status.CONVERGED for point in points)
         policy = "The optimal policy" if proven else "The policy found"
         if not changes:
             same = (
                 "is the same at every point" if proven else "shows no change that the bounds prove"
             )
-            yield from screen.say(f"{policy} {same}." * (not apart))
+            yield Note(f"{policy} {same}." * (not apart))
             return
-        yield screen.paint(f"{policy} changes", BOLD)
-        arrow = screen.either("→", "->")
-        shown = changes if screen.everything else changes[:_MAX_CHANGES]
+        yield Heading(f"{policy} changes", level=3)
+        shown = changes if page.everything else changes[:_MAX_CHANGES]
         facts = {}
         for point, (since, count, examples, _) in shown:
             old = points[since].params
@@ -103,17 +114,17 @@ class SweepReport(NamedTuple):
                 + f" to {value_text(point.params[name])}" * (old[name] != point.params[name])
                 for name in names
             ]
-            switches = (f"{state}: {before} {arrow} {after}" for state, before, after in examples)
-            facts[", ".join(steps)] = listed(switches, count, 1)
-        yield from screen.facts(facts)
-        if left := len(changes) - len(shown):
-            yield from screen.say(
-                f"... and at {counted(left, 'more point')}: --all lists them", DIM
+            switches = (
+                f"{state}: {before} {page.arrow} {after}" for state, before, after in examples
             )
-        yield ""
+            facts[", ".join(steps)] = listed(switches, count, 1)
+        yield Facts(facts)
+        if left := len(changes) - len(shown):
+            yield Note(f"... and at {counted(left, 'more point')}: --all lists them", Role.FAINT)
+        yield BREAK
 
     def _numbers(self, point: Point) -> dict[str, Any]:
-        key = "gain" if (self.sweep.model.criterion == "average") else "start_value"
+        key = captions.headline_key(self.sweep.model)
         numbers: dict[str, Any] = {key: point.value}
         if not point.from_start:
             numbers = {key: None, "mean_value": point.value}

@@ -14,10 +14,14 @@ from numpy.typing import NDArray
 
 from mdpsolve.model.solution import SCHEMA
 from mdpsolve.numerics.arrays import Floats, Integers
-from mdpsolve.report.text import Screen
+from mdpsolve.report.blocks import (
+    Block,
+    Page,
+)
 from mdpsolve.support.names import Names
 
-BLOCK = 1 << 14
+# States written at a time: enough to hide the cost of a NumPy call, in little memory.
+CHUNK = 1 << 14
 _QUOTED = frozenset(',"\r\n')
 
 Cells = Sequence[Any] | NDArray[Any]
@@ -25,16 +29,16 @@ Columns = Mapping[str, Cells]
 
 
 class Report(Protocol):
-    """A result in each format. Those that can be plotted also have `draw(figure)`."""
+    """A result for people, and for programs."""
 
-    def table(self, screen: Screen) -> Iterable[str]:
-        """Lines for a person."""
+    def blocks(self, page: Page) -> Iterable[Block]:
+        """What a person reads. A `Picture` comes early, so that a plot need not make the rest."""
 
     def document(self) -> Mapping[str, Any]:
         """The JSON object, less its `schema`. Iterators become lists."""
 
     def sheet(self) -> Iterable[Columns]:
-        """The CSV's rows, as blocks of columns."""
+        """The CSV's rows, as chunks of columns."""
 
 
 class ByState(NamedTuple):
@@ -43,10 +47,10 @@ class ByState(NamedTuple):
     names: Names
     states: Integers
     encode: Callable[[Integers], Iterable[str]]
-    block_size: int = BLOCK
+    chunk_size: int = CHUNK
 
 
-def blocks(items: Integers, size: int) -> Iterator[Integers]:
+def chunks(items: Integers, size: int) -> Iterator[Integers]:
     return (items[first : first + size] for first in range(0, len(items), size))
 
 
@@ -87,9 +91,9 @@ def _json(value: Any, newline: str) -> Iterator[str]:
                 ": ".join,
                 zip(json_strings(value.names.take(each)), value.encode(each), strict=True),
             )
-            for each in blocks(value.states, value.block_size)
+            for each in chunks(value.states, value.chunk_size)
         )
-        yield from _enclosed("{}", ([f",{inner}".join(block)] for block in entries), newline)
+        yield from _enclosed("{}", ([f",{inner}".join(chunk)] for chunk in entries), newline)
     elif isinstance(value, Mapping):
         members = (_member(dumps(str(key)), _json(each, inner)) for key, each in value.items())
         yield from _enclosed("{}", members, newline)

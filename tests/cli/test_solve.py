@@ -13,7 +13,7 @@ from scipy.sparse import identity
 import mdpsolve
 from mdpsolve.report.numbers import Precision, bound_text
 from mdpsolve.report.solution import SolutionReport
-from mdpsolve.report.writers import BLOCK, csv_pieces, json_pieces
+from mdpsolve.report.writers import CHUNK, csv_pieces, json_pieces
 from tests.studies.samples import (
     CORRIDOR,
     HOSTILE_NAMES,
@@ -79,7 +79,7 @@ def test_csv_has_a_column_for_each_variable_and_decision(run):
 
 
 def test_output_of_many_blocks():
-    count = 2 * BLOCK + 5
+    count = 2 * CHUNK + 5
     model = mdpsolve.Model.from_arrays([identity(count)] * 2, np.arange(count), horizon=1)
     report = SolutionReport(mdpsolve.solve(model), q=True)
     answer = json.loads("".join(json_pieces(report)))

@@ -18,7 +18,7 @@ from mdpsolve.report.plan import PlanReport
 from mdpsolve.report.simulation import SimulationReport
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.summary import SummaryReport
-from mdpsolve.report.text import Screen
+from mdpsolve.report.terminal import Screen
 from mdpsolve.studies.compare import MethodRun, _judged
 
 HERE = Path(__file__).parent / "shown"
@@ -32,7 +32,8 @@ def run(*arguments, code=0):
 
 
 def words(report):
-    return [" ".join(line.split()) for line in report.table(Screen(100, False, False, False))]
+    screen = Screen(100, False, False, False)
+    return [" ".join(line.split()) for line in screen.lines(report.blocks(screen))]
 
 
 def test_two_wells_have_their_true_mean():

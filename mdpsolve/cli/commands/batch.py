@@ -30,7 +30,7 @@ def command(
     jobs: int | None,
     junit: str | None,
     method: str,
-    source: options.Source,
+    source: options.ModelSource,
     limits: dict[str, Any],
     output: Output,
 ) -> None:

@@ -28,7 +28,7 @@ from mdpsolve.studies.belief import belief
 def command(
     history: tuple[str, ...],
     method: str,
-    source: options.Source,
+    source: options.ModelSource,
     limits: dict[str, Any],
     output: Output,
 ) -> None:

@@ -22,7 +22,7 @@ from mdpsolve.support.errors import InputError
 )
 @options.models_options
 @options.unplotted_output_options
-def command(states: tuple[str, ...], source: options.Source, output: Output) -> None:
+def command(states: tuple[str, ...], source: options.ModelSource, output: Output) -> None:
     """Validate and summarise models, without solving.
 
     Each MODEL is a file, or a folder to search.

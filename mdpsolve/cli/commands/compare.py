@@ -30,7 +30,7 @@ def command(
     learners: bool,
     steps: int | None,
     seed: int,
-    source: options.Source,
+    source: options.ModelSource,
     limits: dict[str, Any],
     output: Output,
 ) -> None:

@@ -11,7 +11,7 @@ from mdpsolve.report.text import counted
 @click.command(epilog=options.example("mdpsolve convert specs/inventory.yaml inventory.npz"))
 @options.model_options
 @click.argument("out", type=options.PATH)
-def command(source: options.Source, out: str) -> None:
+def command(source: options.ModelSource, out: str) -> None:
     """Write a model in another file format.
 
     The extension of OUT picks it: .yaml, .json, .csv, .mdp, .pomdp, .umb or .npz.

@@ -37,12 +37,12 @@ from mdpsolve.studies.evaluate import evaluate
 @options.limit_options
 @options.output_options
 def command(
-    choice: options.Choice,
+    choice: options.PolicyChoice,
     method: str,
     means: tuple[str, ...],
     shares: bool,
     view: options.View,
-    source: options.Source,
+    source: options.ModelSource,
     limits: dict[str, Any],
     output: Output,
 ) -> None:

@@ -9,7 +9,7 @@ from mdpsolve.cli.output import Output, check_target
 from mdpsolve.cli.progress import working
 from mdpsolve.model.criteria import Criterion
 from mdpsolve.report.fit import FitReport
-from mdpsolve.report.text import Screen
+from mdpsolve.report.terminal import Screen
 from mdpsolve.report.writers import Report
 from mdpsolve.solvers.learning.fitting import RARE, Fit
 from mdpsolve.studies.fit import fit
@@ -69,6 +69,7 @@ def command(
     if spec is None and format is None:
         fitted.write(sys.stdout.buffer)
         sys.stdout.buffer.flush()
-        tell("\n".join(report.table(Screen(unicode=False, everything=everything))))
+        screen = Screen(unicode=False, everything=everything)
+        tell("\n".join(screen.lines(report.blocks(screen))))
     else:
         Output.checked(format, None, everything).emit(report)

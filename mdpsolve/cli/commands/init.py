@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from mdpsolve.cli.exits import tell
-from mdpsolve.report.text import Screen
+from mdpsolve.report.blocks import Facts
+from mdpsolve.report.terminal import Screen
 from mdpsolve.support.errors import InputError, suggest
 from mdpsolve.support.files import read_text, replacing
 
@@ -40,7 +41,9 @@ def command(name: str | None, output: str | None) -> None:
     """
     examples = _examples()
     if name is None:
-        for line in Screen().facts({each: _about(path) for each, path in examples.items()}):
+        for line in Screen().lines(
+            [Facts({each: _about(path) for each, path in examples.items()})]
+        ):
             click.echo(line)
         return
     name = name.removesuffix(".yaml")

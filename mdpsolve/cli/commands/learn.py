@@ -7,6 +7,7 @@ from mdpsolve.cli import options
 from mdpsolve.cli.exits import Exit, finish, so_far, tell
 from mdpsolve.cli.output import Output
 from mdpsolve.cli.progress import working
+from mdpsolve.model.criteria import Criterion
 from mdpsolve.report.learning import DIVERGENCE, LearningReport
 from mdpsolve.solvers.learning.methods import CONTROL, PREDICTION
 from mdpsolve.solvers.learning.options import EXPLORATIONS, IMPORTANCES
@@ -83,9 +84,9 @@ def _rate(name: str, about: str) -> options.Decorator:
 def command(
     method: str | None,
     log: str | None,
-    choice: options.Choice,
+    choice: options.PolicyChoice,
     view: options.View,
-    source: options.Source,
+    source: options.ModelSource,
     output: Output,
     **given: Any,
 ) -> None:
@@ -115,7 +116,7 @@ def command(
 
 
 def _replay(
-    log: str, method: str, source: options.Source, output: Output, unused: list[str]
+    log: str, method: str, source: options.ModelSource, output: Output, unused: list[str]
 ) -> None:
     from mdpsolve.report.fit import LogValuesReport
     from mdpsolve.solvers.learning.replay import learn_from_log
@@ -131,7 +132,7 @@ def _replay(
         discount = source.options["discount"]
         if not alone:
             model = source.load()
-            if model.unposed or (model.criterion == "average") or model.horizon:
+            if model.unposed or model.criterion == Criterion.AVERAGE or model.horizon:
                 raise InputError(
                     "--log needs a model with a discount", "drop the model", model.file
                 )

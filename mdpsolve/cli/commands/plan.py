@@ -23,7 +23,7 @@ def command(
     start: str | None,
     steps: int | None,
     method: str,
-    source: options.Source,
+    source: options.ModelSource,
     limits: dict[str, Any],
     output: Output,
 ) -> None:

@@ -32,8 +32,8 @@ from mdpsolve.studies.simulate import simulate
 @options.limit_options
 @options.output_options
 def command(
-    choice: options.Choice,
-    source: options.Source,
+    choice: options.PolicyChoice,
+    source: options.ModelSource,
     limits: dict[str, Any],
     output: Output,
     **run: Any,

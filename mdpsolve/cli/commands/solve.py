@@ -51,7 +51,7 @@ def command(
     epsilon: float | None,
     checkpoint: str | None,
     view: options.View,
-    source: options.Source,
+    source: options.ModelSource,
     limits: dict[str, Any],
     output: Output,
 ) -> None:

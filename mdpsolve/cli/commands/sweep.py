@@ -24,7 +24,7 @@ from mdpsolve.studies.sweep import sweep
 @options.limit_options
 @options.output_options
 def command(
-    source: options.Source,
+    source: options.ModelSource,
     rules: tuple[str, ...],
     method: str,
     jobs: int | None,
