@@ -18,7 +18,7 @@ from mdpsolve.support.names import made_distinct
 MAX_UNPACKED_BYTES = 16 << 30
 
 
-class Pairs(NamedTuple):
+class PairArrays(NamedTuple):
     """A row for each pair, in any order. `entry_reward` is paid on top of `reward`."""
 
     state: Integers
@@ -27,21 +27,15 @@ class Pairs(NamedTuple):
     reward: Floats
     entry_reward: Floats | None = None
     # How much of `reward` is uncertain because its terms cancelled.
-    noise: Floats | float = 0.0
+    reward_error: Floats | float = 0.0
 
 
-def assembled(pairs: Pairs, labels: Mapping[str, Mask] | None = None, **options: Any) -> Model:
+def assembled(pairs: PairArrays, labels: Mapping[str, Mask] | None = None, **options: Any) -> Model:
     """A checked model. The options are those of `Model.from_pairs`, but none is required.
 
     States without pairs are terminal. A discount or objective that is not given is left open.
     """
-    state, action, matrix, reward, entry_reward, noise = pairs
-    check_pointers(matrix.indptr, len(state), len(matrix.data), "the transitions' row pointers")
-    if entry_reward is not None:
-        with np.errstate(invalid="ignore"):  # opposite infinities are refused later
-            entry_reward = entry_reward + np.repeat(reward, np.diff(matrix.indptr))
-        mean, cancelled = mean_rewards(matrix, entry_reward)
-        reward, noise = np.where(np.isinf(reward), reward, mean), noise + cancelled
+    state, action, matrix, reward, entry_reward, reward_error = with_mean_rewards(pairs)
     options = {key: value for key, value in options.items() if value is not None}
     unstated = {"discount", "objective"} - set(options)
     if "horizon" in options or options.get("criterion") in ("total", "average"):
@@ -53,8 +47,21 @@ def assembled(pairs: Pairs, labels: Mapping[str, Mask] | None = None, **options:
         idle[state[(state >= 0) & (state < len(idle))]] = False
         options["terminal"] = np.flatnonzero(idle).tolist()
     model = Model.from_pairs(state, action, matrix, reward, **options)
-    model = with_outcomes(model, model.sign, (state, action, matrix), entry_reward, noise)
+    model = with_outcomes(model, model.sign, (state, action, matrix), entry_reward, reward_error)
     return replace(model, labels=labels or {}).asking(unstated=frozenset(unstated))
+
+
+def with_mean_rewards(pairs: PairArrays) -> PairArrays:
+    """Checked pairs whose `entry_reward` is all that an outcome pays, and `reward` its mean."""
+    state, _, matrix, reward, entry_reward, error = pairs
+    check_pointers(matrix.indptr, len(state), len(matrix.data), "the transitions' row pointers")
+    if entry_reward is None:
+        return pairs
+    with np.errstate(invalid="ignore"):  # opposite infinities are refused later
+        paid = entry_reward + np.repeat(reward, np.diff(matrix.indptr))
+    mean, cancelled = mean_rewards(matrix, paid)
+    reward = np.where(np.isinf(reward), reward, mean)
+    return pairs._replace(reward=reward, entry_reward=paid, reward_error=error + cancelled)
 
 
 def added(first: Floats, second: Floats) -> tuple[Floats, Floats]:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.formats.assembly import Pairs, assembled
+from mdpsolve.formats.assembly import PairArrays, assembled
 from mdpsolve.formats.overlay import ANY, MAX_CELLS, Overlay
 from mdpsolve.model.matrices import Matrix
 from mdpsolve.model.model import Model
 from mdpsolve.model.process import Observations
-from mdpsolve.numerics.arrays import ROUNDOFF, SUM_TOLERANCE, Floats, Integers, pointers
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, pointers
+from mdpsolve.numerics.probabilities import is_one
 from mdpsolve.support.errors import Fault, InputError, suggest
 from mdpsolve.support.files import read_text
 from mdpsolve.support.names import ListedNames, Names, NumberedNames
@@ -170,19 +171,21 @@ class _Parser:
         is_name = is_name and words[0][0].isalpha()
         if mode == ":" and not (one_state or named or is_name) and all(map(_is_number, words)):
             self.at = first
-            chances = np.array(self.numbers(count))
-            if not (chances.min() >= 0 and abs(chances.sum() - 1) <= SUM_TOLERANCE):
-                cause = f"the start's probabilities are negative or sum to {chances.sum():.9g}"
+            probabilities = np.array(self.numbers(count))
+            if not (probabilities.min() >= 0 and is_one(probabilities.sum())):
+                cause = (
+                    f"the start's probabilities are negative or sum to {probabilities.sum():.9g}"
+                )
                 raise self.error(cause, "make them sum to 1", first)
         elif (not is_name and [word.lower() for word in words] == ["uniform"]) or "*" in words:
-            chances = np.ones(count)
+            probabilities = np.ones(count)
         else:
-            chances = np.zeros(count)
-            chances[[self.index("states", at) for at in range(first, self.at)]] = 1.0
-            chances = 1 - chances if mode == "exclude" else chances
-        if not chances.any():
+            probabilities = np.zeros(count)
+            probabilities[[self.index("states", at) for at in range(first, self.at)]] = 1.0
+            probabilities = 1 - probabilities if mode == "exclude" else probabilities
+        if not probabilities.any():
             raise self.error("the start has no state", "name one", first - 1)
-        self.options["start"] = chances / chances.sum()
+        self.options["start"] = probabilities / probabilities.sum()
 
     def table(self, keyword: str) -> Overlay:
         if keyword not in self.tables:
@@ -234,16 +237,16 @@ class _Parser:
     def distributions(self, keyword: str) -> tuple[list[Integers], Floats]:
         """The cells of T or O that are not 0, once every row is seen to sum to 1."""
         table = self.table(keyword)
-        cells, chance = table.nonzero()
+        cells, probability = table.nonzero()
         action_count, state_count = table.shape[:2]
         row = cells[0] * state_count + cells[1]
-        sums = np.bincount(row, chance, action_count * state_count)
-        wrong = ~(np.abs(sums - 1) <= SUM_TOLERANCE)
-        wrong[row[chance < 0]] = True
+        sums = np.bincount(row, probability, action_count * state_count)
+        wrong = ~is_one(sums)
+        wrong[row[probability < 0]] = True
         faults = []
         for index in np.flatnonzero(wrong)[:_MAX_FAULTS].tolist():
             action, state = divmod(index, state_count)
-            least = chance[row == index].min(initial=0.0)
+            least = probability[row == index].min(initial=0.0)
             cause = f"holds {least:.9g}" if least < 0 else f"sums to {sums[index]:.9g}, not 1"
             name = f"{self.names['actions'][action]} : {self.names['states'][state]}"
             token = table.last_source([action, state])
@@ -252,31 +255,31 @@ class _Parser:
             faults.append(Fault(f"the row '{keyword.upper()}: {name}' {cause}", fix, line=line))
         if faults:
             raise InputError.of(faults)
-        return cells, chance / sums[row]
+        return cells, probability / sums[row]
 
     def finish(self) -> Model:
-        (action, state, successor), chance = self.distributions("t")
+        (action, state, successor), probability = self.distributions("t")
         action_count, state_count = self.table("t").shape[:2]
         order = np.argsort(state, kind="stable")
         cells = [action[order], state[order], successor[order]]
         pair = cells[1] * action_count + cells[0]
         shape = (state_count * action_count, state_count)
-        matrix = Matrix(pointers(np.bincount(pair)), cells[2], chance[order], shape)
+        matrix = Matrix(pointers(np.bincount(pair)), cells[2], probability[order], shape)
         observations = None
         if "observations" in self.names:
             seen, likelihood = self.distributions("o")
             observations = Observations(self.names["observations"], np.zeros(self.table("o").shape))
             observations.probability[tuple(seen)] = likelihood
             self.options.setdefault("start", np.full(state_count, 1 / state_count))
-        paid, noise = self.rewards(cells, observations)
+        paid, reward_error = self.rewards(cells, observations)
         reward = paid[matrix.indptr[:-1]]
         by_outcome = None if np.array_equal(paid, reward[pair]) else paid
-        pairs = Pairs(
+        pairs = PairArrays(
             *np.divmod(np.arange(shape[0]), action_count),
             matrix,
             reward if by_outcome is None else np.zeros(shape[0]),
             by_outcome,
-            np.maximum.reduceat(noise, matrix.indptr[:-1].astype(np.int64)),
+            np.maximum.reduceat(reward_error, matrix.indptr[:-1].astype(np.int64)),
         )
         names = {kind: self.names[kind] for kind in ("states", "actions")}
         return replace(assembled(pairs, None, **names, **self.options), observations=observations)
@@ -294,11 +297,11 @@ class _Parser:
             return table.at([*cells, np.zeros_like(cells[0])]), np.zeros(len(cells[0]))
         mean, size = np.zeros(len(cells[0])), np.zeros(len(cells[0]))
         for observation in range(len(seen.names)):
-            chance = seen.probability[cells[0], cells[2], observation]
-            where = np.flatnonzero(chance)
+            probability = seen.probability[cells[0], cells[2], observation]
+            where = np.flatnonzero(probability)
             paid = table.at([*(axis[where] for axis in cells), np.full(len(where), observation)])
-            mean[where] += chance[where] * paid
-            size[where] += chance[where] * np.abs(paid)
+            mean[where] += probability[where] * paid
+            size[where] += probability[where] * np.abs(paid)
         return mean, (2 * len(seen.names) + 4) * ROUNDOFF * size
 
 

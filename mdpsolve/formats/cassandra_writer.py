@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpsolve.formats.cassandra import OWN_COMMENT
 from mdpsolve.formats.encoding import (
-    Part,
+    Feature,
     check_held,
     notice,
     refuse_dead_ends,
@@ -21,10 +21,10 @@ from mdpsolve.formats.overlay import MAX_CELLS
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective
 from mdpsolve.numerics.arrays import Floats, Integers
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, option
 from mdpsolve.support.names import Names, made_distinct
 
-_HOLDS = (Part.OBSERVATIONS, Part.START)
+_HOLDS = (Feature.OBSERVATIONS, Feature.START)
 _KEYWORDS = (
     *("discount", "values", "states", "actions", "observations", "T", "O", "R", "uniform"),
     *("identity", "reward", "cost", "start", "include", "exclude", "reset"),
@@ -33,7 +33,7 @@ _KEYWORDS = (
 
 def write_mdp(model: Model, file: BinaryIO) -> None:
     if model.observations is not None:
-        fix = "convert to .pomdp, or drop them with --fully-observable"
+        fix = f"convert to .pomdp, or drop them with {option('fully_observable')}"
         raise InputError("a .mdp file cannot hold observations", fix)
     _write(model, file, ".mdp")
 
@@ -45,7 +45,7 @@ def write_pomdp(model: Model, file: BinaryIO) -> None:
 
 
 def _write(model: Model, file: BinaryIO, suffix: str) -> None:
-    check_held(model, suffix, [part for part in Part if part not in _HOLDS])
+    check_held(model, suffix, [part for part in Feature if part not in _HOLDS])
     refuse_dead_ends(model, suffix)
     encoded = without_terminals(model)
     tell_of_end(model, encoded)
@@ -69,13 +69,13 @@ def _lines(model: Model) -> Iterator[str]:
     if model.start is not None:
         yield _start(model.start, states, hidden=seen is not None)
     ends, successor = rows.first_entry.tolist(), rows.successor.tolist()
-    chances, rewards = _decimals(rows.probability), _decimals(model.sign * rows.reward + 0.0)
+    probabilities, rewards = _decimals(rows.probability), _decimals(model.sign * rows.reward + 0.0)
     anything = " : * : *" if seen else " : *"
     for state, pairs in zip(states, pair.tolist(), strict=True):
         yield ""
         for action, at in zip(actions, pairs, strict=True):
             for entry in range(ends[at], ends[at + 1]):
-                yield f"T: {action} : {state} : {states[successor[entry]]} {chances[entry]}"
+                yield f"T: {action} : {state} : {states[successor[entry]]} {probabilities[entry]}"
             if rewards[at] != "0.0":
                 yield f"R: {action} : {state}{anything} {rewards[at]}"
     if seen:
@@ -83,19 +83,19 @@ def _lines(model: Model) -> Iterator[str]:
         # A state that an action never leads to may have no observations, but the format needs some.
         filled = seen.probability.copy()
         filled[..., 0] += ~filled.any(axis=2)
-        for (a, s, o), chance in zip(
+        for (a, s, o), probability in zip(
             np.argwhere(filled).tolist(), _decimals(filled[filled != 0]), strict=True
         ):
-            yield f"O: {actions[a]} : {states[s]} : {legal['observations'][o]} {chance}"
+            yield f"O: {actions[a]} : {states[s]} : {legal['observations'][o]} {probability}"
 
 
-def _start(chances: Floats, states: list[str], hidden: bool) -> str:
+def _start(probabilities: Floats, states: list[str], hidden: bool) -> str:
     if hidden:
-        return f"start: {' '.join(_decimals(chances))}"
-    if np.count_nonzero(chances) == 1:
-        return f"start: {states[chances.argmax()]}"
+        return f"start: {' '.join(_decimals(probabilities))}"
+    if np.count_nonzero(probabilities) == 1:
+        return f"start: {states[probabilities.argmax()]}"
     notice("an MDP in this format has one start state: only mdpsolve reads this start back")
-    return f"{OWN_COMMENT}start: {' '.join(_decimals(chances))}"
+    return f"{OWN_COMMENT}start: {' '.join(_decimals(probabilities))}"
 
 
 def _pair_table(model: Model) -> Integers:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.formats.assembly import Pairs, assembled
+from mdpsolve.formats.assembly import PairArrays, assembled
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Mask
 
@@ -19,7 +19,7 @@ HIDDEN = ("the model has observations, which are not read from this format", "us
 
 
 def checker_model(
-    pairs: Pairs,
+    pairs: PairArrays,
     labels: Mapping[str, Mask],
     rewards: Sequence[str],
     asked: str | None,

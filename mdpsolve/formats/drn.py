@@ -15,11 +15,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from mdpsolve.formats.assembly import Pairs, added, chosen_reward, local_actions
+from mdpsolve.formats.assembly import PairArrays, added, chosen_reward, local_actions
 from mdpsolve.formats.checkers import CONTINUOUS, HIDDEN, INTERVALS, PLAYERS, checker_model
 from mdpsolve.model.matrices import Matrix
 from mdpsolve.model.model import Model
-from mdpsolve.numerics.arrays import SUM_TOLERANCE, owners
+from mdpsolve.numerics.arrays import owners
+from mdpsolve.numerics.probabilities import is_one
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import Unpacker, read_text
 from mdpsolve.support.names import made_distinct
@@ -69,14 +70,14 @@ def read_drn(path: str, reward: str | None = None, objective: str | None = None)
         (pair_count, state_count),
     )
     sums = np.bincount(owners(matrix.indptr), matrix.data, pair_count)
-    if len(wrong := np.flatnonzero(~(np.abs(sums - 1) <= SUM_TOLERANCE))):
+    if len(wrong := np.flatnonzero(~is_one(sums))):
         cause = f"this action's probabilities sum to {sums[wrong[0]]:.9g}, not 1"
         raise InputError(cause, "check that the file is complete", line=body.line[wrong[0]])
-    paid, noise = added(np.asarray(body.state_reward)[state], np.asarray(body.pair_reward))
+    paid, reward_error = added(np.asarray(body.state_reward)[state], np.asarray(body.pair_reward))
     labels = {name: np.zeros(state_count, bool) for name in body.labelled}
     for name, states in body.labelled.items():
         labels[name][states] = True
-    pairs = Pairs(state, action, matrix, paid, noise=noise)
+    pairs = PairArrays(state, action, matrix, paid, reward_error=reward_error)
     unchosen = names if reward is None else []
     return checker_model(pairs, labels, unchosen, objective, actions=actions or None)
 
@@ -154,9 +155,9 @@ class _Body:
                     self.line.append(number)
                     in_action = True
                 elif in_action and text[:1].isdigit():
-                    target, _, chance = text.partition(":")
+                    target, _, probability = text.partition(":")
                     self.successor.append(int(target))
-                    self.probability.append(self.number(chance))
+                    self.probability.append(self.number(probability))
                 elif text and not text.startswith("//"):
                     raise ValueError
             except InputError as error:

@@ -10,23 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.formats.rewiring import Moves, rewired
+from mdpsolve.formats.rewiring import AddedPairs, rewired
+from mdpsolve.model.criteria import Average
 from mdpsolve.model.model import Model, posed_model
 from mdpsolve.model.process import Observations
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, option
 from mdpsolve.support.names import ListedNames, Names, NumberedNames, made_distinct
 
 notice = logging.getLogger("mdpsolve").info
 
 
-class Part(StrEnum):
+class Feature(StrEnum):
     """What a format may have no place for."""
 
     OBSERVATIONS = "observations"
     HORIZON = "a horizon"
     AVERAGE = "average reward"
     FINAL = "final rewards"
-    MUST_END = "the duty to reach the --until label"
+    MUST_END = "the duty to reach the 'until' label"
     START = "the start"
     LABELS = "the labels"
     EXPECT = "the known answers"
@@ -34,7 +35,7 @@ class Part(StrEnum):
 
 
 def check_held(
-    model: Model, suffix: str, lacks: Collection[Part], may_omit: Collection[str] = ()
+    model: Model, suffix: str, lacks: Collection[Feature], may_omit: Collection[str] = ()
 ) -> None:
     """Refuse a format that would change the values, and say what else it leaves out.
 
@@ -43,25 +44,25 @@ def check_held(
     if not model.question.unstated <= set(may_omit):
         posed_model(model)
     essential = {
-        Part.OBSERVATIONS: model.observations,
-        Part.HORIZON: model.horizon,
-        Part.AVERAGE: (model.criterion == "average"),
-        Part.FINAL: model.horizon and model.final_value is not None and model.final_value.any(),
+        Feature.OBSERVATIONS: model.observations,
+        Feature.HORIZON: model.horizon,
+        Feature.AVERAGE: isinstance(model.question.criterion, Average),
+        Feature.FINAL: model.horizon and model.final_value is not None and model.final_value.any(),
         # Where every step costs something, never ending is infinite by itself.
-        Part.MUST_END: model.question.criterion.must_end
+        Feature.MUST_END: model.question.criterion.must_end
         and (model.sign * model.rows.reward).min(initial=1.0) <= 0,
     }
     for part in lacks:
         if essential.get(part):
             raise InputError(f"a {suffix} file cannot hold {part}", "convert to .npz")
     lesser = {
-        Part.START: model.start is not None,
-        Part.LABELS: set(model.labels) - {"init"},
-        Part.EXPECT: model.expect,
-        Part.SPREAD: model.unmerged or model.rules,
+        Feature.START: model.start is not None,
+        Feature.LABELS: set(model.labels) - {"init"},
+        Feature.EXPECT: model.expect,
+        Feature.SPREAD: model.unmerged or model.rules,
     }
     # No format holds a rule spec's draws.
-    unheld = dict.fromkeys([*lacks, Part.SPREAD] if model.rules else lacks)
+    unheld = dict.fromkeys([*lacks, Feature.SPREAD] if model.rules else lacks)
     if left_out := [part for part in unheld if lesser.get(part)]:
         notice(f"the {suffix} file leaves out {' and '.join(left_out)}; the values are the same")
 
@@ -79,21 +80,13 @@ def refuse_dead_ends(model: Model, suffix: str) -> None:
 
 def stated_question(model: Model) -> dict[str, Any]:
     """The parts of the question that the model does state, as options of `Model.from_pairs`."""
-    options: dict[str, Any] = (
-        {} if "objective" in model.question.unstated else {"objective": model.objective}
-    )
-    if model.criterion == "average":
-        options["criterion"] = model.criterion
-    elif "discount" not in model.question.unstated:
-        options["discount"] = model.discount
-    return options | ({"horizon": int(model.horizon)} if model.horizon else {})
+    options = {"objective": model.objective, **model.question.criterion.options()}
+    return {key: value for key, value in options.items() if key not in model.question.unstated}
 
 
 def options_text(model: Model) -> str:
     """The options that restate the model's criterion."""
-    if model.criterion == "average":
-        return "--criterion average"
-    return f"--discount {model.discount}" + (f" --horizon {model.horizon}" if model.horizon else "")
+    return " ".join(option(*each) for each in model.question.criterion.options().items())
 
 
 def without_terminals(model: Model) -> Model:
@@ -108,7 +101,7 @@ def without_terminals(model: Model) -> Model:
         model = _with_end(model)
     ended, value = model.rows.terminal(), model.terminal_value
     state = np.flatnonzero(ended)
-    moves = Moves(state, np.where(value[state] != 0, len(value) - 1, state), value[state])
+    moves = AddedPairs(state, np.where(value[state] != 0, len(value) - 1, state), value[state])
     observations = model.observations
     if observations is not None:
         seen = np.pad(observations.probability, [(0, 0), (0, 0), (0, 1)])

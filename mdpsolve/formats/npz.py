@@ -18,13 +18,14 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.formats.assembly import Pairs, assembled, check_unpacked
-from mdpsolve.formats.encoding import Part, check_held, stated_question
+from mdpsolve.formats.assembly import PairArrays, assembled, check_unpacked
+from mdpsolve.formats.encoding import Feature, check_held, stated_question
 from mdpsolve.model.matrices import Matrix, as_matrix
 from mdpsolve.model.model import Model
 from mdpsolve.model.process import Observations
 from mdpsolve.model.stacking import stacked_pairs
 from mdpsolve.numerics.arrays import MAX_ENTRIES, SUM_TOLERANCE, as_floats, owners
+from mdpsolve.numerics.probabilities import is_one
 from mdpsolve.numerics.resources import refused_bytes
 from mdpsolve.support.errors import InputError, suggest
 from mdpsolve.support.files import reading
@@ -176,7 +177,7 @@ def _checked(key: str, array: NDArray[Any]) -> Any:
     return array.tolist() if kinds == _TEXT or not array.ndim else array
 
 
-def _pair_rows(arrays: _Arrays) -> Pairs:
+def _pair_rows(arrays: _Arrays) -> PairArrays:
     state, paid = arrays["state"], arrays.get("outcome_rewards")
     if "transitions" in arrays:
         dense = arrays["transitions"]
@@ -199,10 +200,10 @@ def _pair_rows(arrays: _Arrays) -> Pairs:
             "the arrays' lengths do not agree",
             "state, action and rewards go by row; indices, data and outcome_rewards by entry",
         )
-    return Pairs(state, arrays["action"], matrix, as_floats(reward), paid)
+    return PairArrays(state, arrays["action"], matrix, as_floats(reward), paid)
 
 
-def _dense(arrays: _Arrays, sign: float, terminal: Any) -> tuple[Pairs, Any]:
+def _dense(arrays: _Arrays, sign: float, terminal: Any) -> tuple[PairArrays, Any]:
     transitions, rewards = arrays["transitions"], arrays["rewards"]
     shape, layout = transitions.shape, arrays.get("layout")
     if layout is None and len(shape) == 3 and (len(set(shape)) > 1 or shape[0] == 1):
@@ -218,7 +219,7 @@ def _dense(arrays: _Arrays, sign: float, terminal: Any) -> tuple[Pairs, Any]:
         rewards = rewards.swapaxes(0, 1) if rewards.ndim == 3 else rewards
     stacked, terminal, paid, _ = stacked_pairs(transitions, rewards, sign, terminal)
     state, action, matrix, mean = stacked
-    return Pairs(
+    return PairArrays(
         state, action, matrix, mean if paid is None else np.zeros(len(mean)), paid
     ), terminal
 
@@ -234,14 +235,14 @@ def _observations(arrays: _Arrays, model: Model) -> Observations | None:
     with np.errstate(all="ignore"):
         sums = seen.sum(axis=2)
     arrivals = sums[model.pair_action[owners(rows.first_entry)], rows.successor]
-    wrong = ~(np.abs(arrivals - 1) <= SUM_TOLERANCE) & ~rows.terminal()[rows.successor]
+    wrong = ~is_one(arrivals) & ~rows.terminal()[rows.successor]
     if wrong.any() or not np.all((seen >= 0) & (seen <= 1 + SUM_TOLERANCE)):
         raise InputError("observation_probability must hold probabilities that sum to 1")
     return Observations(names, seen / np.where(sums > 0, sums, 1.0)[..., None])
 
 
 def write_npz(model: Model, file: BinaryIO) -> None:
-    check_held(model, ".npz", [Part.EXPECT], ["discount", "objective"])
+    check_held(model, ".npz", [Feature.EXPECT], ["discount", "objective"])
     rows, sign, seen = model.rows, model.sign, model.observations
     table = model.outcomes() if model.unmerged else rows
     terminal = np.flatnonzero(rows.terminal())

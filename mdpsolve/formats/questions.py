@@ -1,4 +1,4 @@
-"""Asking another question of a model: the chance of reaching a label, or the total until then."""
+"""Asking another question of a model: the probability of reaching a label, or the total until then."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from itertools import chain
 import numpy as np
 
 from mdpsolve.formats.encoding import notice
-from mdpsolve.formats.rewiring import Moves, rewired
-from mdpsolve.model.criteria import Criterion, Total, criterion_of
+from mdpsolve.formats.rewiring import AddedPairs, rewired
+from mdpsolve.model.criteria import Total, criterion_of
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective, Question
 from mdpsolve.numerics.arrays import Mask
-from mdpsolve.support.errors import InputError, blaming, suggest
+from mdpsolve.support.errors import InputError, blaming, option, suggest
 
 _CONNECTIVE = re.compile(r"([(),]|(?<![\w.-])(?:and|or|not)(?![\w.-]))")
 _BARE = re.compile(r"""['"]?[\w.-]+['"]?""")
@@ -32,8 +32,8 @@ def asked(
     """The model under the options of `load` that have these names."""
     with blaming(model.file):
         if reach:
-            avoided = _states(model, avoid, "--avoid") if avoid else None
-            target, goal = _states(model, reach, "--reach"), f"reaching {' or '.join(reach)}"
+            avoided = _states(model, avoid, option("avoid")) if avoid else None
+            target, goal = _states(model, reach, option("reach")), f"reaching {' or '.join(reach)}"
             model = reaching(model, target, avoided, objective or Objective.MAXIMIZE)
             return model.asking(probability_of=goal + f" before {' or '.join(avoid)}" * bool(avoid))
         if objective is not None:
@@ -42,7 +42,10 @@ def asked(
             )
         if not until:
             return model
-        target, total = _states(model, until, "--until"), model.criterion == Criterion.TOTAL
+        target, total = (
+            _states(model, until, option("until")),
+            isinstance(model.question.criterion, Total),
+        )
         ended = (totalling_until if total else stopping_at)(model, target)
         # A total turns the other terminal states into loops, and forgets what they were worth.
         others = model.rows.terminal() & ~target
@@ -51,15 +54,15 @@ def asked(
         return ended.asking(until=" or ".join(until), tied_to_criterion=lossy or not total)
 
 
-def _states(model: Model, texts: Sequence[str], option: str) -> Mask:
-    masks = [_meant(model, text, option) for text in texts]
+def _states(model: Model, texts: Sequence[str], keyword: str) -> Mask:
+    masks = [_meant(model, text, keyword) for text in texts]
     for text, mask in zip(texts, masks, strict=True):
         if not mask.any():
-            notice(f"{option}: no state meets '{text}'")
+            notice(f"{keyword}: no state meets '{text}'")
     return reduce(np.logical_or, masks)
 
 
-def _meant(model: Model, text: str, option: str) -> Mask:
+def _meant(model: Model, text: str, keyword: str) -> Mask:
     """The states meant by a name, by names joined with commas, and, or and not, or by a formula."""
     if (named := _named(model, text.strip())) is not None:
         return named
@@ -72,7 +75,7 @@ def _meant(model: Model, text: str, option: str) -> Mask:
         return np.not_equal(over_states(model, text), 0)
     if unknown:
         fix = suggest(unknown[0], chain(model.labels, model.states))
-        raise InputError(f"{option}: there is no label or state '{unknown[0]}'", fix)
+        raise InputError(f"{keyword}: there is no label or state '{unknown[0]}'", fix)
     # Names such as 15 or all-done would mean something else in a formula.
     words = {name: f"label{number}" for number, name in enumerate(names)} | {",": "or"}
     labels = {words[name]: states for name, states in names.items() if states is not None}
@@ -81,7 +84,7 @@ def _meant(model: Model, text: str, option: str) -> Mask:
         return np.not_equal(over_states(plain, " ".join(words.get(p, p) for p in pieces)), 0)
     except InputError:
         fix = "join labels and states with and, or, not and brackets"
-        raise InputError(f"{option}: '{text}' is not a condition", fix) from None
+        raise InputError(f"{keyword}: '{text}' is not a condition", fix) from None
 
 
 def _named(model: Model, name: str) -> Mask | None:
@@ -116,7 +119,7 @@ def with_objective(model: Model, objective: Objective) -> Model:
 
 
 def reaching(model: Model, target: Mask, avoided: Mask | None, objective: Objective) -> Model:
-    """The model whose values are the chance of reaching a target before any avoided state."""
+    """The model whose values are the probability of reaching a target before any avoided state."""
     ended = target if avoided is None else target | avoided
     # A dead end is only a place from which nothing is reached.
     unpaid = rewired(model, _pairs_outside(model, ended | model.dead_ends()), 0.0)
@@ -137,18 +140,19 @@ def stopping_at(model: Model, target: Mask) -> Model:
 def totalling_until(model: Model, target: Mask) -> Model:
     """The model whose values are the total until a target, and infinite where it may be missed."""
     if model.observations is not None:
-        fix = "add --discount or --horizon, or treat the states as seen with --fully-observable"
+        seen = f"treat the states as seen with {option('fully_observable')}"
+        fix = f"add {option('discount')} or {option('horizon')}, or {seen}"
         raise InputError("a model with observations cannot be solved for total reward", fix)
     dead_ends = np.flatnonzero(model.rows.terminal() & ~target)
-    loops = Moves(dead_ends, dead_ends, np.zeros(len(dead_ends)))
+    loops = AddedPairs(dead_ends, dead_ends, np.zeros(len(dead_ends)))
     model = rewired(model, _pairs_outside(model, target), moves=loops)
     paid = np.where(np.isinf(model.rows.reward), 0.0, model.sign * model.rows.reward)
     if paid.min(initial=0.0) < 0:
         pair = int(paid.argmin())
         state, action = model.rows.pair_state()[pair], model.pair_action[pair]
         raise InputError(
-            f"--until needs rewards that are not negative, but {model.actions[action]} in state "
-            f"{model.states[state]} has {paid[pair]:.9g}",
+            f"{option('until')} needs rewards that are not negative, but {model.actions[action]} "
+            f"in state {model.states[state]} has {paid[pair]:.9g}",
             "state them as positive costs",
         )
     return replace(model, terminal_value=np.zeros(len(target))).asking(

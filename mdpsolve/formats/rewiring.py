@@ -14,7 +14,7 @@ from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.numerics.rows import Rows
 
 
-class Moves(NamedTuple):
+class AddedPairs(NamedTuple):
     """A sure move, under the first action, for each of some rising states that have no pairs."""
 
     state: Integers
@@ -22,10 +22,10 @@ class Moves(NamedTuple):
     reward: Floats
 
 
-_NO_MOVES = Moves(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+_NO_MOVES = AddedPairs(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
 
 
-def rewired(model: Model, kept: Mask, factor: float = 1.0, moves: Moves = _NO_MOVES) -> Model:
+def rewired(model: Model, kept: Mask, factor: float = 1.0, moves: AddedPairs = _NO_MOVES) -> Model:
     """The kept pairs, with their rewards times `factor`, and the new moves."""
     rows = model.rows if kept.all() else model.rows.keep(kept)
     at = rows.first_pair[moves.state].astype(np.int64)
@@ -52,7 +52,7 @@ def _scaled(reward: Floats, factor: float) -> Floats:
     return scaled
 
 
-def _with_moves(rows: Rows, moves: Moves, chance: float | Floats) -> Rows:
+def _with_moves(rows: Rows, moves: AddedPairs, probability: float | Floats) -> Rows:
     if not len(moves.state):
         return rows
     at = rows.first_pair[moves.state].astype(np.int64)
@@ -63,15 +63,15 @@ def _with_moves(rows: Rows, moves: Moves, chance: float | Floats) -> Rows:
         pointers(counts),
         pointers(np.insert(np.diff(rows.first_entry), at, 1)),
         np.insert(rows.successor, entry, moves.to),
-        np.insert(rows.probability, entry, chance),
+        np.insert(rows.probability, entry, probability),
         np.insert(rows.reward, at, moves.reward),
         np.insert(rows.reward_error, at, 0.0) if len(rows.reward_error) else rows.reward_error,
     )
 
 
-def _outcomes(model: Model, kept: Mask, factor: float, moves: Moves) -> Outcomes:
-    first_entry, successor, chance, reward = model.outcomes()
-    rows = Rows.of(model.rows.first_pair, first_entry, successor, chance, model.rows.reward)
+def _outcomes(model: Model, kept: Mask, factor: float, moves: AddedPairs) -> Outcomes:
+    first_entry, successor, probability, reward = model.outcomes()
+    rows = Rows.of(model.rows.first_pair, first_entry, successor, probability, model.rows.reward)
     # The outcomes' rewards take the same route as their probabilities.
     paid = _with_moves(
         rows._replace(probability=_scaled(reward, factor)).keep(kept), moves, moves.reward
@@ -85,7 +85,7 @@ class _RewiredRules:
     # Each pair's number in `rules`, or the complement of its number among the moves.
     origin: Integers
     factor: float
-    moves: Moves
+    moves: AddedPairs
 
     def draw(self, pairs: Integers, generator: np.random.Generator) -> tuple[Integers, Floats]:
         origin = self.origin[pairs]
@@ -98,6 +98,6 @@ class _RewiredRules:
         return successor, reward
 
     def mean(self, formula: str) -> Means:
-        value, rounding, noise = self.rules.mean(formula)
+        value, rounding, reward_error = self.rules.mean(formula)
         origin = np.maximum(self.origin, -1)
-        return Means(np.append(value, 0.0)[origin], rounding, np.append(noise, 0.0)[origin])
+        return Means(np.append(value, 0.0)[origin], rounding, np.append(reward_error, 0.0)[origin])

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from mdpsolve.formats.encoding import (
-    Part,
+    Feature,
     check_held,
     notice,
     options_text,
@@ -38,7 +38,7 @@ _Quote = Callable[[str], str]
 
 
 def write_yaml(model: Model, file: BinaryIO) -> None:
-    check_held(model, ".yaml", [Part.MUST_END, Part.LABELS])
+    check_held(model, ".yaml", [Feature.MUST_END, Feature.LABELS])
     for key, value in _sections(model, _plain):
         if isinstance(value, str):
             file.write(f"{key}: {value}\n".encode())
@@ -50,7 +50,7 @@ def write_yaml(model: Model, file: BinaryIO) -> None:
 
 
 def write_json(model: Model, file: BinaryIO) -> None:
-    check_held(model, ".json", [Part.MUST_END, Part.LABELS])
+    check_held(model, ".json", [Feature.MUST_END, Feature.LABELS])
     for number, (key, value) in enumerate(_sections(model, _quoted)):
         file.write(f'{"," if number else "{"}\n  "{key}": '.encode())
         if isinstance(value, str):
@@ -108,15 +108,11 @@ def _sections(model: Model, quote: _Quote) -> Iterator[_Section]:
     for key, text in (("name", model.name), ("description", model.description)):
         if text:
             yield key, quote(text)
-    if model.criterion == "average":
-        yield "criterion", quote("average")
-    else:
-        yield "discount", repr(model.discount)
-    if model.horizon:
-        yield "horizon", str(model.horizon)
-        if model.final_value is not None:
-            final = np.where(model.rows.terminal(), 0.0, model.sign * model.final_value)
-            yield f"final_{paid}", _by_name(states, final) if final.any() else "0"
+    for key, value in model.question.criterion.options().items():
+        yield key, quote(str(value)) if isinstance(value, str) else repr(value)
+    if model.horizon and model.final_value is not None:
+        final = np.where(model.rows.terminal(), 0.0, model.sign * model.final_value)
+        yield f"final_{paid}", _by_name(states, final) if final.any() else "0"
     yield "states", f"[{', '.join(states)}]"
     yield "actions", f"[{', '.join(actions)}]"
     if terminal := np.flatnonzero(model.rows.terminal()).tolist():
@@ -160,14 +156,15 @@ def _grouped(
 
 def _outcome_texts(model: Model, states: list[str], quote: _Quote, paid: str) -> list[str]:
     if not model.unmerged:
-        _, ends, successor, chance, _, _ = model.rows.merged()
+        _, ends, successor, probability, _, _ = model.rows.merged()
         items = [
-            f"{states[to]}: {p}" for to, p in zip(successor.tolist(), chance.tolist(), strict=True)
+            f"{states[to]}: {p}"
+            for to, p in zip(successor.tolist(), probability.tolist(), strict=True)
         ]
         return [_braced(items[first:stop]) for first, stop in pairwise(ends.tolist())]
-    ends, successor, chance, reward = model.outcomes()
+    ends, successor, probability, reward = model.outcomes()
     record = _braced(f"{quote(key)}: %s" for key in ("to", "prob", paid))
-    columns = (successor.tolist(), chance.tolist(), (model.sign * reward + 0.0).tolist())
+    columns = (successor.tolist(), probability.tolist(), (model.sign * reward + 0.0).tolist())
     items = [record % (states[to], p, _number(r)) for to, p, r in zip(*columns, strict=True)]
     return [f"[{', '.join(items[first:stop])}]" for first, stop in pairwise(ends.tolist())]
 
@@ -221,12 +218,14 @@ def write_csv(model: Model, file: BinaryIO) -> None:
     unmentioned = model.rows.terminal()
     unmentioned[model.rows.successor] = False
     encoded = without_terminals(model) if unmentioned.any() or model.terminal_value.any() else model
-    lacks = [part for part in Part if part not in (Part.HORIZON, Part.AVERAGE, Part.SPREAD)]
+    lacks = [
+        part for part in Feature if part not in (Feature.HORIZON, Feature.AVERAGE, Feature.SPREAD)
+    ]
     check_held(encoded, ".csv", lacks, ["discount"])
     tell_of_end(model, encoded)
     if "discount" not in model.question.unstated:
         notice(f"a CSV table states no criterion; solve it with {options_text(model)}")
-    ends, successor, chance, reward = encoded.outcomes()
+    ends, successor, probability, reward = encoded.outcomes()
     pair, state = owners(ends), encoded.rows.pair_state()
     states = np.array(list(map(guard, encoded.states)), object)
     actions = np.array(list(map(guard, encoded.actions)), object)
@@ -239,7 +238,7 @@ def write_csv(model: Model, file: BinaryIO) -> None:
             states[state[pair[block]]],
             actions[encoded.pair_action[pair[block]]],
             states[successor[block]],
-            chance[block],
+            probability[block],
             model.sign * reward[block] + 0.0,
         )
         writer.writerows(zip(*(column.tolist() for column in columns), strict=True))

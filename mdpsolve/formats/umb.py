@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.formats.assembly import (
-    Pairs,
+    PairArrays,
     added,
     check_pointers,
     check_unpacked,
@@ -198,20 +198,22 @@ class _Archive:
         names = [text[ends[at] : ends[at + 1]].decode(errors="replace") for at in range(count)]
         return local_actions(state, label, names)
 
-    def rewarded(self, pairs: Pairs, folder: str, entry: Mapping[str, Any]) -> Pairs:
+    def rewarded(self, pairs: PairArrays, folder: str, entry: Mapping[str, Any]) -> PairArrays:
         if entry.get("probability-type"):
             raise InputError("the rewards are random variables", "export their means")
         paid = {
             kind: self.numbers(f"{folder}/{kind}/values.bin", entry["type"], self.count[kind])
             for kind in entry["applies-to"]
         }
-        reward, noise = paid.get("choices", pairs.reward), pairs.noise
+        reward, reward_error = paid.get("choices", pairs.reward), pairs.reward_error
         if "states" in paid:
             by_state = paid["states"][pairs.state]
-            reward, noise = added(reward, by_state) if "choices" in paid else (by_state, 0.0)
-        return pairs._replace(reward=reward, entry_reward=paid.get("branches"), noise=noise)
+            reward, reward_error = added(reward, by_state) if "choices" in paid else (by_state, 0.0)
+        return pairs._replace(
+            reward=reward, entry_reward=paid.get("branches"), reward_error=reward_error
+        )
 
-    def pairs(self) -> tuple[Pairs, list[str] | None]:
+    def pairs(self) -> tuple[PairArrays, list[str] | None]:
         states, choices, branches = self.count.values()
         first_pair = self.pointers("state-to-choices.bin", states, choices)
         kind = self.system.get("branch-probability-type")
@@ -225,7 +227,7 @@ class _Archive:
         )
         state = owners(first_pair)
         action, names = self.actions(state, first_pair)
-        return Pairs(state, action, matrix, np.zeros(choices)), names
+        return PairArrays(state, action, matrix, np.zeros(choices)), names
 
     def model(self, reward: str | None, objective: str | None) -> Model:
         pairs, actions = self.pairs()
@@ -256,8 +258,8 @@ def _ratio(fraction: bytes) -> float:
 
 
 def _restored(
-    pairs: Pairs, labels: dict[str, Mask], extras: dict[str, Any]
-) -> tuple[Pairs, dict[str, Mask]]:
+    pairs: PairArrays, labels: dict[str, Mask], extras: dict[str, Any]
+) -> tuple[PairArrays, dict[str, Mask]]:
     """Undo the writer's encoding of terminal states, and turn `extras` into a model's options."""
     if extras.pop("version") != EXTRAS_VERSION:
         raise InputError("the file was written by a newer mdpsolve", "upgrade mdpsolve")
@@ -271,5 +273,5 @@ def _restored(
     if extras["terminal"]:
         kept = np.flatnonzero(~np.isin(pairs.state, [*extras["terminal"], count]))
         matrix = pairs.matrix.take(kept)._replace(shape=(len(kept), count))
-        pairs = Pairs(pairs.state[kept], pairs.action[kept], matrix, pairs.reward[kept])
+        pairs = PairArrays(pairs.state[kept], pairs.action[kept], matrix, pairs.reward[kept])
     return pairs, {name: holds[:count] for name, holds in labels.items()}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from mdpsolve import __version__
 from mdpsolve.formats.encoding import (
-    Part,
+    Feature,
     check_held,
     notice,
     options_text,
@@ -24,6 +24,7 @@ from mdpsolve.formats.encoding import (
 from mdpsolve.formats.umb import EXTRAS_VERSION, FORMAT_VERSION
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Floats, Mask, pointers
+from mdpsolve.support.errors import option
 from mdpsolve.support.names import NumberedNames
 
 _DOUBLE = {"type": "double", "size": 64}
@@ -32,11 +33,16 @@ _BOOL = {"type": "bool", "size": 1}
 
 def write_umb(model: Model, file: BinaryIO) -> None:
     check_held(
-        model, ".umb", [Part.OBSERVATIONS, Part.EXPECT, Part.SPREAD], ["discount", "objective"]
+        model,
+        ".umb",
+        [Feature.OBSERVATIONS, Feature.EXPECT, Feature.SPREAD],
+        ["discount", "objective"],
     )
     refuse_dead_ends(model, ".umb")
     if "discount" not in model.question.unstated:
-        question = f"--{model.objective} {options_text(model)}"
+        question = (
+            f"{option('objective', model.objective, f'--{model.objective}')} {options_text(model)}"
+        )
         notice(f"only mdpsolve reads the criterion back from UMB; tell other tools: {question}")
     encoded = without_terminals(model)
     rows = encoded.rows.merged()

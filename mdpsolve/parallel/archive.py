@@ -11,10 +11,10 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.formats.assembly import check_pointers
+from mdpsolve.formats.assembly import PairArrays, with_mean_rewards
 from mdpsolve.formats.loading import load
 from mdpsolve.formats.npz import DAMAGED, model_of, unpack
-from mdpsolve.model.matrices import Matrix, allowed_rows, mean_rewards, ordered_rows
+from mdpsolve.model.matrices import Matrix, allowed_rows, ordered_rows
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import MAX_ENTRIES, Floats, Integers, as_floats
 from mdpsolve.parallel.checksums import Checksum, checksum, joined_crc
@@ -192,20 +192,17 @@ def _read(
     ):
         raise disorder
     with blaming(stored["state"].path):
-        check_pointers(indptr - low, len(state), high - low, "the transitions' row pointers")
         data = as_floats(arrays["data"])
         matrix = Matrix(indptr - low, arrays["indices"], data, (len(state), states))
-        reward, noise = as_floats(arrays.get("rewards", np.zeros(len(state)))), np.zeros(1)
-        if "outcome_rewards" in arrays:
-            with np.errstate(invalid="ignore"):  # opposite infinities are refused later
-                paid = arrays["outcome_rewards"] + np.repeat(reward, np.diff(matrix.indptr))
-            mean, noise = mean_rewards(matrix, paid)
-            reward = np.where(np.isinf(reward), reward, mean)
+        reward = as_floats(arrays.get("rewards", np.zeros(len(state))))
+        pairs = PairArrays(state, arrays["action"], matrix, reward, arrays.get("outcome_rewards"))
+        pairs = with_mean_rewards(pairs)
+        reward, reward_error = pairs.reward, np.atleast_1d(pairs.reward_error)
         rows, pair_action = ordered_rows(state, arrays["action"], matrix, reward)
-        if noise.any():
-            noise = noise[rows._replace(reward=sign * reward).without_ruled_out()[1]]
+        if reward_error.any():
+            reward_error = reward_error[rows._replace(reward=sign * reward).without_ruled_out()[1]]
         rows, pair_action, rounding = allowed_rows(rows, pair_action, sign)
     rows = rows._replace(first_pair=rows.first_pair[first : stop + 1].copy())
     if not np.array_equal(rows.terminal(), terminal):
         raise disorder
-    return Part(rows.with_rewards(rows.reward, noise), pair_action, rounding), sums
+    return Part(rows.with_rewards(rows.reward, reward_error), pair_action, rounding), sums

@@ -9,8 +9,9 @@ import numpy as np
 
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
-from mdpsolve.numerics.arrays import SUM_TOLERANCE, Floats, Integers, Mask
-from mdpsolve.support.errors import Fault, InputError, suggest
+from mdpsolve.numerics.arrays import Floats, Integers, Mask
+from mdpsolve.numerics.probabilities import is_one
+from mdpsolve.support.errors import Fault, InputError, option, suggest
 from mdpsolve.support.names import Names
 
 _MAX_FAULTS = 10
@@ -18,12 +19,12 @@ _NO_ACTION, _UNKNOWN = -1, -2
 
 
 class Entries(NamedTuple):
-    """An action of -1 is none. Without `chances`, each entry is a sure choice."""
+    """An action of -1 is none. Without `probabilities`, each entry is a sure choice."""
 
     model: Model
     states: Integers
     actions: Integers
-    chances: Floats | None = None
+    probabilities: Floats | None = None
     file: str | None = None
     lines: Sequence[int] | Integers | None = None
 
@@ -33,7 +34,7 @@ class Entries(NamedTuple):
         model: Model,
         states: Sequence[str],
         actions: Sequence[str],
-        chances: Floats | None = None,
+        probabilities: Floats | None = None,
         file: str | None = None,
         lines: Sequence[int] | Integers | None = None,
     ) -> Entries:
@@ -42,7 +43,7 @@ class Entries(NamedTuple):
             model,
             positions(model.states, states),
             positions(model.actions, actions),
-            chances,
+            probabilities,
             file,
             lines,
         )
@@ -75,19 +76,24 @@ class Entries(NamedTuple):
     def policy(self) -> Policy:
         """A state that has only one action may be left out."""
         rows = self.model.rows
-        chances = np.ones(len(self.states)) if self.chances is None else self.chances
-        self.refuse(
-            ~(np.isfinite(chances) & (chances >= 0)),
-            lambda at: (f"a probability in {self._state(at)} is {chances[at]}", "give 0 to 1"),
+        probabilities = (
+            np.ones(len(self.states)) if self.probabilities is None else self.probabilities
         )
-        counted = (self.actions != _NO_ACTION) & (chances > 0) & ~rows.terminal()[self.states]
+        self.refuse(
+            ~(np.isfinite(probabilities) & (probabilities >= 0)),
+            lambda at: (
+                f"a probability in {self._state(at)} is {probabilities[at]}",
+                "give 0 to 1",
+            ),
+        )
+        counted = (self.actions != _NO_ACTION) & (probabilities > 0) & ~rows.terminal()[self.states]
         pairs = self._pairs(counted)
-        repeats = pairs if self.chances is not None else self.states[counted]
+        repeats = pairs if self.probabilities is not None else self.states[counted]
         repeated = np.zeros(len(counted), bool)
         repeated[counted] = np.bincount(repeats)[repeats] > 1
         self.refuse(repeated, lambda at: (f"{self._state(at)} is listed twice", "keep one entry"))
-        sums = np.bincount(self.states[counted], chances[counted], rows.state_count)
-        wrong = counted & (np.abs(sums[self.states] - 1) > SUM_TOLERANCE)
+        sums = np.bincount(self.states[counted], probabilities[counted], rows.state_count)
+        wrong = counted & ~is_one(sums[self.states])
         wrong[1:] &= ~wrong[:-1] | (np.diff(self.states) != 0)
         self.refuse(
             wrong,
@@ -98,10 +104,10 @@ class Entries(NamedTuple):
         )
         widths = np.diff(rows.first_pair)
         self._refuse_gaps((sums == 0) & (widths > 1))
-        chance = np.zeros(rows.pair_count)
-        chance[rows.first_pair[:-1][widths == 1]] = 1.0
-        chance[pairs] = chances[counted] / sums[self.states[counted]]
-        return Policy.of_probabilities(self.model, chance)
+        by_pair = np.zeros(rows.pair_count)
+        by_pair[rows.first_pair[:-1][widths == 1]] = 1.0
+        by_pair[pairs] = probabilities[counted] / sums[self.states[counted]]
+        return Policy.of_probabilities(self.model, by_pair)
 
     def _pairs(self, counted: Mask) -> Integers:
         model, count = self.model, len(self.model.actions)
@@ -132,13 +138,13 @@ def of_stages(stages: Sequence[Entries]) -> Policy:
     """A policy for each step, first step first."""
     model, file = stages[0].model, stages[0].file
     if len(stages) != model.horizon:
-        has = "no horizon" if model.horizon is None else f"a horizon of {model.horizon:,}"
+        has = f"a horizon of {model.horizon:,}" if model.horizon else "no horizon"
         cause = f"the policy is for {len(stages):,} steps, and the model has {has}"
-        raise InputError(cause, f"give --horizon {len(stages)}", file)
+        raise InputError(cause, f"give {option('horizon', len(stages))}", file)
     pairs, state = np.full((len(stages), len(model.states)), -1), model.rows.pair_state()
     for step, entries in enumerate(stages):
-        taken = np.flatnonzero(chance := entries.policy().probability)
-        if (chance[taken] < 1).any():
+        taken = np.flatnonzero(by_pair := entries.policy().probability)
+        if (by_pair[taken] < 1).any():
             raise InputError(f"step {step + 1} has probabilities", "give one action a state", file)
         pairs[step, state[taken]] = taken
     return Policy.of_pairs(model, pairs)

@@ -99,26 +99,26 @@ def mapped_entries(model: Model, policy: Any, file: str | None = None) -> Entrie
         return Entries.named(model, list(map(str, policy)), sure, file=file)
     number = cache(lambda text: float(constant_number(text)))
     states, actions, lines = [], [], []
-    chances: list[float] = []
+    probabilities: list[float] = []
     for state, choice in policy.items():
         line = line_of.get(state, line_of.get("*", 0))
         if isinstance(choice, list | tuple):
             raise InputError(f"the action of {state} is a list", _FORM, file, line)
-        first, rest = len(chances), None
-        for action, chance in choice.items() if isinstance(choice, dict) else [(choice, None)]:
-            if chance == "rest" and rest is None:
-                chance, rest = 0, len(chances)
+        first, rest = len(probabilities), None
+        for action, probability in choice.items() if isinstance(choice, dict) else [(choice, None)]:
+            if probability == "rest" and rest is None:
+                probability, rest = 0, len(probabilities)
             states.append(str(state))
             actions.append("" if action is None else str(action))
             lines.append(line)
             try:
-                chances.append(1.0 if chance is None else number(str(chance)))
+                probabilities.append(1.0 if probability is None else number(str(probability)))
             except InputError:
-                cause = f"the probability of {action} in {state} is '{chance}'"
+                cause = f"the probability of {action} in {state} is '{probability}'"
                 raise InputError(cause, "write a number such as 1/3", file, line) from None
-        if rest is not None and (left := 1 - fsum(chances[first:])) > REST_TOLERANCE:
-            chances[rest] = left
-    return Entries.named(model, states, actions, np.array(chances), file, lines)
+        if rest is not None and (left := 1 - fsum(probabilities[first:])) > REST_TOLERANCE:
+            probabilities[rest] = left
+    return Entries.named(model, states, actions, np.array(probabilities), file, lines)
 
 
 def _with_the_rest(model: Model, policy: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -135,12 +135,12 @@ def _from_table(model: Model, table: Table) -> Policy:
     table = table.with_numbers_in(*(at for at in range(len(table.header)) if at not in named))
     states = _names(table, "state", model.states) or table.columns[table.require("state")]
 
-    def entries(actions: list[str], chances: Any = None) -> Entries:
-        return Entries.named(model, states, actions, chances, table.file, table.lines)
+    def entries(actions: list[str], probabilities: Any = None) -> Entries:
+        return Entries.named(model, states, actions, probabilities, table.file, table.lines)
 
     actions = _names(table, "action", model.actions)
     if actions is None:
-        return _from_chance_columns(model, table, states)
+        return _from_probability_columns(model, table, states)
     if (column := table.find("probability", "prob", "chance")) is not None:
         return entries(actions, table.numbers(column, empty=1.0)).policy()
     later = takewhile(lambda at: at is not None, (table.find(f"step {k}") for k in count(2)))
@@ -172,18 +172,18 @@ def _names(table: Table, kind: str, known: Names) -> list[str] | None:
     return made
 
 
-def _from_chance_columns(model: Model, table: Table, states: list[str]) -> Policy:
+def _from_probability_columns(model: Model, table: Table, states: list[str]) -> Policy:
     """A column of probabilities for each action, headed `p:ACTION` or just `ACTION`."""
     marked = {name[2:]: at for at, name in enumerate(table.header) if name.startswith("p:")}
     columns = marked or {name: at for at, name in enumerate(table.header) if name in model.actions}
     if not columns:
         table.require("action")
-    chances = np.stack([table.numbers(at, empty=0.0) for at in columns.values()], axis=1)
-    rows, places = np.nonzero(chances)
+    probabilities = np.stack([table.numbers(at, empty=0.0) for at in columns.values()], axis=1)
+    rows, places = np.nonzero(probabilities)
     names = (
         np.array(states, object)[rows].tolist(),
         np.array(list(columns), object)[places].tolist(),
     )
     return Entries.named(
-        model, *names, chances[rows, places], table.file, table.lines[rows]
+        model, *names, probabilities[rows, places], table.file, table.lines[rows]
     ).policy()

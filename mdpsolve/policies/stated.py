@@ -15,7 +15,7 @@ from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Solution
 from mdpsolve.policies.entries import Entries, of_stages
 from mdpsolve.policies.files import mapped_entries, read_policy
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, option
 from mdpsolve.support.files import FilePath
 
 PolicyLike = Policy | Solution | FilePath | Mapping[Any, Any] | Sequence[Any] | NDArray[Any]
@@ -32,7 +32,8 @@ def as_policy(model: Model, policy: PolicyLike | None, rules: Sequence[str] = ()
     """Check a policy, in any of the forms that `evaluate` lists, against its model."""
     if (policy is None) == (not rules):
         cause = "both a policy and a rule are given" if rules else "no policy is given"
-        raise InputError(cause, "give either --policy FILE|uniform|optimal or --rule")
+        either = option("policy", flag="--policy FILE|uniform|optimal")
+        raise InputError(cause, f"give either {either} or {option('rules', flag='--rule')}")
     if policy is None:
         from mdpsolve.spec.rules.queries import pairs_by_rule
 

@@ -40,6 +40,9 @@ class FileResult(NamedTuple):
     start_value: float | None = None
     error_bound: float | None = None
 
+    def __repr__(self) -> str:
+        return f"<FileResult {self.file}: {self.status}>"
+
 
 class _Number(NamedTuple):
     """An expected number, and the one that was found."""
@@ -54,14 +57,21 @@ def batch(
     paths: FilePath | Iterable[FilePath],
     params: Mapping[str, Any] | None = None,
     *,
+    method: str = "auto",
+    tol: float | None = None,
+    relative: bool = False,
+    max_iterations: int | None = None,
+    time_limit: float | None = None,
+    threads: int | None = None,
     jobs: int | Executor | None = None,
     load_options: Mapping[str, Any] | None = None,
     on_progress: Callable[[int, int], None] = lambda *_: None,
-    **options: Any,
 ) -> list[FileResult]:
-    """Solve these files, and the models in these folders. The options are those of `solve`."""
+    """Solve these files, and the models in these folders. `method` to `threads` are as in `solve`."""
     files = model_files([paths] if isinstance(paths, str | os.PathLike) else paths)
     executor = executor_for(1 if len(files) < 2 or "-" in files else jobs)
+    options = {"method": method, "tol": tol, "relative": relative, "threads": threads}
+    options |= {"max_iterations": max_iterations, "time_limit": time_limit}
     job = partial(_run_file, load_options or {}, params or {}, options)
     results = []
     try:
@@ -120,9 +130,9 @@ def _judge(file: str, model: Model, options: dict[str, Any]) -> FileResult:
         status, messages, checks = Verdict.NOT_CONVERGED, solution.notes, 0
     else:
         numbers = list(_numbers(solution, expect))
-        doubts = [each.error_bound for each in numbers if _too_close_to_call(each, expect)]
-        if options.get("tol") is None and doubts:
-            finer = {**options, "tol": max(expect.tolerance, min(doubts) / 1e4) / 100}
+        bounds = [each.error_bound for each in numbers if _too_close_to_call(each, expect)]
+        if options.get("tol") is None and bounds:
+            finer = {**options, "tol": max(expect.tolerance, min(bounds) / 1e4) / 100}
             again: Any = solve(model, strict=False, **finer)
             # A huge value may keep this run from its tolerance, yet the others' bounds hold.
             both = zip(numbers, _numbers(again, expect), strict=True)

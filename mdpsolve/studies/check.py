@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
@@ -30,8 +30,28 @@ class Summary(NamedTuple):
     reward_range: tuple[float, float] | None
     choices: dict[int, list[Choice]]
 
+    def __repr__(self) -> str:
+        return f"<Summary of {self.model!r}>"
 
-def check(model: Model | FilePath, states: Sequence[str] = (), **options: Any) -> Summary:
+
+class _LoadOptions(TypedDict, total=False):
+    """The keywords of `load`."""
+
+    params: Mapping[str, Any] | None
+    discount: float | None
+    horizon: int | None
+    criterion: str | None
+    objective: str | None
+    reward: str | None
+    until: str | Sequence[str] | None
+    reach: str | Sequence[str] | None
+    avoid: str | Sequence[str] | None
+    fully_observable: bool
+
+
+def check(
+    model: Model | FilePath, states: Sequence[str] = (), **options: Unpack[_LoadOptions]
+) -> Summary:
     """Summarise a model, or a file loaded with these options. A bad one raises InputError."""
     if not isinstance(model, Model):
         from mdpsolve.formats.loading import load

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from mdpsolve.formats.assembly import Pairs, assembled
+from mdpsolve.formats.assembly import PairArrays, assembled
 from mdpsolve.formats.loading import convert
 from mdpsolve.formats.tables import write_yaml
 from mdpsolve.model.matrices import Matrix
@@ -104,7 +104,7 @@ def fit_seen(
     starts = np.bincount(steps.state[steps.begins], minlength=state_count)
     with blaming(steps.file):
         model = assembled(
-            Pairs(*np.divmod(pairs, action_count), matrix, np.zeros(len(pairs)), reward),
+            PairArrays(*np.divmod(pairs, action_count), matrix, np.zeros(len(pairs)), reward),
             discount=discount,
             horizon=horizon,
             criterion=criterion,
