@@ -27,7 +27,7 @@ class Feature(StrEnum):
     HORIZON = "a horizon"
     AVERAGE = "average reward"
     FINAL = "final rewards"
-    MUST_END = "the duty to reach the 'until' label"
+    MUST_END = "the duty to reach the {until} label"
     START = "the start"
     LABELS = "the labels"
     EXPECT = "the known answers"
@@ -52,9 +52,10 @@ def check_held(
         Feature.MUST_END: model.question.criterion.must_end
         and (model.sign * model.rows.reward).min(initial=1.0) <= 0,
     }
-    for part in lacks:
-        if essential.get(part):
-            raise InputError(f"a {suffix} file cannot hold {part}", "convert to .npz")
+    for feature in lacks:
+        if essential.get(feature):
+            what = feature.format(until=option("until"))
+            raise InputError(f"a {suffix} file cannot hold {what}", "convert to .npz")
     lesser = {
         Feature.START: model.start is not None,
         Feature.LABELS: set(model.labels) - {"init"},
@@ -63,7 +64,7 @@ def check_held(
     }
     # No format holds a rule spec's draws.
     unheld = dict.fromkeys([*lacks, Feature.SPREAD] if model.rules else lacks)
-    if left_out := [part for part in unheld if lesser.get(part)]:
+    if left_out := [feature for feature in unheld if lesser.get(feature)]:
         notice(f"the {suffix} file leaves out {' and '.join(left_out)}; the values are the same")
 
 

@@ -1,4 +1,4 @@
-"""Asking another question of a model: the probability of reaching a label, or the total until then."""
+"""Asking a model for the probability of reaching a label, or for the total until then."""
 
 from __future__ import annotations
 

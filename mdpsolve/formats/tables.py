@@ -219,7 +219,9 @@ def write_csv(model: Model, file: BinaryIO) -> None:
     unmentioned[model.rows.successor] = False
     encoded = without_terminals(model) if unmentioned.any() or model.terminal_value.any() else model
     lacks = [
-        part for part in Feature if part not in (Feature.HORIZON, Feature.AVERAGE, Feature.SPREAD)
+        feature
+        for feature in Feature
+        if feature not in (Feature.HORIZON, Feature.AVERAGE, Feature.SPREAD)
     ]
     check_held(encoded, ".csv", lacks, ["discount"])
     tell_of_end(model, encoded)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
-from mdpsolve.numerics.arrays import SUM_TOLERANCE, Floats, Mask
+from mdpsolve.numerics.arrays import SUM_TOLERANCE, Mask
 
 
-def is_one(sums: Floats | float) -> Mask:
+def is_one(sums: NDArray[Any] | float) -> Mask:
     """Whether each sum is near enough to 1 for its terms to be rescaled. NaN is not."""
-    return np.less_equal(np.abs(sums - 1), SUM_TOLERANCE)
+    return np.asarray(np.abs(sums - 1) <= SUM_TOLERANCE)

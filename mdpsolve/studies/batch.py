@@ -67,7 +67,7 @@ def batch(
     load_options: Mapping[str, Any] | None = None,
     on_progress: Callable[[int, int], None] = lambda *_: None,
 ) -> list[FileResult]:
-    """Solve these files, and the models in these folders. `method` to `threads` are as in `solve`."""
+    """Solve these files, and the models in these folders. The limits are those of `solve`."""
     files = model_files([paths] if isinstance(paths, str | os.PathLike) else paths)
     executor = executor_for(1 if len(files) < 2 or "-" in files else jobs)
     options = {"method": method, "tol": tol, "relative": relative, "threads": threads}

@@ -109,7 +109,7 @@ def test_observations_are_never_dropped_unasked(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", [".umb", ".npz"])
-def test_an_open_question_and_labels_survive(tmp_path, suffix):
+def test_an_open_question_and_labels_survive(tmp_path, suffix, as_options):
     path = tmp_path / f"copy{suffix}"
     convert(loaded(tmp_path, "m.drn", DRN, reward="time"), path)
     assert "no objective and no discount" in str(load(path).unposed)
@@ -119,7 +119,7 @@ def test_an_open_question_and_labels_survive(tmp_path, suffix):
         convert(asked, tmp_path / "copy.yaml")
 
 
-def test_what_a_format_leaves_out_is_said(tmp_path, caplog):
+def test_what_a_format_leaves_out_is_said(tmp_path, caplog, as_options):
     caplog.set_level("INFO", "mdpsolve")
     model = loaded(tmp_path, "m.drn", DRN, reward="time", objective="minimize", discount=0.5)
     convert(model, tmp_path / "m.csv")

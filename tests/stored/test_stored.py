@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from mdpsolve.cli.main import program
+from tests.parallel.helpers import needs_mpi, run_all
 
 
 @pytest.fixture
@@ -29,6 +30,8 @@ def run(tmp_path, monkeypatch):
     ("command", "start_value"),
     [
         ("solve inventory.npz", 1732.894050),
+        ("solve gridworld.yaml", 0.705308),
+        ("solve tiger.yaml --tol 1e-5", 19.371368),
         ("solve gridworld.umb", 0.705308),
         ("solve gridworld-table.yaml", 0.705308),
         ("solve tiger.pomdp --tol 1e-5", 19.371368),
@@ -41,6 +44,22 @@ def run(tmp_path, monkeypatch):
 )
 def test_a_stored_file_keeps_its_value(run, command, start_value):
     assert json.loads(run(command).stdout)["start_value"] == pytest.approx(start_value, abs=2e-5)
+
+
+def test_a_stored_solve_resumes(run, caplog):
+    caplog.set_level("INFO", "mdpsolve")
+    result = run("solve inventory.yaml --checkpoint inventory.checkpoint")
+    assert "resuming" in result.stderr + caplog.text
+
+
+@needs_mpi
+def test_a_stored_solve_resumes_on_three_ranks(tmp_path):
+    saved = shutil.copy(Path(__file__).with_name("inventory.checkpoint"), tmp_path)
+    spec = Path(__file__).with_name("inventory.yaml")
+    command = ["solve", spec, "--checkpoint", saved, "--format", "json"]
+    result = run_all(3, {"solve": command}, tmp_path)["solve"]
+    assert "resuming" in result["err"] and "one rank" not in result["err"]
+    assert json.loads(result["out"])["start_value"] == pytest.approx(1732.894050, abs=2e-5)
 
 
 def test_a_stored_sweep_resumes(run, caplog):
