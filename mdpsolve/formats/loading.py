@@ -3,42 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from importlib import import_module
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective, check_goal
-from mdpsolve.support.errors import InputError, blaming, suggest
-from mdpsolve.support.files import FilePath, keeping_inputs, replacing
+from mdpsolve.support.errors import InputError, blaming, option
+from mdpsolve.support.files import FilePath, collector_paused, keeping_inputs, replacing
 
-# Each extension's module in `formats` and function there, imported only when it is needed.
-_READERS = {
-    ".mdp": ("cassandra", "read_cassandra"),
-    ".pomdp": ("cassandra", "read_cassandra"),
-    ".umb": ("umb", "read_umb"),
-    ".drn": ("drn", "read_drn"),
-    ".npz": ("npz", "read_npz"),
-    ".csv": ("tables", "read_csv"),
-    ".tsv": ("tables", "read_csv"),
-}
-_WRITERS = {
-    ".yaml": ("tables", "write_yaml"),
-    ".yml": ("tables", "write_yaml"),
-    ".json": ("tables", "write_json"),
-    ".csv": ("tables", "write_csv"),
-    ".mdp": ("cassandra_writer", "write_mdp"),
-    ".pomdp": ("cassandra_writer", "write_pomdp"),
-    ".umb": ("umb_writer", "write_umb"),
-    ".npz": ("npz", "write_npz"),
-}
+if TYPE_CHECKING:
+    from mdpsolve.spec.program import Program
+
+_READ = (".mdp", ".pomdp", ".umb", ".drn", ".npz", ".csv", ".tsv")
+_WRITTEN = (".yaml", ".yml", ".json", ".csv", ".mdp", ".pomdp", ".umb", ".npz")
 _WITH_NAMED_REWARDS = (".umb", ".drn")
 _COMPRESSED = (".gz", ".xz")
 _GYM = "gym:"
 
-MODEL_SUFFIXES = (".yaml", ".yml", ".json", *_READERS)
+MODEL_SUFFIXES = (".yaml", ".yml", ".json", *_READ)
 
 
 def load(
@@ -58,47 +42,112 @@ def load(
     """The model in a file, in standard input (`-`) or in a Gymnasium environment (`gym:NAME`).
 
     `discount`, `horizon`, `criterion` and `objective` replace the file's own, and `reward` picks
-    one of its named rewards. `reach` asks for the chance of reaching some states before those of
-    `avoid`, and `until` for the total until then: each is a label, a state or a condition, or a
-    list of them.
+    one of its named rewards. `reach` asks for the probability of reaching some states before
+    those of `avoid`, and `until` for the total until then: each is a label, a state or a condition,
+    or a list of them.
     A file that leaves the question open gives a model that can be checked and converted, and
     whose `unposed` says what solving it still needs.
     """
     name = os.fspath(path)
     suffix = format_suffix(name)
-    if objective is not None and objective not in list(Objective):
-        raise InputError(f"there is no objective '{objective}'", suggest(objective, Objective))
+    wanted = None if objective is None else Objective.of(objective)
     if reward is not None and suffix not in _WITH_NAMED_REWARDS:
-        raise InputError("--reward picks among the rewards of a UMB or DRN file", "drop it", name)
+        cause = f"{option('reward')} picks among the rewards of a UMB or DRN file"
+        raise InputError(cause, "drop it", name)
     if avoid is not None and reach is None:
-        raise InputError("--avoid needs --reach", "say what to reach")
-    for option, value in {"--until": until, "--reward": reward}.items():
+        raise InputError(f"{option('avoid')} needs {option('reach')}", "say what to reach")
+    for keyword, value in {"until": until, "reward": reward}.items():
         if reach is not None and value is not None:
-            raise InputError(f"--reach asks for a probability, and takes no {option}", "drop it")
+            cause = f"{option('reach')} asks for a probability, and takes no {option(keyword)}"
+            raise InputError(cause, "drop it")
     check_goal(discount, criterion, reach=reach is not None, until=until is not None)
     if (until is not None or reach is not None) and [discount, horizon, criterion] == [None] * 3:
         discount = 1.0
         criterion = None if reach is not None else Criterion.TOTAL
 
-    if not is_spec(name):
-        choices = (reward, None if reach else objective) if suffix in _WITH_NAMED_REWARDS else ()
-        model = _read(name, suffix, params, choices, discount, horizon, criterion)
-    else:
+    posing = _Posing(discount, horizon, criterion)
+    goal = _Goal(fully_observable, wanted, _texts(until), _texts(reach), _texts(avoid))
+    if is_spec(name):
+        with collector_paused():
+            return _SpecRecipe(load_program(path), posing, goal).make(params or {})
+    with blaming(name):
+        model = _read(name, params or {}, reward, None if reach else objective)
+        return goal.asked_of(replace(model, file=name).posed(*posing))
+
+
+def load_program(path: FilePath) -> Program:
+    """A spec, read once. `load` takes it in place of its path."""
+    from mdpsolve.spec.memory import telling_of_shortage
+    from mdpsolve.spec.program import read_program
+
+    with collector_paused(), telling_of_shortage(os.fspath(path)):
+        return read_program(path)
+
+
+class _Posing(NamedTuple):
+    discount: float | None
+    horizon: int | None
+    criterion: str | None
+
+
+class _Goal(NamedTuple):
+    """The keywords of `load` that change a model once it is built."""
+
+    fully_observable: bool
+    objective: Objective | None
+    until: tuple[str, ...]
+    reach: tuple[str, ...]
+    avoid: tuple[str, ...]
+
+    def asked_of(self, model: Model) -> Model:
+        if self.fully_observable:
+            if model.observations is None:
+                cause = f"{option('fully_observable')} needs a model with observations"
+                raise InputError(cause, "drop it", model.file)
+            model = replace(model, observations=None, expect=None)
+        if not (self.objective or self.until or self.reach):
+            return model
+        from mdpsolve.formats.questions import asked
+
+        return asked(model, self.objective, self.until, self.reach, self.avoid)
+
+
+def _texts(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
+
+
+@dataclass(frozen=True)
+class _SpecRecipe:
+    """It keeps what was asked, not the resulting question: a spec's discount may use params."""
+
+    program: Program
+    posing: _Posing
+    goal: _Goal
+    # The calls of `Model.posed` since loading.
+    later: tuple[_Posing, ...] = ()
+
+    @property
+    def param_names(self) -> Collection[str]:
+        return self.program.params.keys()
+
+    def make(self, params: Mapping[str, Any]) -> Model:
         from mdpsolve.spec.reader import read_spec
 
-        model = read_spec(
-            name, params=params, discount=discount, horizon=horizon, criterion=criterion
-        )
-    if fully_observable:
-        if model.observations is None:
-            raise InputError("--fully-observable needs a model with observations", "drop it", name)
-        model = replace(model, observations=None, expect=None)
-    if objective is until is reach is None:
-        return model
-    from mdpsolve.formats.questions import asked
+        program = self.program.with_params(params)
+        model = self.goal.asked_of(read_spec(program, **self.posing._asdict()))
+        for posing in self.later:
+            model = model.posed(*posing)
+        # A program can be far larger than its model, and without params it is of no more use.
+        return replace(model, recipe=replace(self, program=program)) if program.params else model
 
-    texts = ([each] if isinstance(each, str) else each or [] for each in (until, reach, avoid))
-    return asked(model, Objective(objective) if objective else None, *texts)
+    def posed(
+        self, discount: float | None, horizon: int | None, criterion: str | None
+    ) -> _SpecRecipe:
+        return replace(self, later=(*self.later, _Posing(discount, horizon, criterion)))
+
+    def contents(self) -> str:
+        params = [each.as_typed() for each in self.program.params.values()]
+        return repr((self.program.contents(), params, self.posing, self.goal, self.later))
 
 
 def format_suffix(name: str) -> str:
@@ -108,30 +157,42 @@ def format_suffix(name: str) -> str:
     return inner if suffix in _COMPRESSED and inner in _WITH_NAMED_REWARDS else suffix
 
 
-def is_spec(name: str) -> bool:
+def is_spec(path: FilePath) -> bool:
     """Whether `load` takes this for a YAML or JSON spec."""
-    return format_suffix(name) not in _READERS and not name.startswith(_GYM)
+    name = os.fspath(path)
+    return format_suffix(name) not in _READ and not name.startswith(_GYM)
 
 
-def _read(
-    name: str,
-    suffix: str,
-    params: Mapping[str, Any] | None,
-    choices: Sequence[str | None],
-    discount: float | None,
-    horizon: int | None,
-    criterion: str | None,
-) -> Model:
-    with blaming(name):
-        if name.startswith(_GYM):
-            from mdpsolve.formats.gym import read_named_environment
+def _read(name: str, params: Mapping[str, Any], reward: str | None, objective: str | None) -> Model:
+    """Each format's module is imported only when it is needed, here and in `_writer`."""
+    if name.startswith(_GYM):
+        from mdpsolve.formats.gym import read_named_environment
 
-            model = read_named_environment(name.removeprefix(_GYM), params or {})
-        elif params:
-            raise InputError(f"a {suffix} file has no params", f"drop --set {next(iter(params))}")
-        else:
-            model = _function(*_READERS[suffix])(name, *choices)
-        return replace(model, file=name).posed(discount, horizon, criterion)
+        return read_named_environment(name.removeprefix(_GYM), params)
+    suffix = format_suffix(name)
+    if params:
+        fix = f"drop {option('params', flag=f'--set {next(iter(params))}')}"
+        raise InputError(f"a {suffix} file has no params", fix)
+    match suffix:
+        case ".umb":
+            from mdpsolve.formats.umb import read_umb
+
+            return read_umb(name, reward, objective)
+        case ".drn":
+            from mdpsolve.formats.drn import read_drn
+
+            return read_drn(name, reward, objective)
+        case ".npz":
+            from mdpsolve.formats.npz import read_npz
+
+            return read_npz(name)
+        case ".mdp" | ".pomdp":
+            from mdpsolve.formats.cassandra import read_cassandra
+
+            return read_cassandra(name)
+    from mdpsolve.spec.reader import read_transitions
+
+    return read_transitions(name)
 
 
 def convert(model: Model | FilePath, out: FilePath) -> None:
@@ -142,14 +203,29 @@ def convert(model: Model | FilePath, out: FilePath) -> None:
     """
     name = os.fspath(out)
     suffix = os.path.splitext(name)[1].lower()
-    if suffix not in _WRITERS:
-        fix = f"end the name in one of: {', '.join(_WRITERS)}"
+    if suffix not in _WRITTEN:
+        fix = f"end the name in one of: {', '.join(_WRITTEN)}"
         raise InputError(f"models are not written as '{suffix}' files", fix, name)
     with keeping_inputs():
         source = model if isinstance(model, Model) else load(model)
         with blaming(name), replacing(name) as file:
-            _function(*_WRITERS[suffix])(source, file)
+            _writer(suffix)(source, file)
 
 
-def _function(module: str, name: str) -> Any:
-    return getattr(import_module(f"mdpsolve.formats.{module}"), name)
+def _writer(suffix: str) -> Callable[[Model, BinaryIO], None]:
+    match suffix:
+        case ".umb":
+            from mdpsolve.formats.umb_writer import write_umb
+
+            return write_umb
+        case ".npz":
+            from mdpsolve.formats.npz import write_npz
+
+            return write_npz
+        case ".mdp" | ".pomdp":
+            from mdpsolve.formats.cassandra_writer import write_mdp, write_pomdp
+
+            return write_mdp if suffix == ".mdp" else write_pomdp
+    from mdpsolve.formats.tables import write_csv, write_json, write_yaml
+
+    return {".csv": write_csv, ".json": write_json}.get(suffix, write_yaml)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 from mdpsolve.model.criteria import Criterion, criterion_of
 from mdpsolve.model.process import Process
 from mdpsolve.model.question import Objective, Question
+from mdpsolve.model.recipe import Recipe
 from mdpsolve.support.errors import InputError, blaming, option
 from mdpsolve.support.names import ListedNames, Names, NumberedNames
 
@@ -34,6 +35,8 @@ class Model(Process):
     file: str | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     expect: Expectation | None = None
+    # Only a model from a spec with params has one.
+    recipe: Recipe[Model] | None = None
 
     def __repr__(self) -> str:
         return (
@@ -76,7 +79,22 @@ class Model(Process):
         """The same process under another discount, horizon or criterion."""
         with blaming(self.file):
             question = self.question.posed(discount, horizon, criterion)
-        return self if question is self.question else replace(self, question=question)
+        if question is self.question:
+            return self
+        recipe = self.recipe and self.recipe.posed(discount, horizon, criterion)
+        return replace(self, question=question, recipe=recipe)
+
+    def with_params(self, /, **params: object) -> Model:
+        """The same spec under other params, asked the same question. It is not read again.
+
+        Values are as for `load`. The params that are not named stay as they were set.
+        """
+        if not params:
+            return self
+        if self.recipe is None:
+            cause = f"'{next(iter(params))}' cannot be set: the model has no spec with params"
+            raise InputError(cause, "load a spec that declares it under params", self.file)
+        return self.recipe.make(params)
 
     def asking(self, **parts: Any) -> Model:
         """The same process, with these fields of its question replaced."""

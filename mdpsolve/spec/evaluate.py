@@ -31,7 +31,8 @@ class Evaluator:
     """
 
     instead_of_a_draw = (
-        "give one fixed number; to try several values of a param, use mdpsolve sweep"
+        "give one fixed number. If it is uncertain, solve for several values with mdpsolve sweep; "
+        "to learn it while acting, make it part of a hidden state, in a table with observations"
     )
 
     def __init__(
@@ -136,7 +137,10 @@ class Evaluator:
 
 
 def extended_number(
-    origin: Origin, params: Mapping[str, Any], listed: Collection[str]
+    origin: Origin,
+    params: Mapping[str, Any],
+    listed: Collection[str],
+    parse: Callable[[Origin], Formula] = parse,
 ) -> Fraction | float:
     """The number, or the infinite float, that a formula over params comes to."""
     if (infinite := exact.infinity(origin.text)) and origin.text.lstrip("+-") not in params:
@@ -157,7 +161,10 @@ def constant_number(
 ) -> Fraction:
     """The finite number that a formula over params comes to."""
     origin = Origin(text, file, line)
-    value = extended_number(origin, params or {}, listed)
+    return finite(extended_number(origin, params or {}, listed), origin)
+
+
+def finite(value: Fraction | float, origin: Origin) -> Fraction:
     if not isinstance(value, Fraction):
         raise origin.error("the number is not finite", "give a finite number")
     return value

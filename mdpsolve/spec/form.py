@@ -74,17 +74,19 @@ class Form(ABC):
         }
 
     def start(self, node: Node | None) -> Floats | None:
-        """The chance of starting in each state."""
+        """The probability of starting in each state."""
         if node is None:
             return None
-        source, chances = self.source, np.zeros(len(self.states))
+        source, weights = self.source, np.zeros(len(self.states))
         if not isinstance(node.value, dict):
             node = Node({source.text(node, "start"): Node("1", node.line)}, node.line)
         named = source.mapping(node, "start")
-        for name, chance in source.chances(named, "start", node.line).items():
+        for name, probability in source.probabilities(named, "start", node.line).items():
             with source.noting():
-                chances[source.position(name, self.states, "state", named[name].key_line)] += chance
-        return chances
+                weights[source.position(name, self.states, "state", named[name].key_line)] += (
+                    probability
+                )
+        return weights
 
     def final_value(self, node: Node) -> Floats:
         """What each state is worth when the horizon runs out, in the user's units."""

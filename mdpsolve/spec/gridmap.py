@@ -83,7 +83,8 @@ def _check_digits(rows: list[str], defined: Collection[str], file: str, lines: l
 def _map_lines(source: Source, fields: Mapping[str, Node]) -> tuple[str, list[tuple[int, str]]]:
     if "map_file" in fields:
         path = source.beside(source.text(fields["map_file"], "map_file"))
-        return path, list(enumerate(read_text(path, MAX_BYTES).splitlines(), 1))
+        rows = source.once("map_file", lambda: read_text(path, MAX_BYTES)).splitlines()
+        return path, list(enumerate(rows, 1))
     node = fields["map"]
     if isinstance(node.value, list):
         return source.file, [(row.line or 0, source.text(row, "a map's row")) for row in node.value]

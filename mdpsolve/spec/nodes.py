@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import yaml
 
 from mdpsolve.support.errors import Fault, InputError
-from mdpsolve.support.files import FilePath, collector_paused, read_text
+from mdpsolve.support.files import collector_paused
 
 MAX_BYTES = 256 << 20
 MAX_DEPTH = 50
@@ -48,11 +47,6 @@ class Node:
         self.value = value
         self.line = self.key_line = line
         self.style = style
-
-
-def read_yaml(path: FilePath, faults: list[Fault] | None = None) -> Node:
-    """The document in a YAML or JSON file."""
-    return parse_yaml(read_text(path, MAX_BYTES), os.fspath(path), faults)
 
 
 def parse_yaml(text: str, file: str | None = None, faults: list[Fault] | None = None) -> Node:

@@ -41,7 +41,9 @@ def read_observations(form: Form, node: Node, arrivals: tuple[Integers, Integers
             seen = {name: seen.get(name, seen[ANY]) for name in names}
         with source.noting():
             row = np.zeros(len(names))
-            for name, chance in source.chances(seen, "these observations", leaf.key_line).items():
+            for name, chance in source.probabilities(
+                seen, "these observations", leaf.key_line
+            ).items():
                 row[names.require(name, "observation")] = chance
             probability[np.ix_(actions, states)] = row
     probability[:, form.terminal] = 0

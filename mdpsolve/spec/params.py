@@ -10,15 +10,15 @@ from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import BUILT_IN, Evaluator, constant_number
-from mdpsolve.spec.formula import Formula, Origin, dependency_order, is_name, parse
+from mdpsolve.spec.formula import Formula, Origin, dependency_order, is_name
 from mdpsolve.spec.nodes import MAX_DEPTH, Node, parse_yaml
 from mdpsolve.spec.source import Source
 from mdpsolve.support.csvfile import Table, read_table
-from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import look_alikes, typed_apart
 
 MAX_VALUES = 20_000_000
@@ -27,29 +27,45 @@ MAX_VALUES = 20_000_000
 WORDS = re.compile(r"[^\W\d]\w*([- ]\w+)*|\d+(:\d+)+")
 
 
-def read_params(source: Source, node: Node | None, overrides: Mapping[str, Any]) -> None:
+class _ParamTable(NamedTuple):
+    entries: dict[Any, Any]
+    # Its keys and cells that are names.
+    names: dict[str, None]
+
+
+class Param(NamedTuple):
+    """A param's value as typed, and the tables that it names, once they have been read."""
+
+    node: Node
+    tables: dict[str, _ParamTable]
+
+    def as_typed(self) -> Any:
+        return _as_plain(self.node)
+
+
+def given_param(name: str, value: Any) -> Param:
+    """A caller's value for a param. Text is read as YAML."""
+    if isinstance(value, str):
+        value = _as_plain(parse_yaml(value, f"the value set for {name}"))
+    return Param(_as_node(value, name), {})
+
+
+def bind_params(source: Source, params: Mapping[str, Param]) -> None:
     """Fill `source.params`, and list the names that they hold."""
-    nodes = dict(source.mapping(node, "params"))
-    for name, value in overrides.items():
-        if name not in nodes:
-            fix = suggest(str(name), nodes) or "declare it under params"
-            raise source.error(f"there is no param '{name}' to set", fix, None)
-        if isinstance(value, str):
-            value = _as_plain(parse_yaml(value, f"the value set for {name}"))
-        nodes[name] = _as_node(value, name)
+    nodes = {name: param.node for name, param in params.items()}
     reader = _Reader(source, nodes)
     uses: dict[str, list[str]] = {}
-    for name, value in nodes.items():
+    for name, (value, tables) in params.items():
         check_name(source, name, value.key_line)
         uses[name] = []
         with suppress(InputError):  # raised again when the value is worked out
-            uses[name].extend(reader.prepare(value))
+            uses[name].extend(reader.prepare(value, tables))
     order, cycle = dependency_order(uses)
     if cycle:
         raise circular(source, cycle, nodes[cycle[0]].line)
     for name in order:
         try:
-            source.params[name] = reader.value(nodes[name])
+            source.params[name] = reader.value(*params[name])
             reader.limit(source.params[name], nodes[name].line)
         except InputError as error:
             source.params[name] = error
@@ -115,48 +131,53 @@ class _Reader:
     def __init__(self, source: Source, declared: Collection[str]) -> None:
         self.source, self.declared = source, declared
         self.scalars: dict[tuple[str, int | None], Any] = {}
-        self.tables: dict[str, Any] = {}
+        self.tables: dict[str, _ParamTable] = {}
         self.measures: dict[int, tuple[int, int, Any]] = {}
         self.total = 0
 
-    def prepare(self, node: Node) -> Iterator[str]:
+    def prepare(self, node: Node, tables: dict[str, _ParamTable]) -> Iterator[str]:
         """List the names in a value, and give those that its formulas use."""
         if isinstance(node.value, str):
-            if isinstance(found := self.scalar(node), Formula):
+            if isinstance(found := self.scalar(node, tables), Formula):
                 yield from found.names
             return
         if isinstance(node.value, dict):
             self.source.listed.update(dict.fromkeys(names_in(list(map(exact.atom, node.value)))))
         for item in node.value.values() if isinstance(node.value, dict) else node.value:
-            yield from self.prepare(item)
+            yield from self.prepare(item, tables)
 
-    def scalar(self, node: Node) -> Any:
+    def scalar(self, node: Node, tables: dict[str, _ParamTable]) -> Any:
         """A number, a name, a table, or a formula that is yet to be worked out."""
         text = self.source.text(node, "a param")
         if isinstance(number := exact.atom(text), Fraction):
             return number
+        if is_csv(text):
+            if text not in tables:
+                tables[text] = self.tables[text] = self.tables.get(text) or self.table(text)
+            self.source.listed.update(tables[text].names)
+            return tables[text].entries
         if (text, node.line) not in self.scalars:
-            if is_csv(text):
-                found = self.tables[text] = self.tables.get(text) or self.table(text)
-            elif WORDS.fullmatch(text) and not any(
+            found: str | Formula
+            if WORDS.fullmatch(text) and not any(
                 word in self.declared or word in BUILT_IN for word in re.split("[- ]", text)
             ):
                 found = text
                 self.source.listed[text] = None
             else:
-                found = parse(Origin(text, self.source.file, node.line))
+                found = self.source.parse(Origin(text, self.source.file, node.line))
                 self.source.listed.update(dict.fromkeys(found.quoted))
             self.scalars[text, node.line] = found
         return self.scalars[text, node.line]
 
-    def value(self, node: Node) -> exact.Constant:
+    def value(self, node: Node, tables: dict[str, _ParamTable]) -> exact.Constant:
         if isinstance(node.value, list):
-            return [self.value(item) for item in node.value]
+            return [self.value(item, tables) for item in node.value]
         if isinstance(node.value, dict):
             lines = [item.key_line for item in node.value.values()]
             keys = _keys(list(node.value), self.source.file, lines)
-            return dict(zip(keys, map(self.value, node.value.values()), strict=True))
-        found = self.scalar(node)
+            values = [self.value(item, tables) for item in node.value.values()]
+            return dict(zip(keys, values, strict=True))
+        found = self.scalar(node, tables)
         if isinstance(found, Formula):
             return Evaluator(found, self.source.params, self.source.listed).result()
         return found
@@ -178,7 +199,7 @@ class _Reader:
             self.measures[id(value)] = 1 + sum(size for size, _ in parts), 1 + height, value
         return self.measures[id(value)][:2]
 
-    def table(self, name: str) -> dict[Any, Any]:
+    def table(self, name: str) -> _ParamTable:
         """A CSV file as p[row][column], or p[row]. An empty cell is a missing key."""
         table = read_table(self.source.beside(name))
         if len(table.header) < 2 or not len(table):
@@ -211,8 +232,7 @@ class _Reader:
                 for row, *line in zip(rows, *texts, strict=True)
             }
         _check_spelling(table, rows, columns)
-        self.source.listed.update(dict.fromkeys(names_in([*rows, *columns, *cells.values()])))
-        return result
+        return _ParamTable(result, dict.fromkeys(names_in([*rows, *columns, *cells.values()])))
 
 
 def _cell(text: str) -> Fraction | str:

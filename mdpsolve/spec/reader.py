@@ -1,4 +1,4 @@
-"""From a spec to a model: the keys that every form shares."""
+"""From a program to a model, in two steps: binding its params, then building its rows."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-from mdpsolve.model.criteria import MAX_STEPS, Criterion, OptimalityCriterion, Total, criterion_of
+from mdpsolve.model.criteria import Criterion, OptimalityCriterion, Total, criterion_of
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective, Question
 from mdpsolve.numerics.arrays import Mask
@@ -17,36 +17,20 @@ from mdpsolve.spec import exact
 from mdpsolve.spec.expect import AsWritten, read_expect
 from mdpsolve.spec.form import Form, Part
 from mdpsolve.spec.memory import Solving, telling_of_shortage
-from mdpsolve.spec.nodes import Node, read_yaml
-from mdpsolve.spec.params import read_params
+from mdpsolve.spec.nodes import Node
+from mdpsolve.spec.params import bind_params
+from mdpsolve.spec.program import FORM_KEYS, NULLS, Program, read_program
 from mdpsolve.spec.source import Source
-from mdpsolve.support.errors import Fault, InputError, blaming, suggest
+from mdpsolve.support.errors import InputError, blaming
 from mdpsolve.support.files import FilePath, collector_paused
 from mdpsolve.support.names import first_few
 
-VERSION = 1
-COMMON_KEYS = (
-    *("discount", "horizon", "criterion", "final_reward", "start", "params", "expect"),
-    *("name", "description", "version"),
-)
-FORM_KEYS = {
-    "variables": (
-        *("variables", "where", "decisions", "allowed", "random", "let", "next", "reward"),
-        *("terminal", "terminal_reward"),
-    ),
-    "grid": ("grid",),
-    "transitions": ("transitions", "states", "actions", "terminal", "rewards", "observations"),
-}
-
-_NULLS = ("null", "~")
-# Here `null` can be a name.
-_NAMING_KEYS = ("start", "terminal", "name", "description")
 _log = logging.getLogger("mdpsolve")
 
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    """A checked spec whose rows are yet to be built: whole, or by `form.part`.
+    """A bound and checked program, whose rows are yet to be built: whole, or by `form.part`.
 
     `shared` holds the fields of the model that do not depend on its rows.
     """
@@ -92,14 +76,15 @@ def read_spec(
 
 def open_spec(path: FilePath, params: Mapping[str, Any], posed: bool) -> Draft:
     """Check a spec. `posed` says that the caller has a discount, horizon or criterion for it."""
-    source = Source(os.fspath(path))
-    duplicates: list[Fault] = []
-    root = read_yaml(path, duplicates)
-    source.note(duplicates)
+    return bind(read_program(path).with_params(params), posed)
+
+
+def bind(program: Program, posed: bool) -> Draft:
+    """Work out a program's params, and check all that can be checked without its rows."""
+    source = program.source.copy()
     with source.noting():
-        draft = _draft(source, root, params, posed)
-    source.check()
-    return draft
+        return _draft(source, program, posed)
+    raise source.failure()
 
 
 def read_transitions(path: FilePath) -> Model:
@@ -129,34 +114,23 @@ def _identity(
     return {"file": source.file, "question": Question(criterion, objective, unstated=unstated)}
 
 
-def _draft(source: Source, root: Node, params: Mapping[str, Any], posed: bool) -> Draft:
-    if not root.value:
-        raise source.error("the spec is empty", "start from an example: mdpsolve init", None)
-    typed = source.mapping(root, "a spec")
-    if "version" in typed and source.number(typed["version"], "version") != VERSION:
-        cause = f"this release reads specs of version {VERSION} only"
-        raise source.error(cause, "upgrade mdpsolve", typed["version"].line)
-    forms = [key for key in FORM_KEYS if key in typed]
-    known = [*COMMON_KEYS, *(key for form in forms or FORM_KEYS for key in FORM_KEYS[form])]
-    fields = {
-        key: node
-        for key, node in source.fields(root, known, "a spec").items()
-        if key in forms or not _is_blank(key, node)
-    }
-    read_params(source, fields.get("params"), params)
+def _draft(source: Source, program: Program, posed: bool) -> Draft:
+    fields = program.fields
+    forms = [key for key in FORM_KEYS if key in fields]
+    bind_params(source, program.params)
     shared: dict[str, Any] = {}
-    asked: dict[str, Any] = {}
+    criterion: OptimalityCriterion = Total()
     unstated: frozenset[str] = frozenset()
     with source.noting():
-        asked = _question(source, fields, posed)
+        criterion = _criterion(source, fields, posed)
     if len(forms) != 1:
         cause = f"the spec has {' and '.join(forms) or 'no transitions, grid or variables'}"
-        line = typed[forms[0]].key_line if forms else None
+        line = fields[forms[0]].key_line if forms else None
         raise source.error(cause, "give exactly one of transitions, grid and variables", line)
     form = _form(source, forms[0], fields)
     with source.noting():
         start = fields.get("start")
-        absent = start and start.value in _NULLS and start.value not in form.states
+        absent = start and start.value in NULLS and start.value not in form.states
         shared["start"] = form.start(None if absent else start)
     if "final_reward" in fields:
         with source.noting():
@@ -167,30 +141,28 @@ def _draft(source: Source, root: Node, params: Mapping[str, Any], posed: bool) -
         and not source.pays_anything
     ):
         unstated = frozenset(["reward"])
-    as_written = cache(partial(_as_written, source.file, typed)) if params else None
+    as_written = (
+        None if program.params is program.declared else cache(partial(_as_written, program))
+    )
     if "expect" in fields:
         _check_expect(form, fields["expect"], shared, as_written)
     shared |= {
-        key: source.text(fields[key], key).strip() for key in _NAMING_KEYS[2:] if key in fields
+        key: source.text(fields[key], key).strip()
+        for key in ("name", "description")
+        if key in fields
     }
     source.check()
-    shared |= _identity(source, criterion_of(**asked), unstated) | {
-        "params": exact.plain(source.params)
-    }
+    shared |= _identity(source, criterion, unstated) | {"params": exact.plain(source.params)}
     return Draft(form, shared, fields.get("expect"), as_written)
 
 
-def _as_written(file: str, typed: Mapping[str, Node]) -> Form | None:
+def _as_written(program: Program) -> Form | None:
     """The spec's form under its own params; None if it works only with others."""
-    root = Node({key: node for key, node in typed.items() if key != "expect"}, None)
+    fields = {key: node for key, node in program.fields.items() if key != "expect"}
     try:
-        return _draft(Source(file), root, {}, posed=True).form
+        return bind(replace(program, fields=fields, params=program.declared), posed=True).form
     except InputError:
         return None
-
-
-def _is_blank(key: str, node: Node) -> bool:
-    return not node.value or (node.value in _NULLS and key not in _NAMING_KEYS)
 
 
 def _form(source: Source, key: str, fields: Mapping[str, Node]) -> Form:
@@ -205,42 +177,44 @@ def _form(source: Source, key: str, fields: Mapping[str, Node]) -> Form:
     from mdpsolve.spec.records import read_records
     from mdpsolve.spec.table import Table
 
-    return Table(source, fields, read_records(source, fields[key]))
+    return Table(source, fields, source.once(key, lambda: read_records(source, fields[key])))
 
 
-def _question(source: Source, fields: Mapping[str, Node], posed: bool) -> dict[str, Any]:
-    """The model's discount, horizon and criterion."""
-    question: dict[str, Any] = {}
-    if node := fields.get("discount"):
-        discount = source.number(node, "the discount")
-        question["discount"] = float(discount)
-        if not 0 <= discount <= 1 or (discount < 1 and float(discount) == 1):
-            cause = f"the discount is {exact.to_decimal(discount):.20g}"
-            source.fault(cause, "give one from 0 to 1 - 1e-16, or exactly 1", node.line)
-    if node := fields.get("horizon"):
-        horizon = source.number(node, "the horizon")
-        question["horizon"] = int(horizon)
-        if horizon.denominator != 1 or not 1 <= horizon <= MAX_STEPS:
-            fix = f"give a whole number of steps from 1 to {MAX_STEPS:,}"
-            source.fault(f"the horizon is {exact.show(horizon)}", fix, node.line)
-    if not (node := fields.get("criterion")):
-        if not question and not posed:
+def _criterion(source: Source, fields: Mapping[str, Node], posed: bool) -> OptimalityCriterion:
+    """What `criterion_of` makes of the spec's keys, with each fault at the line of its key."""
+
+    def checked(node: Node, **parts: Any) -> OptimalityCriterion:
+        try:
+            return criterion_of(**parts)
+        except InputError as error:
+            cause, fix = error.faults[0][:2]
+            fix = fix or "remove it: discount and horizon decide every criterion but average"
+            raise source.error(cause, fix, node.line) from None
+
+    stated: dict[str, Any] = {}
+    for key in ("discount", "horizon"):
+        if node := fields.get(key):
+            with source.noting():
+                number = source.number(node, f"the {key}")
+                value = int(number) if number.denominator == 1 else float(number)
+                # As floats, these would pass for another criterion, or for a valid discount.
+                if key == "discount" and (number != value == 1 or number < value == 0):
+                    cause = f"the {key} is {exact.to_decimal(number):.20g}"
+                    raise source.error(
+                        cause, "give one from 0 to 1 - 1e-16, or exactly 1", node.line
+                    )
+                checked(node, **{key: value})
+                stated[key] = value
+    given = fields.keys() & {"discount", "horizon"}
+    if not (node := fields.get("criterion")) or len(stated) < len(given):
+        if not given and not posed:
             fix = "add discount (1 for total reward), horizon or 'criterion: average'"
             source.fault("the spec has no discount", fix, None)
-        return question
-    word = source.text(node, "the criterion").lower()
-    if word not in list(Criterion):
-        raise source.error(f"there is no criterion '{word}'", suggest(word, Criterion), node.line)
-    if word == Criterion.AVERAGE:
-        if question:
-            cause = f"average reward takes no {' or '.join(question)}"
-            raise source.error(cause, "remove one of them", node.line)
-        return {"name": word}
-    implied = Criterion.DISCOUNTED if question.get("discount", 1) < 1 else Criterion.TOTAL
-    if word != (Criterion.FINITE if "horizon" in question else implied) and (question or not posed):
-        fix = "remove it: discount and horizon decide every criterion but average"
-        raise source.error(f"the criterion '{word}' does not fit the spec", fix, node.line)
-    return question
+        return criterion_of(**stated)
+    name = source.text(node, "the criterion").lower()
+    if posed and not given and name in (Criterion.DISCOUNTED, Criterion.FINITE):
+        return Total()  # the caller has the discount or horizon
+    return checked(node, name=name, **stated)
 
 
 def _check_expect(

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 from mdpsolve.numerics.arrays import SUM_TOLERANCE
 from mdpsolve.spec import exact
-from mdpsolve.spec.evaluate import constant_number, extended_number
-from mdpsolve.spec.formula import Origin
+from mdpsolve.spec.evaluate import extended_number, finite
+from mdpsolve.spec.formula import Formula, Origin, parse
 from mdpsolve.spec.nodes import MAX_FAULTS, Node
 from mdpsolve.support.errors import Fault, InputError, suggest
 from mdpsolve.support.files import is_device
@@ -23,6 +24,8 @@ ANY = "*"
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 _MAX_SUGGESTIONS = 10
+# A parsed formula takes some kilobytes, and a large table may have one in every cell.
+_MAX_KEPT_FORMULAS = 20_000
 # What other tools call our keys.
 _USUAL_KEYS = {
     "gamma": "discount",
@@ -43,6 +46,8 @@ _USUAL_KEYS = {
     "state": "from",
 }
 
+Read = TypeVar("Read")
+
 
 class Source:
     """Faults are gathered here, so that one run reports them all."""
@@ -54,6 +59,32 @@ class Source:
         self.listed: dict[str, None] = {}
         self._faults: dict[Fault, None] = {}
         self._payoff_key: tuple[str, int | None] | None = None
+        # These two hold what no param can change, and are shared with every copy.
+        self._formulas: dict[Origin, Formula] = {}
+        self.kept: dict[str, Any] = {}
+
+    def copy(self) -> Source:
+        """The source for one binding of params."""
+        other = copy(self)
+        other.params, other.listed, other._faults = {}, {}, dict(self._faults)
+        return other
+
+    def parse(self, origin: Origin) -> Formula:
+        formula = self._formulas.get(origin) or parse(origin)
+        if len(self._formulas) < _MAX_KEPT_FORMULAS:
+            self._formulas[origin] = formula
+        return formula
+
+    def once(self, key: str, read: Callable[[], Read]) -> Read:
+        """The value of a key that uses no param, kept for later bindings if it has no fault."""
+        if key in self.kept:
+            result: Read = self.kept[key][0]
+            self._payoff_key = self._payoff_key or self.kept[key][1]
+            return result
+        result = read()
+        if not self._faults:
+            self.kept[key] = result, self._payoff_key
+        return result
 
     @property
     def sign(self) -> int:
@@ -87,9 +118,13 @@ class Source:
     def check(self) -> None:
         """Stop here if anything is wrong."""
         if self._faults:
-            faults = list(self._faults)[:MAX_FAULTS]
-            faults.sort(key=lambda fault: (fault.file != self.file, fault.line or 0))
-            raise InputError.of(faults)
+            raise self.failure()
+
+    def failure(self) -> InputError:
+        """One error for the faults so far, in the order of their lines."""
+        faults = list(self._faults)[:MAX_FAULTS]
+        faults.sort(key=lambda fault: (fault.file != self.file, fault.line or 0))
+        return InputError.of(faults)
 
     def suggest(self, name: str, known: Iterable[str]) -> str:
         """The nearest known name. Searching is slow, so a flood of faults goes without."""
@@ -160,39 +195,58 @@ class Source:
         return found
 
     def number(self, node: Node, what: str) -> Fraction:
-        text = self.text(node, what)
-        if isinstance(value := exact.atom(text), Fraction):
-            return value
-        return constant_number(text, self.file, node.line, self.params, self.listed)
+        value = self.extended_number(node, what)
+        return finite(value, Origin(str(node.value), self.file, node.line))
 
     def extended_number(self, node: Node, what: str) -> Fraction | float:
         """A number that may be infinite."""
         text = self.text(node, what)
         if isinstance(value := exact.atom(text), Fraction):
             return value
-        return extended_number(Origin(text, self.file, node.line), self.params, self.listed)
+        return self.evaluated(Origin(text, self.file, node.line))
+
+    def evaluated(self, origin: Origin) -> Fraction | float:
+        return extended_number(origin, self.params, self.listed, self.parse)
 
     def flag(self, node: Node, what: str) -> bool:
         word = self.text(node, what).lower()
         return FLAGS[word] if word in FLAGS else bool(self.number(node, what))
 
-    def chances(self, nodes: Mapping[str, Node], what: str, line: int | None) -> dict[str, float]:
+    def probabilities(
+        self, nodes: Mapping[str, Node], what: str, line: int | None
+    ) -> dict[str, float]:
         """A distribution over names, one of which may take the `rest`."""
         rests = [name for name, node in nodes.items() if node.value == "rest"]
         if len(rests) > 1:
             raise self.error(f"{what} has more than one 'rest'", "keep one", line)
-        chances = dict.fromkeys(nodes, Fraction(0))
+        stated = dict.fromkeys(nodes, Fraction(0))
         for name, node in nodes.items():
             if name not in rests:
-                chances[name] = self.number(node, f"the probability of '{name}'")
-            if chances[name] < 0:
-                raise self.error(*negative_chance(what, chances[name]), node.line)
-        total = sum(chances.values(), Fraction(0))
-        if rests and 1 - total > REST_TOLERANCE:
-            chances[rests[0]], total = 1 - total, Fraction(1)
-        if abs(total - 1) > SUM_TOLERANCE:
-            raise self.error(*wrong_sum(what, chances.values()), line)
-        return {name: float(chance / total) for name, chance in chances.items()}
+                stated[name] = self.number(node, f"the probability of '{name}'")
+        try:
+            return distribution(stated, next(iter(rests), None), what)
+        except exact.Undefined as undefined:
+            negative = (nodes[name].line for name in nodes if stated[name] < 0)
+            cause, fix = undefined.args
+            raise self.error(cause, fix, next(negative, line)) from None
+
+
+def sums_to_one(total: Any) -> Any:
+    """Whether a sum of probabilities, or each in an array, is near enough to 1."""
+    # The slack lets a sum that is off by exactly the tolerance pass, however it was rounded.
+    return abs(total - 1) <= SUM_TOLERANCE + 1e-15
+
+
+def distribution(stated: Mapping[Any, Any], rest: Any, what: str) -> dict[Any, float]:
+    """Exact probabilities, checked and scaled to sum to 1. The key `rest` gets what is left."""
+    if (negative := next((each for each in stated.values() if each < 0), None)) is not None:
+        raise exact.Undefined(*negative_probability(what, negative))
+    total = sum(stated.values(), Fraction(0))
+    if rest is not None and 1 - total > REST_TOLERANCE:
+        stated, total = {**stated, rest: stated.get(rest, 0) + 1 - total}, Fraction(1)
+    if not sums_to_one(total):
+        raise exact.Undefined(*wrong_sum(what, stated.values()))
+    return {key: float(each / total) for key, each in stated.items()}
 
 
 def endless_gain(sign: int) -> tuple[str, str]:
@@ -201,14 +255,14 @@ def endless_gain(sign: int) -> tuple[str, str]:
     return f"{what} is not allowed", f"give a finite number; {exact.RULING_OUT}"
 
 
-def negative_chance(what: str, chance: Any) -> tuple[str, str]:
+def negative_probability(what: str, value: Any) -> tuple[str, str]:
     """The cause and fix of a probability below 0."""
-    return f"{what} has a negative probability, {float(chance):.9g}", "give one from 0 to 1"
+    return f"{what} has a negative probability, {float(value):.9g}", "give one from 0 to 1"
 
 
-def wrong_sum(what: str, chances: Iterable[Any]) -> tuple[str, str]:
+def wrong_sum(what: str, probabilities: Iterable[Any]) -> tuple[str, str]:
     """The cause and fix of probabilities that do not sum to 1."""
-    numbers = [min(float(chance), 1e300) for chance in chances]
+    numbers = [min(float(each), 1e300) for each in probabilities]
     total = sum(numbers)
     fix = "lower them" if total > 1 else "correct them, or write 'rest' for one"
     simple = [Fraction(number).limit_denominator(12) for number in numbers[:12]]

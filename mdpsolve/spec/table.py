@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.model.process import Outcomes
-from mdpsolve.numerics.arrays import SUM_TOLERANCE, Floats, Integers, Mask, pointers
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.spec import exact
-from mdpsolve.spec.evaluate import constant_number, extended_number
+from mdpsolve.spec.evaluate import finite
 from mdpsolve.spec.form import Block, Form, Part, joined
 from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.nodes import Node
@@ -25,7 +25,8 @@ from mdpsolve.spec.source import (
     REST_TOLERANCE,
     Source,
     endless_gain,
-    negative_chance,
+    negative_probability,
+    sums_to_one,
     wrong_sum,
 )
 from mdpsolve.support.errors import Fault, InputError
@@ -138,8 +139,8 @@ class Table(Form):
         if (number := _LITERAL(text)).is_finite():
             return number
         with self.source.noting():
-            params, listed = self.source.params, self.source.listed
-            return exact.to_decimal(constant_number(text, file, line, params, listed))
+            origin = Origin(text, file, line)
+            return exact.to_decimal(finite(self.source.evaluated(origin), origin))
         return _NAN
 
     def _payoff(self, text: str, line: int | None, file: str) -> Decimal:
@@ -148,7 +149,7 @@ class Table(Form):
             return number
         source, origin = self.source, Origin(text, file, line)
         with source.noting():
-            value = extended_number(origin, source.params, source.listed)
+            value = source.evaluated(origin)
             if not isinstance(value, float):
                 return exact.to_decimal(value)
             if source.sign * value > 0:
@@ -195,9 +196,9 @@ class Table(Form):
         totals = self.exact_totals.astype(float)
         for at in np.flatnonzero(chance < 0):
             line = self.records.line[self.order[at]]
-            self._fault(*negative_chance(self._pair(pair_of[at])[0], chance[at]), line)
-        # The slack lets a sum that is off by exactly the tolerance pass.
-        for pair in np.flatnonzero(abs(totals - 1) > SUM_TOLERANCE + 1e-15):
+            self._fault(*negative_probability(self._pair(pair_of[at])[0], chance[at]), line)
+        # A sum that is NaN has had its fault noted.
+        for pair in np.flatnonzero(~sums_to_one(totals) & ~np.isnan(totals)):
             what, line = self._pair(pair)
             cause, fix = wrong_sum(what, chance[self.firsts[pair] :][: self.widths[pair]])
             action = self.records.action[self.order[self.firsts[pair]]]

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import re
-import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
-from mdpsolve.formats.loading import load
+from mdpsolve.formats.loading import is_spec, load, load_program
 from mdpsolve.model.model import Model
-from mdpsolve.support.errors import InputError
-from mdpsolve.support.files import FilePath, is_device, reading
+from mdpsolve.support.errors import InputError, option
+from mdpsolve.support.files import FilePath
+
+if TYPE_CHECKING:
+    from mdpsolve.spec.program import Program
 
 MAX_POINTS = 100_000
 
@@ -21,7 +23,7 @@ _QUESTION = ("discount", "horizon")
 
 
 class Loader:
-    """Loads one file under one setting after another, building it again only if it must."""
+    """Makes a model for one setting after another. A spec is read only once."""
 
     def __init__(
         self,
@@ -34,67 +36,65 @@ class Loader:
         # These names mean a param only if the spec has one of that name.
         self._outside = {*_QUESTION, *re.findall(r"[^\W\d]\w*", " ".join(rules))}
         self._last: tuple[dict[str, Any], Model] | None = None
-        self._may_reload = self._stdin_kept = self._was_read = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_last": None}
 
+    @cached_property
+    def program(self) -> Program | None:
+        """The spec at the path, if it is a path and of a spec."""
+        path = self._path
+        return load_program(path) if not isinstance(path, Model) and is_spec(path) else None
+
     def load(self, setting: Mapping[str, Any]) -> Model:
-        outside = {name: each for name, each in setting.items() if name in self._outside}
-        options, self._may_reload = dict(self._options), bool(setting)
-        params = {name: each for name, each in setting.items() if name not in outside}
-        options["params"] = {**(options.get("params") or {}), **params} or None
-        question = {name: number(name, outside[name]) for name in _QUESTION if name in outside}
-        model = self._asked(options, question) if question else self._built(options)
-        if params_after_all := outside.keys() & model.params.keys():
-            self._outside -= params_after_all
-            return self.load(setting)
-        for name in question:
-            if options.get(name) is not None:
-                raise InputError(f"--set and --{name} both give the {name}", "keep one")
-        own = {name: number(name, each) for name, each in outside.items() if name not in question}
+        if not setting and not isinstance(self._path, Model):
+            # With no name to look up, a large spec need not be kept.
+            return self._read(self._path, **self._options)
+        shaping = self._shaping(setting)
+        if self._last is None or not _same(self._last[0], shaping):
+            self._last = None  # two large models might not fit
+            self._last = shaping, self._build(shaping)
+        model = self._last[1]
+        own = {name: number(name, each) for name, each in setting.items() if name not in shaping}
         return replace(model, params={**model.params, **own}) if own else model
 
-    def _asked(self, options: dict[str, Any], question: dict[str, Any]) -> Model:
-        try:
-            return self._built(options | question)
-        except InputError:
-            # A param that is named `discount` need not lie between 0 and 1.
-            with suppress(InputError):
-                if question.keys() & (model := self._built(options)).params.keys():
-                    return model
-            raise
+    def alike(self, one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+        """Whether two settings differ only in names that the rules alone use."""
+        return _same(self._shaping(one), self._shaping(other))
 
-    def _built(self, options: dict[str, Any]) -> Model:
-        if self._last is None or self._last[0] != options:
-            self._last = None
-            self._last = options, self._build(dict(options))
-        return self._last[1]
-
-    def _build(self, options: dict[str, Any]) -> Model:
+    def _param_names(self) -> Collection[str]:
         if isinstance(self._path, Model):
-            if options.pop("params"):
-                raise InputError("a Model's params are fixed", "pass the path of its file")
-            return self._path.posed(**options)
-        if self._path == "-" and self._may_reload:
-            self._rewind_stdin()
-        elif self._was_read and is_device(self._path):
-            fix = "pipe the spec to standard input, and give - as the model"
-            raise InputError("it can be read only once", fix, os.fspath(self._path))
-        self._was_read = True
-        return self._read(self._path, **options)
+            return self._path.recipe.param_names if self._path.recipe else ()
+        return self.program.params if self.program else self._options.get("params") or ()
 
-    def _rewind_stdin(self) -> None:
-        """A pipe can be read only once, so put a copy of it in its place."""
-        if not self._stdin_kept:
-            from shutil import copyfileobj
-            from tempfile import TemporaryFile
+    def _shaping(self, setting: Mapping[str, Any]) -> dict[str, Any]:
+        """The part of a setting that bears on the model."""
+        own = self._outside.difference(_QUESTION, self._param_names())
+        return {name: each for name, each in setting.items() if name not in own}
 
-            with reading("-") as pipe, TemporaryFile() as copy:
-                copyfileobj(pipe, copy)
-                os.dup2(copy.fileno(), sys.stdin.fileno())
-            self._stdin_kept = True
-        os.lseek(sys.stdin.fileno(), 0, os.SEEK_SET)
+    def _build(self, setting: Mapping[str, Any]) -> Model:
+        options = dict(self._options)
+        params = {**(options.pop("params", None) or {}), **setting}
+        for name in _QUESTION:
+            if name in setting and name not in self._param_names():
+                if options.get(name) is not None:
+                    both = f"{option('params', flag='--set')} and {option(name)}"
+                    raise InputError(f"{both} both give the {name}", "keep one")
+                options[name] = number(name, params.pop(name))
+        if isinstance(self._path, Model):
+            return self._path.with_params(**params).posed(**options)
+        return self._read(self.program or self._path, params=params or None, **options)
+
+
+def _same(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether these are surely the same values. Tables and arrays must be the same objects."""
+    return one.keys() == other.keys() and all(
+        each is other[name]
+        or (
+            isinstance(each, str | Real) and type(each) is type(other[name]) and each == other[name]
+        )
+        for name, each in one.items()
+    )
 
 
 def number(name: str, value: Any) -> Any:
@@ -118,7 +118,8 @@ def swept_values(name: str, text: str) -> list[Any]:
     values: list[Any] = []
     for item in split_at_commas(text):
         if not item:
-            raise InputError(f"--set {name}={text} has an empty value", "remove the extra comma")
+            given = option(name, text, f"--set {name}={text}")
+            raise InputError(f"{given} has an empty value", "remove the extra comma")
         if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", item):
             values.append(number(name, item))
         else:

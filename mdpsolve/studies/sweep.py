@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from hashlib import file_digest
+from hashlib import file_digest, sha256
 from itertools import chain, product, takewhile
 from math import prod
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Unpack, cast
 
 import numpy as np
 
@@ -19,13 +19,14 @@ from mdpsolve.model.solution import Solution, mean_bound
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.parallel.executor import Executor, Lost, executor_for
 from mdpsolve.parallel.launch import led_ranks
+from mdpsolve.solvers.run import LimitOptions
 from mdpsolve.spec.params import is_csv
 from mdpsolve.studies.evaluate import evaluate
 from mdpsolve.studies.results import headline
 from mdpsolve.studies.settings import MAX_POINTS, Loader, swept_values
 from mdpsolve.studies.solve import solve
 from mdpsolve.studies.sweep_points import Change, Point, PointStore, same_names
-from mdpsolve.support.errors import InputError, Unfinished
+from mdpsolve.support.errors import InputError, Unfinished, option
 from mdpsolve.support.files import FilePath, keeping_inputs, note_inputs, reading
 from mdpsolve.support.names import Names
 
@@ -44,6 +45,9 @@ class Sweep(NamedTuple):
     names: list[str]
     points: list[Point]
 
+    def __repr__(self) -> str:
+        return f"<Sweep of {', '.join(self.names)}: {len(self.points):,} points>"
+
 
 def sweep(
     path: FilePath | Model,
@@ -54,17 +58,21 @@ def sweep(
     checkpoint: FilePath | None = None,
     load_options: Mapping[str, Any] | None = None,
     on_progress: Callable[[int, int], None] = lambda *_: None,
-    **options: Any,
+    method: str = "auto",
+    tol: float | None = None,
+    **limits: Unpack[LimitOptions],
 ) -> Sweep:
-    """Solve a file for every combination of these values, and price `rules` at each.
+    """Solve a file or a model for every combination of these values, and price `rules` at each.
 
     Values may also be text, as after `--set`. `discount` and `horizon` count as names, and so
     does a name that only the rules use. Finished points are saved to `checkpoint`, and those
     that it already has are not solved again. The other options are those of `solve`.
     """
+    options: dict[str, Any] = {"method": method, "tol": tol, **limits}
     axes = _checked_axes(params)
     settings = [dict(zip(axes, each, strict=True)) for each in product(*axes.values())]
-    solver = _Solver(Loader(path, load_options or {}, rules), rules, options)
+    loader = Loader(path, load_options or {}, rules)
+    solver = _PointSolver(loader, rules, options)
     # The first point shows up bad input, and loads the kernels for workers to inherit.
     with keeping_inputs() as inputs:
         model = solver.model(settings[0])
@@ -73,13 +81,13 @@ def sweep(
     store = None
     if checkpoint is not None:
         question = {key: options.get(key) for key in ("tol", "relative")} | dict(load_options or {})
-        question |= {"rules": list(rules), "files": _digests(inputs)}
+        question |= {"rules": list(rules), "files": _digests(inputs, _unfiled(path, loader, axes))}
         store = PointStore(checkpoint, model, settings, question)
         points |= store.found
     first = [] if 0 in points else solver(settings[:1])
     left = [position for position in range(1, len(settings)) if position not in points]
     crowded = jobs is None and model.rows.entry_count > _MAX_ENTRIES_TO_COPY and not led_ranks()
-    executor = executor_for(1 if path == "-" or crowded or len(left) < 2 else jobs)
+    executor = executor_for(1 if crowded or len(left) < 2 else jobs)
     workers = executor.workers
     # A point is saved only once its whole run is back.
     size = 1 if workers == 1 or store else min(-(-len(left) // workers), _LONGEST_RUN)
@@ -95,7 +103,7 @@ def sweep(
     try:
         for run in chain([first], executor.map(partial(solver, in_turn=workers == 1), rest)):
             if isinstance(run, Lost):
-                raise InputError(f"a point was lost: {run.cause}", "run fewer --jobs")
+                raise InputError(f"a point was lost: {run.cause}", f"run fewer {option('jobs')}")
             for point, position in zip(run, positions, strict=False):
                 points[position] = point
                 if store:
@@ -108,15 +116,24 @@ def sweep(
 
 def _tables_named(path: FilePath | Model, axes: dict[str, list[Any]]) -> list[str]:
     """The files that later points may read: here, or beside the spec."""
-    folder = "" if isinstance(path, Model) else os.path.dirname(path)
+    folder = os.path.dirname((path.file or "") if isinstance(path, Model) else path)
     named = [str(each) for values in axes.values() for each in values]
     places = (os.path.join(at, name) for name in named if is_csv(name) for at in ("", folder))
     return list(filter(os.path.isfile, places))
 
 
-def _digests(paths: Iterable[str]) -> list[str]:
+def _unfiled(path: FilePath | Model, loader: Loader, names: Iterable[str]) -> list[str]:
+    """The text of a spec that later points are made from, where no file holds it."""
+    if isinstance(path, Model):
+        recipe = path.recipe
+        return [recipe.contents()] if recipe and set(names) & set(recipe.param_names) else []
+    piped = not os.path.isfile("/dev/stdin" if path == "-" else path)
+    return [loader.program.text] if loader.program and piped else []
+
+
+def _digests(paths: Iterable[str], texts: Iterable[str]) -> list[str]:
     """An edit to a spec or its tables may show at later points alone."""
-    digests = []
+    digests = [sha256(text.encode()).hexdigest() for text in texts]
     for path in filter(os.path.isfile, paths):
         with reading(path) as file:
             digests.append(file_digest(cast(Any, file), "sha256").hexdigest())
@@ -133,7 +150,8 @@ def _checked_axes(params: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
         axes[name] = [each.item() if isinstance(each, np.generic) else each for each in listed]
     count = prod(map(len, axes.values()))
     if not axes or not count:
-        raise InputError("there is nothing to sweep", "give values, as in --set price=6,7,8")
+        example = option("params", '{"price": [6, 7, 8]}', "--set price=6,7,8")
+        raise InputError("there is nothing to sweep", f"give values, as in {example}")
     if count > MAX_POINTS:
         raise InputError(f"the sweep has {count:,} points", f"keep it to {MAX_POINTS:,}")
     return axes
@@ -149,11 +167,16 @@ def _naming(setting: dict[str, Any]) -> Iterator[None]:
         raise InputError.of(faults) from None
 
 
-class _Solver:
+class _Solved(NamedTuple):
+    setting: dict[str, Any]
+    solution: Solution
+
+
+class _PointSolver:
     def __init__(self, loader: Loader, rules: Sequence[str], options: dict[str, Any]) -> None:
         self._loader, self._rules, self._options = loader, rules, options
-        self._first: Solution | None = None
-        self._last: Solution | None = None
+        self._first: _Solved | None = None
+        self._last: _Solved | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_first": None, "_last": None}
@@ -176,7 +199,8 @@ class _Solver:
 
     def _point(self, setting: dict[str, Any]) -> Point:
         model = self._loader.load(setting)
-        solution = self._last = self._optimum(model)
+        solution = self._optimum(model, setting)
+        self._last = _Solved(setting, solution)
         value, from_start = _summary(solution)
         point = Point(
             setting,
@@ -204,11 +228,11 @@ class _Solver:
             rule_loss=priced.policy_loss if from_start else _mean(priced.losses),
         )
 
-    def _optimum(self, model: Model) -> Solution:
-        last, initial = self._last, None
-        if last and _question(last.model) == _question(model):
-            return last  # only the rules' own names have changed
-        if last and model.horizon is None and same_names(last.model.states, model.states):
+    def _optimum(self, model: Model, setting: dict[str, Any]) -> Solution:
+        if self._last and self._loader.alike(self._last.setting, setting):
+            return self._last.solution
+        last, initial = self._last and self._last.solution, None
+        if last and same_names(last.model.states, model.states):
             initial = last.values if np.isfinite(last.values).all() else None
         return solve(observed_model(model), initial=initial, **self._options)
 
@@ -217,10 +241,6 @@ def _by_step(solution: Solution) -> Integers:
     choices = solution.chosen.choices
     stages = solution.stages if choices.size <= _MAX_STEP_CELLS else None
     return solution.policy[None] if stages is None else stages
-
-
-def _question(model: Model) -> tuple[object, ...]:
-    return id(model.rows), model.discount, model.horizon
 
 
 def _summary(solution: Solution) -> tuple[float, bool]:

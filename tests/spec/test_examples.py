@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 import yaml
 
-from mdpsolve.spec.reader import COMMON_KEYS, FORM_KEYS, open_spec, read_spec
+from mdpsolve.spec.program import COMMON_KEYS, FORM_KEYS
+from mdpsolve.spec.reader import open_spec, read_spec
 from mdpsolve.support.errors import InputError
 from tests.spec.helpers import ROOT
 

@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import pytest
 from pytest import approx
 
-from mdpsolve import InputError, sweep
+from mdpsolve import InputError, Model, load, sweep
 from mdpsolve.studies.settings import swept_values
 from tests.studies.samples import BET, MACHINE, REPAIR, SHOP, loaded, saved
 
@@ -63,8 +65,30 @@ def test_a_model_in_memory_can_have_its_discount_swept(tmp_path):
     assert [point.value for point in sweep(shop, {"discount": [0.5, 0.9]}).points] == approx(
         [5, 25]
     )
-    with pytest.raises(InputError, match="fixed"):
-        sweep(shop, {"price": [1, 2]})
+    with pytest.raises(InputError, match="no spec with params"):
+        sweep(Model.from_arrays([[[1.0]]], [1.0], discount=0.5), {"price": [1, 2]})
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_model_is_swept_without_its_file(tmp_path, jobs):
+    path = Path(saved(tmp_path, SHOP))
+    shop = load(path)
+    path.unlink()
+    points = sweep(shop, {"discount": [0.5, 0.9], "price": [3, 4]}, jobs=jobs).points
+    assert [point.value for point in points] == approx([5, 7, 25, 35])
+
+
+def test_a_model_resumes_only_the_checkpoint_of_its_own_spec(tmp_path):
+    spec = "discount: 0.5\nparams: {p: 0}\ntransitions: {a: {go: a}}\nrewards: {a: 1 + SLOPE * p}"
+
+    def values(slope):
+        model = loaded(tmp_path, spec.replace("SLOPE", slope))
+        points = sweep(model, {"p": [0, 1]}, checkpoint=tmp_path / "saved").points
+        return [point.value for point in points]
+
+    assert values("1") == values("1") == approx([2, 4])
+    with pytest.raises(InputError, match="saved"):
+        values("2")
 
 
 def test_a_change_at_a_later_step_counts(tmp_path):

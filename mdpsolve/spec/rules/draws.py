@@ -9,11 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import ROUNDOFF, SUM_TOLERANCE, Floats, Mask
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask
 from mdpsolve.spec import exact
 from mdpsolve.spec.grouping import distinct
 from mdpsolve.spec.rules.keys import Keys
-from mdpsolve.spec.source import REST_TOLERANCE, negative_chance, wrong_sum
+from mdpsolve.spec.source import (
+    REST_TOLERANCE,
+    distribution,
+    negative_probability,
+    sums_to_one,
+    wrong_sum,
+)
 
 # In place of a probability: what the others leave.
 REST = "rest"
@@ -109,12 +115,12 @@ class Listed(Distribution):
         # 1 - a - b may come out a trace below 0.
         sound = chance.min(axis=0) >= -REST_TOLERANCE
         total = np.maximum(chance, 0, out=chance).sum(axis=0)
-        sound &= abs(total - 1) <= SUM_TOLERANCE
+        sound &= sums_to_one(total)
         return _undefined_where(~sound, self.values, chance / total)
 
     def fault(self, *arguments: float) -> tuple[str, str]:
         if min(arguments) < -REST_TOLERANCE:
-            return negative_chance("the draw", min(arguments))
+            return negative_probability("the draw", min(arguments))
         return wrong_sum("the draw", arguments)
 
 
@@ -124,15 +130,8 @@ def exact_chances(table: exact.Constant, rest: exact.Constant | None) -> dict[An
     if rest is None:
         rest = next((key for key, value in entries.items() if value == REST), None)
         entries = entries if rest is None else entries | {rest: Fraction(0)}
-    chances = {key: exact.as_number(value) for key, value in entries.items()}
-    if (least := min(chances.values(), default=0)) < 0:
-        raise exact.Undefined(*negative_chance("the draw", least))
-    total = sum(chances.values())
-    if rest is not None and 1 - total > REST_TOLERANCE:
-        chances[rest], total = chances.get(rest, 0) + 1 - total, Fraction(1)
-    if not abs(total - 1) <= SUM_TOLERANCE:
-        raise exact.Undefined(*wrong_sum("the draw", chances.values()))
-    return {key: float(chance) / float(total) for key, chance in chances.items() if chance}
+    stated = {key: exact.as_number(value) for key, value in entries.items()}
+    return {key: each for key, each in distribution(stated, rest, "the draw").items() if each}
 
 
 class TableRow(Distribution):

@@ -9,7 +9,7 @@ from typing import Any
 
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import TRUTHS
-from mdpsolve.spec.formula import Formula, Origin, is_name, parse
+from mdpsolve.spec.formula import Formula, Origin, is_name
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.params import check_name, circular, names_in
 from mdpsolve.spec.rules.compiler import Compiler
@@ -40,7 +40,6 @@ class Scope(Mapping[str, Any]):
         self.compiled = dict(source.params)
         self.sections: dict[str, dict[str, Node]] = {section: {} for section in SECTIONS}
         self._section_of = dict.fromkeys(source.params, "params")
-        self._formulas: dict[Origin, Formula] = {}
         for section in SECTIONS:
             with source.noting():
                 for name, node in source.mapping(fields.get(section), section).items():
@@ -149,10 +148,7 @@ class Scope(Mapping[str, Any]):
         return self._lazily(self.source.text(node, name), node.line, random)
 
     def parse(self, text: str, line: int | None) -> Formula:
-        origin = Origin(text, self.source.file, line)
-        if origin not in self._formulas:
-            self._formulas[origin] = parse(origin)
-        return self._formulas[origin]
+        return self.source.parse(Origin(text, self.source.file, line))
 
     def compiler(self, text: str, line: int | None, random: bool = False) -> Compiler:
         return Compiler(self.parse(text, line), self.graph, self, self.source.listed, random)
