@@ -15,6 +15,7 @@ from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask
 from mdpsolve.support.errors import InputError, suggest
 from mdpsolve.support.names import made_distinct
 
+# A small archive can unpack to more than memory holds.
 MAX_UNPACKED_BYTES = 16 << 30
 
 

@@ -26,6 +26,7 @@ _AXES = {
     "r": ("actions", "states", "states", "observations"),
 }
 _OBJECTIVES = {"reward": "maximize", "cost": "minimize"}
+# Enough to show a pattern, and few enough for one screen.
 _MAX_FAULTS = 10
 # pomdp-solve takes only one start state in an MDP, so any other start hides in such a comment.
 OWN_COMMENT = "# for mdpsolve only, "

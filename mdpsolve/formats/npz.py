@@ -1,7 +1,7 @@
 """NumPy .npz archives, named like the arguments of `Model.from_arrays` and `Model.from_pairs`.
 
-The writer stores its arrays uncompressed and its pairs in order of state, so that a process can
-map the file and read a range of states alone.
+The writer stores its arrays uncompressed and its pairs in order of state, so that a rank can
+read a range of states alone.
 """
 
 from __future__ import annotations
@@ -219,9 +219,8 @@ def _dense(arrays: _Arrays, sign: float, terminal: Any) -> tuple[PairArrays, Any
         rewards = rewards.swapaxes(0, 1) if rewards.ndim == 3 else rewards
     stacked, terminal, paid, _ = stacked_pairs(transitions, rewards, sign, terminal)
     state, action, matrix, mean = stacked
-    return PairArrays(
-        state, action, matrix, mean if paid is None else np.zeros(len(mean)), paid
-    ), terminal
+    reward = mean if paid is None else np.zeros(len(mean))
+    return PairArrays(state, action, matrix, reward, paid), terminal
 
 
 def _observations(arrays: _Arrays, model: Model) -> Observations | None:

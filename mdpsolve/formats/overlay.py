@@ -18,6 +18,7 @@ from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.support.errors import InputError
 
 ANY = -1
+# A few wildcards can name more cells than memory holds.
 MAX_CELLS = 50_000_000
 
 

@@ -28,6 +28,7 @@ from mdpsolve.support.csvfile import guard
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import look_alikes, typed_apart
 
+# Rows are turned into text this many at a time, which bounds the memory.
 _BLOCK = 1 << 16
 _PLAIN = re.compile(r"\w[\w.=+-]*(?: \w[\w.=+-]*)*", re.ASCII)
 # YAML takes JSON's escapes, but no surrogate pairs, and allows none of these as they are.
@@ -218,12 +219,8 @@ def write_csv(model: Model, file: BinaryIO) -> None:
     unmentioned = model.rows.terminal()
     unmentioned[model.rows.successor] = False
     encoded = without_terminals(model) if unmentioned.any() or model.terminal_value.any() else model
-    lacks = [
-        feature
-        for feature in Feature
-        if feature not in (Feature.HORIZON, Feature.AVERAGE, Feature.SPREAD)
-    ]
-    check_held(encoded, ".csv", lacks, ["discount"])
+    held = (Feature.HORIZON, Feature.AVERAGE, Feature.SPREAD)
+    check_held(encoded, ".csv", [each for each in Feature if each not in held], ["discount"])
     tell_of_end(model, encoded)
     if "discount" not in model.question.unstated:
         notice(f"a CSV table states no criterion; solve it with {options_text(model)}")

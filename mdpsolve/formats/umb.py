@@ -33,6 +33,7 @@ FORMAT_VERSION = 1
 # The version of what mdpsolve keeps under file-data.parameters, for which UMB has no place.
 EXTRAS_VERSION = 1
 
+# Limits that no real model nears, so that a small archive cannot take much time or memory.
 _MAX_MEMBERS = 100_000
 _MAX_INDEX_BYTES = 1 << 28
 _MAX_BYTES_AN_ITEM, _FEW_ITEMS = 256, 100_000

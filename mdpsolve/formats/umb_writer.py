@@ -32,17 +32,12 @@ _BOOL = {"type": "bool", "size": 1}
 
 
 def write_umb(model: Model, file: BinaryIO) -> None:
-    check_held(
-        model,
-        ".umb",
-        [Feature.OBSERVATIONS, Feature.EXPECT, Feature.SPREAD],
-        ["discount", "objective"],
-    )
+    lacks = [Feature.OBSERVATIONS, Feature.EXPECT, Feature.SPREAD]
+    check_held(model, ".umb", lacks, ["discount", "objective"])
     refuse_dead_ends(model, ".umb")
     if "discount" not in model.question.unstated:
-        question = (
-            f"{option('objective', model.objective, f'--{model.objective}')} {options_text(model)}"
-        )
+        objective = option("objective", model.objective, f"--{model.objective}")
+        question = f"{objective} {options_text(model)}"
         notice(f"only mdpsolve reads the criterion back from UMB; tell other tools: {question}")
     encoded = without_terminals(model)
     rows = encoded.rows.merged()

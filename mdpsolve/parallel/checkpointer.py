@@ -25,6 +25,8 @@ _log = logging.getLogger("mdpsolve")
 
 
 class _SerialCommunicator(Communicator):
+    """The collective calls that a checkpoint needs, for one process."""
+
     def gather(self, item: object) -> list[Any]:
         return [item]
 

@@ -14,6 +14,7 @@ from mdpsolve.numerics.probabilities import is_one
 from mdpsolve.support.errors import Fault, InputError, option, suggest
 from mdpsolve.support.names import Names
 
+# Enough to show a pattern, and few enough for one screen.
 _MAX_FAULTS = 10
 _NO_ACTION, _UNKNOWN = -1, -2
 

@@ -10,6 +10,7 @@ from math import inf
 from numbers import Real
 from typing import Any, NamedTuple, Self, cast
 
+# So that a misspelt name among millions is still refused at once.
 _MAX_SUGGESTIONS_SEARCHED = 20_000
 _on_command_line = False
 

@@ -18,6 +18,7 @@ FilePath = str | os.PathLike[str]
 # Such as `gzip.open`.
 Unpacker = Callable[[BinaryIO], Any]
 
+# Text is parsed whole, in several times its size of memory.
 MAX_TEXT_BYTES = 1 << 30
 
 _input_lists: ContextVar[tuple[set[str], ...]] = ContextVar("input_lists", default=())

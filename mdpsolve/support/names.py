@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from mdpsolve.support.errors import InputError, suggest
 
+# Names are made this many at a time, which bounds the memory.
 _BLOCK = 1 << 16
 _IDLE_ZEROS = re.compile(r"(?<![\d.,])0+(?=\d)|(?<=\d)(?:\.0+|(\.\d*[1-9])0+)(?![\d.])")
 MIN_DIGITS = 4

@@ -14,6 +14,7 @@ from types import FrameType
 
 INTERRUPTED = 128 + signal.SIGINT
 
+# Too short for a person to notice, and long enough for an import to make progress.
 _RETRY_SECONDS = 0.01
 _TERMINATING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
