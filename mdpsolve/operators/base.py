@@ -11,10 +11,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Integers, Mask
 from mdpsolve.numerics.communicator import SERIAL, Communicator, Size
+from mdpsolve.numerics.graphs import Graph
 from mdpsolve.numerics.linear import Solved
 from mdpsolve.numerics.pairs import PairIndex
 from mdpsolve.numerics.rows import Rows
@@ -160,6 +162,11 @@ class BellmanOperator(ABC):
     def terminal(self) -> Mask:
         """Which states have no pairs."""
         return self.pairs.terminal()
+
+    @cached_property
+    def graph(self) -> Graph:
+        """What a policy can bring about or avoid, whatever the probabilities are."""
+        return Graph(self.require_matrix())
 
     def require_matrix(self) -> Rows:
         assert self.matrix is not None, "the caller checks that the question fits the operator"

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import NOTHING, Floats, Indices
+from mdpsolve.numerics.arrays import NOTHING, Floats, Indices, Mask
 from mdpsolve.numerics.components import Components
 from mdpsolve.numerics.jit import kernel
 from mdpsolve.operators.base import Backup, BellmanOperator
@@ -91,7 +91,7 @@ class Iterate:
         self.backup = self.operator.back_up(self.values, self.residual, self.choice, margin)
         self.work += self.backup_work
 
-    def back_up_componentwise(self, floor: float) -> float:
+    def back_up_componentwise(self, floor: float, mend: bool = True) -> float:
         """Likewise, but drop each residual that is within `floor` or its own rounding error.
 
         A choice changes only for a pair that is better by more than that. Returns the largest
@@ -99,8 +99,19 @@ class Iterate:
         """
         operator, comm, noise = self.operator, self.operator.comm, self.spare
         advantage, error = operator.advantages(self.values)
-        given = (operator.pairs.first_pair, advantage, error, operator.granularity(self.values))
-        switched = _choose(*given, floor, self.choice, self.residual, noise)
+        threshold = np.maximum(error + _ROUNDINGS * operator.granularity(self.values), floor)
+        before = self.choice.copy()
+        _choose(operator.pairs.first_pair, advantage, threshold, self.choice)
+        advantage, threshold = np.append(advantage, 0.0), np.append(threshold, floor)
+
+        def take_chosen() -> None:
+            chosen = operator.pairs.chosen_pairs(self.choice)
+            self.residual[:], noise[:] = advantage[chosen], threshold[chosen]
+
+        take_chosen()
+        if mend and self.mend(before, noise):
+            take_chosen()
+        switched = int(np.count_nonzero(self.choice != before))
         operator.restart()
         self.centre(noise)
         self.residual[np.abs(self.residual) <= noise] = 0.0
@@ -115,6 +126,21 @@ class Iterate:
         self.backup = Backup(-fall, high, -depth, most, int(comm.sum(switched)[0]), rounding)
         self.up_to_constant, self.work = False, self.work + 4 * self.backup_work
         return ratio
+
+    def mend(self, before: Indices, noise: Floats) -> bool:
+        """Lead `choice` out of each closed class that is surely a loss. Returns whether any is.
+
+        Values that are too high make such a class look best, and would fall only by its loss at a
+        time, which may be nothing beside the price of leaving.
+        """
+        return False
+
+    def lead_to(self, goal: Mask, before: Indices) -> bool:
+        """Change `choice` where it never gets to `goal`: back to as it was `before`, if that does."""
+        greedy, graph, pairs = self.choice.copy(), self.operator.graph, self.operator.pairs
+        self.choice[:] = graph.ending(greedy, goal, pairs.taken(before))
+        self.choice[:] = graph.ending(self.choice, goal, np.ones(pairs.pair_count, np.bool_))
+        return not np.array_equal(greedy, self.choice)
 
     def centre(self, noise: Floats | float) -> None:
         """Take any gains off the residuals, each of which may be off by its `noise`."""
@@ -149,34 +175,16 @@ class Iterate:
 
 
 @kernel
-def _choose(
-    first_pair: Indices,
-    advantage: Floats,
-    error: Floats,
-    granularity: Floats,
-    floor: float,
-    choice: Indices,
-    residual: Floats,
-    noise: Floats,
-) -> int:
-    """Pairs are ranked by the least that their advantage can be. Returns the choices switched."""
-    switched = 0
+def _choose(first_pair: Indices, advantage: Floats, noise: Floats, choice: Indices) -> None:
+    """Take the pair whose advantage is surely greatest, if it is surely above the held pair's."""
     for state in range(len(choice)):
-        first, stop = first_pair[state], first_pair[state + 1]
-        residual[state], noise[state] = 0.0, floor
-        if first == stop:
-            continue
-        best = held = int(first) + int(choice[state])
-        for pair in range(int(first), int(stop)):
-            if advantage[pair] - error[pair] > advantage[best] - error[best]:
+        first, stop = int(first_pair[state]), int(first_pair[state + 1])
+        best = held = first + int(choice[state])
+        for pair in range(first, stop):
+            if advantage[pair] - noise[pair] > advantage[best] - noise[best]:
                 best = pair
-        threshold = max(floor, error[best] + _ROUNDINGS * granularity[best])
-        if advantage[best] - error[best] - threshold > advantage[held] - error[held]:
-            held, choice[state] = best, best - int(first)
-            switched += 1
-        residual[state] = advantage[held]
-        noise[state] = max(floor, error[held] + _ROUNDINGS * granularity[held])
-    return switched
+        if best != held and advantage[best] - noise[best] > advantage[held] + noise[held]:
+            choice[state] = best - first
 
 
 @kernel

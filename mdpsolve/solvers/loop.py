@@ -24,6 +24,8 @@ class Method:
 
     # Whether a step can leave the bound worse than it was.
     can_regress = True
+    # Whether, under a limit, it goes on however slowly. The user chose it, and may be timing it.
+    patient = True
 
     def begin(self, state: Iterate, run: Run) -> None:
         """Set the first values, if the method has its own."""
@@ -52,7 +54,7 @@ class Incumbent:
 
 def iterate(state: Iterate, method: Method, rule: StoppingRule, run: Run) -> Check:
     """Iterate until `run.stop`. The state then holds the best values seen, and their backup."""
-    stagnation, best = _Stagnation(state, run), Incumbent()
+    stagnation, best = _Stagnation(state, method, run), Incumbent()
     try:
         while True:
             check = rule.check(state)
@@ -71,7 +73,7 @@ def iterate(state: Iterate, method: Method, rule: StoppingRule, run: Run) -> Che
         run.end(Stop.INTERRUPTED)
         state.operator.restart()
         check = rule.check(state)
-    if best.residual < check.residual and run.stop is not Stop.REACHED:
+    if best.residual < check.residual and run.stop not in (Stop.REACHED, Stop.STALLED):
         state.values[:] = best.values
         check = rule.check(state)
     return check
@@ -80,12 +82,12 @@ def iterate(state: Iterate, method: Method, rule: StoppingRule, run: Run) -> Che
 class _Stagnation:
     """Notices when iterating no longer helps."""
 
-    def __init__(self, state: Iterate, run: Run) -> None:
+    def __init__(self, state: Iterate, method: Method, run: Run) -> None:
         self._state, self._counted = state, state.work
         self.futile = self._idle = 0
         self._halved_to = self._least = self._at_window = math.inf
-        # A change may take a backup for each state to cross the model. Under a limit, wait for it.
-        patient = min(run.max_iterations, run.time_limit) < math.inf
+        # A change may take a backup for each state to cross the model.
+        patient = method.patient and min(run.max_iterations, run.time_limit) < math.inf
         self._window = math.inf if patient else _FIRST_WINDOW + state.operator.size.states
 
     def verdict(self, check: Check) -> Stop | None:

@@ -10,7 +10,6 @@ import numpy as np
 from mdpsolve.model.solution import Stop
 from mdpsolve.numerics.arrays import Indices
 from mdpsolve.numerics.components import all_moves, strong_components
-from mdpsolve.numerics.graphs import Graph
 from mdpsolve.solvers.certificates.quantized import STEP, quantized_bounds
 from mdpsolve.solvers.certificates.super_solution import certify
 from mdpsolve.solvers.converge import converge, refine
@@ -24,13 +23,13 @@ from mdpsolve.solvers.tolerance import FINE, Answer, Tolerance
 _FIRST_SHARE = 1e-4
 
 
-def certified_optimum(kind: type[Iterate], problem: Problem, graph: Graph | None = None) -> Answer:
-    """The answer, by an iterate of this kind. `graph` is the operator's, if it is at hand."""
+def certified_optimum(kind: type[Iterate], problem: Problem) -> Answer:
+    """The answer, by an iterate of this kind."""
     operator, values, tolerance = problem.operator, problem.values, problem.tolerance
     if not tolerance.relative:
         return _optimum(kind, problem)
     # Only the graph can show that a value is exactly 0, so those states are settled first.
-    graph, reward = graph or Graph(operator.require_matrix()), operator.reward
+    graph, reward = operator.graph, operator.reward
     ends, free = np.where(operator.terminal, values, 0.0), reward == 0
     if reward.max(initial=0.0) <= 0 and ends.max() <= 0:
         costly = (ends < 0) | ~(operator.terminal | graph.owning(free))

@@ -80,7 +80,7 @@ def _optimum(problem: Problem) -> tuple[Answer, Floats]:
         problem.tolerance,
         problem.run,
     )
-    graph, everything = Graph(operator.require_matrix()), np.ones(operator.size.pairs, np.bool_)
+    graph, everything = operator.graph, np.ones(operator.size.pairs, np.bool_)
     loops = graph.end_components(everything)
     single = loops.total == 1
     # With one component every state has its gain, and the states outside are solved along with it.
@@ -91,9 +91,8 @@ def _optimum(problem: Problem) -> tuple[Answer, Floats]:
 
     def suffice(low: Floats, high: Floats) -> bool:
         middle, radius = _middle(low, high)
-        return tolerance.shortfall(Answer(middle, no_choice, radius)) <= (
-            1 if single else 2 * share
-        )
+        asked = tolerance._replace(tol=tolerance.target(abs(middle.max())))
+        return asked.shortfall(Answer(middle, no_choice, radius)) <= (1 if single else 2 * share)
 
     found = best_gains(problem, group, inside, GainRule(tolerance, share), suffice)
     choice = operator.pairs.first_choice(found.taken, no_choice)
@@ -131,7 +130,7 @@ def _settle(
     quotient = collapse(unpaid, ~loops.inside, loops, middle, radius)
     merged, aside = operator.with_matrix(quotient.rows), run.aside()
     sizes = np.abs(middle)
-    target = tolerance.target(sizes.max()) * (sizes.min() if tolerance.relative else 1.0)
+    target = tolerance.target(abs(middle.max())) * (sizes.min() if tolerance.relative else 1.0)
     asked, zeros = tolerance._replace(tol=target / 2, relative=False), np.zeros(merged.size.states)
     answer = certified_optimum(
         TotalIterate, Problem(merged, Total(), zeros, AUTO, asked, aside, problem.naming)

@@ -31,7 +31,11 @@ _SLIGHT_DISCOUNT = 1e-5
 
 
 class RelativeIterate(Iterate):
-    """Residuals are measured from their group's gain, taken as the middle of their range."""
+    """Residuals are measured from their group's gain, taken as the middle of their range.
+
+    One large residual would drag that middle far off, and a Newton step divides the error by the
+    damping. So it is kept within the best bounds on the gain so far.
+    """
 
     contracts = False
     # Half steps make every chain aperiodic (Schweitzer's transformation).
@@ -43,7 +47,8 @@ class RelativeIterate(Iterate):
         """Group k holds the states groups[k]:groups[k+1]."""
         super().__init__(operator, values)
         self.groups, self._anchors = groups, groups[:-1]
-        self.lows = self.highs = self._gains = np.zeros(1)
+        self.lows = self.highs = self._middles = np.zeros(1)
+        self._floor, self._ceiling = np.full(1, -np.inf), np.full(1, np.inf)
 
     def sibling(self, operator: BellmanOperator, values: Floats) -> Self:
         twin = type(self)(operator, values, self.groups)
@@ -52,7 +57,7 @@ class RelativeIterate(Iterate):
 
     @property
     def gains(self) -> Floats:
-        return np.broadcast_to(self._gains, len(self.values)).copy()
+        return np.broadcast_to(self._by_state(self._middles), len(self.values)).copy()
 
     @property
     def least_residual(self) -> float:
@@ -61,26 +66,50 @@ class RelativeIterate(Iterate):
     def back_up(self, margin: float = 0.0) -> None:
         super().back_up(margin)
         self.centre(0.0)
-        radius = float((self.highs - self.lows).max()) / 2
-        self.backup = self.backup._replace(low=-radius, high=radius)
+        low, high = (self.lows - self._middles).min(), (self.highs - self._middles).max()
+        self.backup = self.backup._replace(low=float(low), high=float(high))
         self.highs = self.highs + margin
         self.up_to_constant = True
 
-    def back_up_componentwise(self, floor: float) -> float:
+    def back_up_componentwise(self, floor: float, mend: bool = True) -> float:
         # The gain rests on the states that recur, so their values must be the ones near 0.
         component = strong_components(self.operator.require_matrix().follow(self.choice)).of_state
         order = np.lexsort((-self.values, component, owners(self.groups)))
         self._anchors = order[self.groups[:-1]]
         self.values -= self._by_state(self.values[self._anchors])
-        return super().back_up_componentwise(floor)
+        return super().back_up_componentwise(floor, mend)
+
+    def mend(self, before: Indices, noise: Floats) -> bool:
+        """As in Haviv and Puterman's policy iteration for communicating models (1991)."""
+        graph, taken = self.operator.graph, self.operator.pairs.taken(self.choice)
+        classes = graph.end_components(taken)
+        members, group = classes.of_state >= 0, owners(self.groups)
+        number, count = classes.of_state[members], classes.total
+        # A closed class's gain lies between its least and greatest residual.
+        least, most, surest = (
+            np.full(count, np.inf),
+            np.full(count, -np.inf),
+            np.full(len(self.groups), -np.inf),
+        )
+        np.minimum.at(least, number, (self.residual - noise)[members])
+        np.maximum.at(most, number, (self.residual + noise)[members])
+        np.maximum.at(surest, group[members], least[number])
+        kept = members.copy()
+        kept[members] = most[number] >= surest[group[members]]
+        return not np.array_equal(kept, members) and self.lead_to(kept, before)
 
     def centre(self, noise: Floats | float) -> None:
         sure = not np.ndim(noise)
         starts, residual = self.groups[:-1], self.residual
         self.lows = np.minimum.reduceat(residual if sure else residual + noise, starts)
         self.highs = np.maximum.reduceat(residual if sure else residual - noise, starts)
-        self._gains = self._by_state((self.lows + self.highs) / 2)
-        self.residual -= self._gains
+        slack = self.backup.rounding_error if sure else 0.0
+        least = self.lows if sure else np.minimum.reduceat(residual - noise, starts)
+        most = self.highs if sure else np.maximum.reduceat(residual + noise, starts)
+        self._floor = np.maximum(self._floor, least - slack)
+        self._ceiling = np.minimum(self._ceiling, most + slack)
+        self._middles = np.clip((self.lows + self.highs) / 2, self._floor, self._ceiling)
+        self.residual -= self._by_state(self._middles)
 
     def warm_start(self, solve: Callable[[Iterate, StoppingRule], object], target: float) -> bool:
         """Solve under a slight discount, whose values are nearly relative values (section 8.2).
@@ -141,7 +170,8 @@ class GainRule:
         rounding = state.backup.rounding_error
         radius = float((state.highs - state.lows).max()) / 2
         sizes = np.maximum(np.maximum(state.lows, -state.highs), 0.0)
-        target = self._share * self._tolerance.target(float(sizes.max()))
+        # A policy may leave every group but the best, so only that surely sets the scale.
+        target = self._share * self._tolerance.target(float(sizes[state.lows.argmax()]))
         if self._tolerance.relative:
             target *= float(sizes.min())
         # A tenth of the tolerance is spent on preferring earlier actions among near ties.

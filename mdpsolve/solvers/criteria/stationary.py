@@ -7,7 +7,6 @@ from abc import abstractmethod
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Mask
-from mdpsolve.numerics.graphs import Graph
 from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.solvers.criteria.base import CriterionSolver, Found, Problem
 from mdpsolve.solvers.iterate import Iterate
@@ -53,7 +52,7 @@ class StationarySolver(CriterionSolver):
     def _around_dead_ends(self, problem: Problem) -> Found:
         """A state that has no action, or cannot avoid the risk of having none, is worth -inf."""
         operator, naming = problem.operator, problem.naming
-        graph, safe = Graph(operator.require_matrix()), operator.reward > -np.inf
+        graph, safe = operator.graph, operator.reward > -np.inf
         doomed = graph.owning(~safe)
         if operator.discount:
             doomed, safe = graph.cannot_avoid(doomed, safe)

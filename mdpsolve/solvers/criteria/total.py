@@ -64,22 +64,24 @@ class TotalIterate(Iterate):
         elif self._solved_for is not None and not self.forgiving:
             # Rounding must not pick among tied free steps: it adds up over however long they take.
             self.choice[:] = self._solved_for
-            self.back_up_componentwise(0.0)
+            self.back_up_componentwise(0.0, mend=False)
         self._solved_for = self.choice.copy()
 
     def _heading_for_the_end(self) -> Indices:
         """A proper policy: it heads for the best terminal states, or else for any."""
-        terminal, graph = self.operator.terminal, Graph(self.operator.require_matrix())
+        terminal, graph = self.operator.terminal, self.operator.graph
         choice, every = self.choice.copy(), np.ones(self.operator.size.pairs, np.bool_)
         best = terminal & (self.values == self.values.max(where=terminal, initial=-np.inf))
         if not (arriving := graph.can_reach(best, every, choice) | terminal).all():
             graph.can_reach(arriving, every, choice)
         return choice
 
+    def mend(self, before: Indices, noise: Floats) -> bool:
+        return self.lead_to(self.operator.terminal, before)
+
     def final_choice(self) -> Indices:
         every = np.ones(self.operator.size.pairs, np.bool_)
-        graph = Graph(self.operator.require_matrix())
-        return graph.ending(self.choice, self.operator.terminal, every)
+        return self.operator.graph.ending(self.choice, self.operator.terminal, every)
 
 
 class TotalSolver(StationarySolver):
@@ -96,10 +98,10 @@ class TotalSolver(StationarySolver):
 def _optimum(problem: Problem) -> Answer:
     operator, values, naming = problem.operator, problem.values, problem.naming
     must_end = problem.criterion.must_end
-    graph = Graph(rows := operator.require_matrix())
+    graph, rows = operator.graph, operator.require_matrix()
     loops = graph.end_components(np.ones(rows.pair_count, np.bool_))
     if not loops.total:
-        return certified_optimum(TotalIterate, problem, graph)
+        return certified_optimum(TotalIterate, problem)
     free = graph.end_components(loops.inside & (rows.reward == 0))
     choice = np.zeros(rows.state_count, np.uint32)
     if must_end and naming.sign > 0:

@@ -42,6 +42,8 @@ _OVERTAKEN = 100
 class Auto(Method):
     """`rough` says that the first values may be far from any policy's."""
 
+    patient = False
+
     def __init__(self, rough: bool = True) -> None:
         self._newton = InexactNewton(rough)
         # The values of whichever sequence is waiting its turn, if there are two.
