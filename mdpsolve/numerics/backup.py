@@ -21,9 +21,12 @@ from mdpsolve.numerics.jit import helper, kernel, prefetch, unsigned
 from mdpsolve.numerics.rows import Chain, Rows
 
 _PLAIN, _ALL_ZERO, _SHARED, _GAPS = range(4)
+# Far enough ahead to hide a read from memory, and near enough to be still in the cache.
 _ROWS_AHEAD, _ENTRIES_AHEAD = 8, 384
-_LARGE_COMPONENT = 2000
+# Past this many entries of a row, the processor has caught on by itself.
 _MAX_PREFETCHED = 32
+# From this size on, a linear solve is quicker than more sweeps.
+_LARGE_COMPONENT = 2000
 
 
 class Shortcuts(NamedTuple):

@@ -1,6 +1,7 @@
 """A chain's stationary weights, by taking its states out one at a time.
 
-This is the elimination of Grassmann, Taksar and Heyman. It never subtracts, so each rounding
+This is the elimination of Grassmann, Taksar and Heyman (Operations Research 33, 1985).
+It never subtracts, so each rounding
 changes one rate by a tiny share of itself. By the Markov chain tree theorem, a weight is a sum of
 products that take one rate from each row. So changing the rates of m rows by a share e changes no
 ratio of two weights by more than a share 2me, however slowly the chain mixes.
@@ -24,8 +25,9 @@ from mdpsolve.numerics.jit import expect_work, helper, kernel, unsigned
 # While no state takes longer than this to move on, all of them together stay below UNDERFLOW.
 _MAX_PASSAGE = 1e250
 UNDERFLOW = 1e-40
-_MAX_FRONT = 8000
-_MAX_KEPT = 1 << 27
+# The front then takes half a gigabyte, and the rates that are kept one and a half.
+_MAX_FRONT, _MAX_KEPT = 8000, 1 << 27
+# A twentieth of a second, between two looks at the clock.
 _OPERATIONS_AT_ONCE = 1e8
 # A state with this many times the usual number of neighbours would widen any order but as the last.
 _HUB = 10

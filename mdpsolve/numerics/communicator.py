@@ -1,8 +1,7 @@
-"""The processes that solve one problem together. This is the plain case: a team of one.
+"""The ranks that solve one problem together. This is the plain case, of one rank.
 
-Each member holds the rows of its own states, followed by ghosts: the others' states that those
-rows lead to, stored as terminal states. Whatever steers a planner must be the same for every
-member, so it passes through `greatest`, `total` or `agree`, and all call these in the same order.
+Whatever steers a solver must be the same on every rank, so it passes through `max`, `sum` or
+`agree`, and all ranks call these in the same order. `operators/distributed.py` explains ghosts.
 """
 
 from __future__ import annotations
@@ -21,7 +20,7 @@ class Size(NamedTuple):
 
 class Communicator:
     def own_count(self, states: int) -> int:
-        """How many of this member's states are not ghosts."""
+        """How many of this rank's states are not ghosts."""
         return states
 
     def own(self, rows: Rows) -> Rows:
@@ -32,15 +31,15 @@ class Communicator:
         """Give each ghost the number that its owner has for it."""
 
     def max(self, *numbers: float) -> tuple[float, ...]:
-        """The greatest of each of these numbers among the members."""
+        """The greatest of each of these numbers among the ranks."""
         return numbers
 
     def sum(self, *numbers: float) -> tuple[float, ...]:
-        """The sum of each of these numbers over the members."""
+        """The sum of each of these numbers over the ranks."""
         return numbers
 
     def agree(self, stop: bool) -> bool:
-        """Whether any member wants to stop. This is also where all learn of a Ctrl-C."""
+        """Whether any rank wants to stop. This is also where all learn of a Ctrl-C."""
         return stop
 
 

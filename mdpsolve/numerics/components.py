@@ -1,4 +1,4 @@
-"""Strongly connected components, and orders of states that keep neighbours together."""
+"""Strongly connected components (Tarjan, 1972), and orders that keep neighbours together."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from mdpsolve.numerics.jit import kernel, unsigned
 from mdpsolve.numerics.rows import Chain, Rows
 
 _DONE = 2**32 - 1
+# Enough entries for a steady median. A prime, to avoid models' periods.
 _SAMPLE = 1009
 # Reordering copies the rows, which pays only if they are thin.
 _MAX_ENTRIES_REORDERED = 1 << 25

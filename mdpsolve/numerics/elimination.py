@@ -1,7 +1,7 @@
 """Gaussian elimination of a chain's blocks, within their envelope.
 
-Each pivot is a sum of the weights that remain (Grassmann, Taksar and Heyman), so nothing cancels,
-however slowly the chain leaks. `linear` states the system.
+Each pivot is a sum of the weights that remain (Grassmann, Taksar and Heyman, Operations Research
+33, 1985), so nothing cancels, however slowly the chain leaks. `linear` states the system.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""What a policy can bring about or avoid, whatever the probabilities are."""
+"""What a policy can bring about or avoid, whatever the probabilities are.
+
+These are the qualitative analyses of probabilistic model checking: reachability with some or with
+all probability, and maximal end components (Baier and Katoen, Principles of Model Checking, 10.6).
+"""
 
 from __future__ import annotations
 
@@ -218,9 +222,9 @@ def _head_for(rows: Rows, allowed: Mask, order: Indices, nearer: Mask, choice: I
             continue
         for pair in range(first_pair[state], first_pair[state + 1]):
             if allowed[pair]:
-                chance = 0.0
+                weight = 0.0
                 for entry in range(first_entry[pair], first_entry[pair + 1]):
-                    chance += probability[entry] if nearer[successor[entry]] else 0.0
-                if chance > best:
-                    best, choice[state] = chance, pair - first_pair[state]
+                    weight += probability[entry] if nearer[successor[entry]] else 0.0
+                if weight > best:
+                    best, choice[state] = weight, pair - first_pair[state]
         nearer[state] = True

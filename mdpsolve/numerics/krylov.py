@@ -1,5 +1,8 @@
 """BiCGSTAB for one strongly connected block where elimination would fill in, or across MPI ranks.
 
+See Saad, Iterative Methods for Sparse Linear Systems (2003), sections 7.4.2 and 9.2.2. SciPy's
+solver cannot span ranks, or fuse the preconditioner with the product.
+
 The preconditioner is the incomplete factorisation (D - L) D^-1 (D - U) that changes only the
 diagonal, modified to keep part of each row's sum. Eisenstat's identity applies it and the matrix
 together for the price of the matrix alone.
@@ -28,6 +31,7 @@ from mdpsolve.numerics.rows import Chain
 _COMPENSATION = 0.6
 # Progress is looked at, and the best solution kept, once in this many steps.
 _STEPS_A_ROUND = 6
+# BiCGSTAB may wander for dozens of steps before it falls again.
 _IDLE_ROUNDS = 12
 
 
@@ -125,7 +129,7 @@ def _ratio(top: float, bottom: float) -> float:
 
 @kernel
 def split_share(chain: Chain, discount: float, block: Block) -> None:
-    """Fill a block's weights from the chain of a team's member, whose ghosts come last."""
+    """Fill a block's weights from the chain of one rank, whose ghosts come last."""
     begin, end, successor, probability = chain
     count, one = unsigned(len(block.leak)), unsigned(1)
     below = above = unsigned(0)

@@ -34,6 +34,7 @@ _KRYLOV_STEP, _SET_UP = 6.0, 12.0
 _OPERATIONS_AN_ENTRY = 1.5
 # No Krylov solve is cheaper than this many operations for each entry and state.
 _CHEAP_ELIMINATION = 200.0
+# About ten seconds.
 _MAX_OPERATIONS = 2e10
 # Half a gigabyte.
 _MAX_FACTOR_ENTRIES = 1 << 26
@@ -121,7 +122,7 @@ class ChainSolver:
 
 
 class DistributedSolver(ChainSolver):
-    """The chains of a team's members make one block together, for the Krylov method."""
+    """The chains of all ranks make one block together, for the Krylov method."""
 
     def __init__(self, comm: Communicator) -> None:
         self._comm = comm

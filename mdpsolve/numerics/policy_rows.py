@@ -10,9 +10,10 @@ from mdpsolve.numerics.arrays import Indices
 from mdpsolve.numerics.jit import kernel, prefetch, unsigned
 from mdpsolve.numerics.rows import Chain, Rows
 
+# 100 MB. Larger chains are out of the cache anyway, so a copy would gain little.
 _MAX_COPIED_ENTRIES = 1 << 23
-_STATES_AHEAD = 8
-_MAX_PREFETCHED = 32
+# As in `backup`.
+_STATES_AHEAD, _MAX_PREFETCHED = 8, 32
 
 
 class Held(NamedTuple):

@@ -66,10 +66,10 @@ class Recurrence:
         return found._replace(values=values)
 
     def _endings(self, start: Floats, reached: Mask, rounding: float, effort: Effort) -> Shares:
-        """For each state, the chance of ending in its class.
+        """For each state, the probability of ending in its class.
 
         Make each class one state, from which the chain starts again. It then visits them in
-        proportion to these chances.
+        proportion to these probabilities.
         """
         passing, closed = reached & ~self.recurrent, reached & self.recurrent
         count, number = int(passing.sum()), as_indices(np.cumsum(passing) - passing)
@@ -84,7 +84,7 @@ class Recurrence:
             np.zeros(again + 1, np.uint32),
         )
 
-        def chances(visits: Shares) -> Shares:
+        def probabilities(visits: Shares) -> Shares:
             total, values = float(visits.values[classes].sum()), np.zeros(len(start))
             if not total > 0:
                 return Shares(values)
@@ -94,7 +94,7 @@ class Recurrence:
             relative = 2.1 * visits.relative + len(classes) * ROUNDOFF
             return Shares(values, relative, 2.1 * visits.absolute / total)
 
-        return stationary(moves, rounding, effort, chances)
+        return stationary(moves, rounding, effort, probabilities)
 
     def _moves_from(self, states: Mask, number: Indices) -> tuple[Indices, Indices, Floats]:
         source, target = self._source, self._rows.successor

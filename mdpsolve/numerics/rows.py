@@ -136,8 +136,8 @@ class Rows(_RowArrays, PairIndex):
             return self
         key, which = np.unique(key, return_inverse=True)
         ends = pointers(np.bincount((key >> np.uint64(32)).astype(np.int64)))
-        chance = as_floats(np.bincount(which, self.probability))
-        return self._replace(first_entry=ends, successor=key.astype(np.uint32), probability=chance)
+        weight = as_floats(np.bincount(which, self.probability))
+        return self._replace(first_entry=ends, successor=key.astype(np.uint32), probability=weight)
 
     def as_scipy(self) -> Any:
         """The probabilities as a SciPy sparse array, with a row for each pair."""

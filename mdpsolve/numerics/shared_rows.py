@@ -17,9 +17,11 @@ from mdpsolve.numerics.jit import helper, kernel, prefetch, unsigned
 from mdpsolve.numerics.rows import Chain, Rows
 from mdpsolve.numerics.threads import Span, split, together
 
-_MIN_PAIRS_A_STATE = 8
-_MIN_ENTRIES = 20_000
+# With fewer pairs or entries, looking costs more than it could save.
+_MIN_PAIRS_A_STATE, _MIN_ENTRIES = 8, 20_000
+# 200 MB of distinct rows.
 _MAX_ENTRIES = 1 << 24
+# A row that is not found this soon is stored again, which is only a little slower.
 _MAX_PROBES = 6
 # The search is given up if this many states, and as many pairs, have shown next to no repeats.
 _TRIAL_STATES, _TRIAL_PAIRS = 64, 4096

@@ -1,4 +1,9 @@
-"""The stationary distribution of each closed class of a chain, with a proven bound."""
+"""The stationary distribution of each closed class of a chain, with a proven bound.
+
+It solves pi P = pi, by the elimination of `censoring` where that is affordable, and else by inverse
+iteration. The error of the latter is bounded by its imbalance of flow times the hitting times of
+one state (Cho and Meyer, Linear Algebra and its Applications 316, 2000).
+"""
 
 from __future__ import annotations
 
@@ -15,11 +20,12 @@ from mdpsolve.numerics.rows import Chain
 
 # Elimination is the first choice up to this many operations, and this many more for each move.
 _QUICK_OPERATIONS, _QUICK_OPERATIONS_A_MOVE = 2e8, 200
+# About a minute and a half.
 _MAX_OPERATIONS = 3e11
 # Each round of inverse iteration shrinks the error by about this, over the chain's spectral gap.
 _SHIFT = 1e-11
-_MAX_ROUNDS = 12
-_BALANCED = 1e-14
+# Each round gains five digits or more where it works at all, until the flows balance to rounding.
+_MAX_ROUNDS, _BALANCED = 12, 1e-14
 
 
 class Shares(NamedTuple):
@@ -110,10 +116,10 @@ def _error(moves: Moves, shares: Floats, rounding: float, expired: Callable[[], 
     root = np.zeros(size, np.bool_)
     root[by_weight[np.unique(class_of[by_weight], return_index=True)[1]]] = True
     leaving = np.bincount(source, minlength=size)
-    doubt = rounding + (leaving + np.bincount(target, minlength=size) + 4) * ROUNDOFF
+    relative_error = rounding + (leaving + np.bincount(target, minlength=size) + 4) * ROUNDOFF
     flow = shares[source] * rate
     inflow, outflow = np.bincount(target, flow, size), np.bincount(source, flow, size)
-    imbalance = np.abs(inflow - outflow) + doubt * (inflow + outflow) + 1e-300
+    imbalance = np.abs(inflow - outflow) + relative_error * (inflow + outflow) + 1e-300
 
     pointer = pointers(leaving)
     chain = Chain(pointer[:-1], np.where(root, pointer[:-1], pointer[1:]), target, rate)
@@ -122,7 +128,9 @@ def _error(moves: Moves, shares: Floats, rounding: float, expired: Callable[[], 
     with np.errstate(all="ignore"):
         # If each step brings the root `pace` nearer, the true steps are at most steps / pace.
         gain = rate * (steps[source] - steps[target])
-        nearer = np.bincount(source, gain, size) - doubt * np.bincount(source, np.abs(gain), size)
+        nearer = np.bincount(source, gain, size) - relative_error * np.bincount(
+            source, np.abs(gain), size
+        )
         pace = nearer[~root].min(initial=1.0)
         error = 2.02 * np.bincount(class_of, imbalance * steps).max() / pace
     return float(error) if pace > 0 and error >= 0 and shares[root].all() else np.inf

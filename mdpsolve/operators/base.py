@@ -59,8 +59,8 @@ class PolicySweep(Protocol):
 class BellmanOperator(ABC):
     """T for one process and discount. A `choice` gives each state's pair, counted within the state.
 
-    Rewards are always maximised. Whatever a method returns is the same for every member of the
-    `team`, or else is that member's share of an array.
+    Rewards are always maximised. Whatever a method returns is the same on every rank of
+    `comm`, or else is that rank's share of an array.
     """
 
     discount: float

@@ -136,7 +136,7 @@ class Iterate:
         return False
 
     def lead_to(self, goal: Mask, before: Indices) -> bool:
-        """Change `choice` where it never gets to `goal`: back to as it was `before`, if that does."""
+        """Change `choice` where it never gets to `goal`: back to `before`, if that does."""
         greedy, graph, pairs = self.choice.copy(), self.operator.graph, self.operator.pairs
         self.choice[:] = graph.ending(greedy, goal, pairs.taken(before))
         self.choice[:] = graph.ending(self.choice, goal, np.ones(pairs.pair_count, np.bool_))

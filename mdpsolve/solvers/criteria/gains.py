@@ -253,15 +253,21 @@ def _odoni_bounds(state: RelativeIterate, values: Floats, choice: Indices) -> tu
 def _padded_bounds(state: RelativeIterate, tolerance: Tolerance, run: Run) -> tuple[Floats, Floats]:
     """Bounds to which each state adds its rounding only as often as it is visited.
 
-    With each reward raised by more than its pair's rounding error, the solution's residuals under
-    the true rewards are surely below its gain. Likewise from below, which also gives the policy.
+    Taking the advantages under any values as the rewards changes no policy's gain. So with each
+    advantage raised by its rounding error, the best gain is an upper bound; and its own relative
+    values are small, whatever these are. Their rounding is covered by solving once more, with the
+    rewards padded. Likewise from below, which also gives the policy.
     """
-    operator, bounds = state.operator, []
-    padding = operator.advantages(state.values)[1] + 2 * operator.granularity(state.values)
-    for way in (_PADDING, -_PADDING):
-        padded = operator.with_rewards(operator.reward + way * padding)
-        twin = state.sibling(padded, state.values.copy())
+    advantage, error = state.operator.advantages(state.values)
+    bounds = []
+    for way in (1, -1):
+        operator = state.operator.with_rewards(advantage + 2 * way * error)
+        rough = state.sibling(operator, np.zeros(len(state.values)))
+        refine(rough, tolerance, run.aside(), needed=True)
+        padding = operator.advantages(rough.values)[1] + 2 * operator.granularity(rough.values)
+        padded = operator.with_rewards(operator.reward + _PADDING * way * padding)
+        twin = rough.sibling(padded, rough.values)
         refine(twin, tolerance, run.aside(), needed=True)
-        bounds.append(_odoni_bounds(state, twin.values, twin.choice))
+        bounds.append(_odoni_bounds(rough, twin.values, twin.choice))
     state.choice[:] = twin.choice
     return bounds[1][0], bounds[0][1]
