@@ -1,4 +1,9 @@
-"""The best epsilon-soft policy is the optimum of a model in which the exploring is built in."""
+"""The best epsilon-soft policy is the optimum of a model in which the exploring is built in.
+
+    P'(s, a) = (1 - epsilon) P(s, a) + epsilon * mean over b of P(s, b)
+
+and likewise for the rewards. See Sutton and Barto, Reinforcement Learning (2018), section 5.4.
+"""
 
 from __future__ import annotations
 
@@ -9,15 +14,16 @@ import numpy as np
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import MAX_ENTRIES, ROUNDOFF, denoised, pointers, ranges
 from mdpsolve.numerics.rows import Rows
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, option
 
 
 def softened(model: Model, epsilon: float) -> Model:
-    """The model in which, with chance `epsilon`, any of a state's actions replaces the chosen."""
+    """The model in which, with probability `epsilon`, a random action replaces the chosen one."""
     if not 0 <= epsilon <= 1:
         raise InputError(f"epsilon is {epsilon}", "give a number from 0 to 1")
     if model.observations is not None:
-        raise InputError("--epsilon needs states that are observed", "add --fully-observable")
+        fix = f"add {option('fully_observable', True, '--fully-observable')}"
+        raise InputError(f"{option('epsilon')} needs states that are observed", fix)
     rows = model.rows
     if not epsilon or not rows.pair_count:
         return model
@@ -33,7 +39,8 @@ def softened(model: Model, epsilon: float) -> Model:
     added = np.diff(mixed.first_entry)[row].astype(np.int64)
     own *= epsilon < 1
     if (total := int((own + added).sum())) > MAX_ENTRIES:
-        raise InputError(f"with --epsilon the model has {total:,} transitions, too many to hold")
+        cause = f"with {option('epsilon')} the model has {total:,} transitions, too many to hold"
+        raise InputError(cause)
     first_entry = pointers(own + added).astype(np.int64)
     successor, probability = np.empty(total, np.uint32), np.empty(total)
     places = ranges(first_entry[:-1] + own, added)

@@ -1,4 +1,10 @@
-"""Where a policy spends its time, with a proven bound."""
+"""Where a policy spends its time, with a proven bound.
+
+    occupancy = the mean over t < n of start P^t
+
+P is the policy's transition matrix. With stages, n is the horizon. Otherwise this is the limit as n
+grows, which exists for every finite chain (Puterman, Markov Decision Processes, appendix A).
+"""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from mdpsolve.model.model import Model, posed_model
 from mdpsolve.model.solution import Interrupted
 from mdpsolve.numerics.arrays import Floats, owners
 from mdpsolve.solvers.pomdp.solution import BeliefSolution
+from mdpsolve.studies.options import MethodOptions
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError, Unfinished
 from mdpsolve.support.names import Names
@@ -31,13 +32,16 @@ class Belief(NamedTuple):
     likelihood: float
     solution: BeliefSolution | None = None
 
+    def __repr__(self) -> str:
+        return f"<Belief after {len(self.history):,} steps: best action {self.action}>"
+
     @property
     def action(self) -> str | None:
         """The best action now."""
         return self.model.actions[self.solution.start_action] if self.solution else None
 
 
-def belief(model: Model, history: str | History = (), **options: Any) -> Belief:
+def belief(model: Model, history: str | History = (), **options: Unpack[MethodOptions]) -> Belief:
     """The belief after a history, and the best action there. The options are those of `solve`.
 
     A history is pairs of an action and an observation, or text: "listen:hear-left,listen:...".
@@ -83,8 +87,8 @@ def updated(model: Model, history: str | History) -> Belief:
                     f"step {number} of the history is impossible: {cause}",
                     f"it can be followed by: {possible or 'the end of the episode only'}",
                 )
-    shares = np.exp(weights - weights.max())
-    return Belief(model, steps, shares / shares.sum(), float(np.exp(weights).sum()))
+    scaled = np.exp(weights - weights.max())
+    return Belief(model, steps, scaled / scaled.sum(), float(np.exp(weights).sum()))
 
 
 def _steps(history: str | History, actions: Names) -> History:

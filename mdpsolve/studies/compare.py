@@ -6,16 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from mdpsolve.model.model import Model, posed_model
-from mdpsolve.model.solution import Progress, Solution, Status
+from mdpsolve.model.solution import Interrupted, Progress, Solution, Status
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.numerics.jit import is_compiling
 from mdpsolve.parallel.executor import FORKS, Executor, Lost, Processes, Serial
-from mdpsolve.solvers.methods.table import method_named, methods_for
+from mdpsolve.solvers.methods.table import Task, method_named, methods_for
+from mdpsolve.solvers.pomdp.budget import DEFAULT_SECONDS
+from mdpsolve.solvers.pomdp.solution import BeliefSolution
+from mdpsolve.solvers.run import LimitOptions
 from mdpsolve.studies.results import differences, headline
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import Unfinished
@@ -23,11 +26,13 @@ from mdpsolve.support.errors import Unfinished
 # Unless told otherwise, a method gets this many times as long as `auto` took, or a few seconds.
 _PATIENCE = 10
 _MIN_SECONDS = 3.0
+# What a process of its own may take beyond that, to start and to hand its answer back.
 _GRACE_SECONDS = 2.0
+# A history is drawn on a log scale, where iterations under 2% apart look the same.
 _HISTORY_STEP = 1.02
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MethodRun:
     """One method's answer. `values` are the gains under average reward, and None if it has none."""
 
@@ -48,14 +53,23 @@ class MethodRun:
     bounds: tuple[float, float] | None = None
     error_bounds: Floats | None = None
 
+    def __repr__(self) -> str:
+        return f"<MethodRun by {self.method}: {self.status}, error bound {self.error_bound:.3g}>"
+
 
 class Comparison(NamedTuple):
-    """`agree` says that every two answers differ, in each state, by at most its two bounds."""
+    """`agree` says that every two answers differ, in each state, by at most its two bounds.
+
+    Where states are hidden, it says that some value lies within every method's bounds.
+    """
 
     model: Model
     results: list[MethodRun]
     agree: bool
     time_limit: float
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {len(self.results)} methods: {'' if self.agree else 'dis'}agree>"
 
 
 def compare(
@@ -63,67 +77,85 @@ def compare(
     methods: Sequence[str] = (),
     tol: float | None = None,
     *,
-    time_limit: float | None = None,
     on_method: Callable[[str], None] = lambda _: None,
-    **options: Any,
+    **options: Unpack[LimitOptions],
 ) -> Comparison:
     """Solve by these methods, or by all that fit, each within `time_limit` seconds.
 
     The other options are those of `solve`.
     """
-    options = {**options, "tol": tol, "strict": False, "time_limit": time_limit}
-    methods = [methods] if isinstance(methods, str) else methods
-    if posed_model(model).observations is not None:
-        from mdpsolve.studies.compare_hidden import compare_hidden
-
-        return compare_hidden(model, methods, on_method, options)
-    chosen = [method_named(name, model.criterion).name for name in methods]
-    on_method("auto")
-    best = solve(model, "auto", **options)
-    options["time_limit"] = limit = time_limit or max(_MIN_SECONDS, _PATIENCE * best.seconds)
-    waiting = list(dict.fromkeys(chosen or methods_for(model.criterion)))
+    options["strict"] = False
+    task = Task.SOLVE if posed_model(model).observations is None else Task.SOLVE_HIDDEN
+    fitting = methods_for(model.criterion, task)
+    if task is Task.SOLVE_HIDDEN:
+        fitting = fitting[1:] or ("auto",)  # `auto` is one of the others by another name
+    names = [methods] if isinstance(methods, str) else methods or fitting
+    waiting = list(dict.fromkeys(method_named(name, model.criterion, task).name for name in names))
+    # Where states are seen, `auto` sets the time limit and is the first answer to judge by.
+    best, limit = None, options.get("time_limit") or DEFAULT_SECONDS
+    if task is Task.SOLVE:
+        on_method("auto")
+        best = solve(model, "auto", tol, **options)
+        limit = options.get("time_limit") or max(_MIN_SECONDS, _PATIENCE * best.seconds)
+        options["time_limit"] = limit
     runs: list[MethodRun] = []
+
+    def judged() -> Comparison:
+        if best is not None:
+            return _judged(runs, best, limit)
+        bounds = [run.bounds for run in runs if run.bounds]
+        overlap = all(lower <= upper for lower, _ in bounds for _, upper in bounds)
+        return Comparison(model, runs, overlap, limit)
+
     try:
         while len(runs) < len(waiting):
             method, compiled = waiting[len(runs)], is_compiling()
             on_method(method)
-            if method == "linear":
-                runs.append(_run_linear(model, options))
-                continue
-            # Loads the method's kernels, which is no part of its time.
-            solve(model, method, **{**options, "max_iterations": 2})
-            solution, run = _run(model, options, method)
-            best = min(best, solution, key=_roughness)
-            # Once kernels are compiled, the times taken before are no longer comparable.
-            runs = [*runs, run] if compiled == is_compiling() else []
+            if best is None:
+                _run(model, method, tol, options, runs)
+            elif method == "linear":
+                runs.append(_run_linear(model, tol, options, limit))
+            else:
+                # Loads the method's kernels, which is no part of its time.
+                solve(model, method, tol, **(options | {"max_iterations": 2}))
+                best = min(best, _run(model, method, tol, options, runs), key=_roughness)
+                if compiled != is_compiling():
+                    runs.clear()  # times from before the kernels were compiled are not comparable
     except KeyboardInterrupt:
-        raise Unfinished(_judged(runs, best, limit)) from None
-    return _judged(runs, best, limit)
+        raise Unfinished(judged()) from None
+    return judged()
 
 
-def _run(model: Model, options: dict[str, Any], method: str) -> tuple[Solution, MethodRun]:
+def _run(
+    model: Model, method: str, tol: float | None, options: LimitOptions, runs: list[MethodRun]
+) -> Any:
+    """Solve, and add the run to `runs`. Bounds at a belief are worth adding even after Ctrl-C."""
     history: list[Progress] = []
 
     def record(progress: Progress) -> None:
         if len(history) > 1 and progress.iteration < _HISTORY_STEP * history[-2].iteration:
             history.pop()
         history.append(progress)
+        if watcher := options.get("on_iteration"):
+            watcher(progress)
 
-    solution = solve(model, method, on_iteration=record, **options)
-    run = MethodRun(
-        method,
-        solution.status,
-        solution.seconds,
-        solution.iterations,
-        solution.error_bound,
-        solution.proven,
-        solution.pairs,
-        headline(solution),
-        history,
-        solution.notes if solution.status != Status.CONVERGED else (),
-        error_bounds=solution.error_bounds,
-    )
-    return solution, run
+    try:
+        found = solve(model, method, tol, **(options | {"on_iteration": record}))
+    except Interrupted as interruption:
+        if isinstance(interruption.solution, BeliefSolution):
+            runs.append(_summary(method, interruption.solution, history))
+        raise
+    runs.append(_summary(method, found, history))
+    return found
+
+
+def _summary(method: str, found: Solution | BeliefSolution, history: list[Progress]) -> MethodRun:
+    facts = (found.status, found.seconds, found.iterations, found.error_bound)
+    run = MethodRun(method, *facts, start_value=headline(found), history=history)
+    run = replace(run, notes=found.notes if found.status != Status.CONVERGED else ())
+    if isinstance(found, BeliefSolution):
+        return replace(run, method=found.method, bounds=(found.lower_bound, found.upper_bound))
+    return replace(run, values=found.proven, pairs=found.pairs, error_bounds=found.error_bounds)
 
 
 def _roughness(solution: Solution) -> tuple[bool, float, float]:
@@ -132,12 +164,19 @@ def _roughness(solution: Solution) -> tuple[bool, float, float]:
     return solution.status != Status.CONVERGED, usual, solution.error_bound
 
 
-def _run_linear(model: Model, options: dict[str, Any]) -> MethodRun:
+def _run_linear(
+    model: Model, tol: float | None, options: LimitOptions, seconds: float
+) -> MethodRun:
     """In a process of its own: HiGHS hears no Ctrl-C, and can overrun its time or the memory."""
+
+    def job(method: str) -> MethodRun:
+        runs: list[MethodRun] = []
+        _run(model, method, tol, options, runs)
+        return runs[0]
+
     import_module("scipy.optimize")
-    patience = options["time_limit"] + _GRACE_SECONDS
-    executor: Executor = Processes(1, patience) if FORKS else Serial()
-    (run,) = executor.map(lambda method: _run(model, options, method)[1], ["linear"])
+    executor: Executor = Processes(1, seconds + _GRACE_SECONDS) if FORKS else Serial()
+    (run,) = executor.map(job, ["linear"])
     return MethodRun("linear", notes=(run.cause,)) if isinstance(run, Lost) else run
 
 

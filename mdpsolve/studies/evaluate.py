@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
 from time import perf_counter
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from mdpsolve.numerics.arrays import Floats
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.occupancy import Occupancy, occupancy
+from mdpsolve.solvers.run import LimitOptions
 from mdpsolve.studies.results import differences, headline
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError, Unfinished
@@ -41,6 +42,10 @@ class Evaluation:
     # When the time limit ends, by `perf_counter`.
     deadline: float = inf
 
+    def __repr__(self) -> str:
+        loss = "" if self.policy_loss is None else f", policy loss {self.policy_loss:.3g}"
+        return f"<Evaluation: {self.status}{loss}>"
+
     @property
     def values(self) -> Floats:
         return self.solution.values
@@ -60,6 +65,11 @@ class Evaluation:
     @property
     def gain(self) -> float | None:
         return self.solution.gain
+
+    @property
+    def gains(self) -> Floats | None:
+        """Each state's gain, under average reward."""
+        return self.solution.gains
 
     @property
     def status(self) -> Status:
@@ -166,7 +176,7 @@ def evaluate(
     means: Sequence[str] = (),
     shares: bool = False,
     optimum: Solution | None = None,
-    **options: Any,
+    **options: Unpack[LimitOptions],
 ) -> Evaluation:
     """Value a policy, or `rules` such as "order = 12 - stock", by `linear` or `iterative`.
 
@@ -182,7 +192,7 @@ def evaluate(
     quantities = {formula: model.rules.mean(formula) for formula in means if model.rules}
     began, limit = perf_counter(), options.get("time_limit")
 
-    def remaining() -> dict[str, Any]:
+    def remaining() -> LimitOptions:
         """The options, with one time limit for all the work together."""
         if limit is None or not limit > 0:
             return options

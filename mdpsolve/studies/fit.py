@@ -2,16 +2,36 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, overload
 
 from mdpsolve.solvers.learning.fitting import RARE, Fit, fit_seen
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, option
 from mdpsolve.support.files import FilePath
 
 if TYPE_CHECKING:
     from mdpsolve.solvers.pomdp.fitting import HiddenFit
 
 
+@overload
+def fit(
+    log: FilePath,
+    *,
+    discount: float | None = ...,
+    horizon: int | None = ...,
+    criterion: str | None = ...,
+    rare: int = ...,
+    hidden_states: None = ...,
+    seed: int = ...,
+) -> Fit: ...
+@overload
+def fit(
+    log: FilePath,
+    *,
+    discount: float | None = ...,
+    horizon: int | None = ...,
+    hidden_states: int,
+    seed: int = ...,
+) -> HiddenFit: ...
 def fit(
     log: FilePath,
     *,
@@ -30,7 +50,8 @@ def fit(
     if hidden_states is None:
         return fit_seen(log, discount=discount, horizon=horizon, criterion=criterion, rare=rare)
     if criterion is not None:
-        raise InputError("--hidden-states takes no --criterion", "give --discount or --horizon")
+        cause = f"{option('hidden_states')} takes no {option('criterion')}"
+        raise InputError(cause, f"give {option('discount')} or {option('horizon')}")
     from mdpsolve.solvers.pomdp.fitting import fit_hidden
 
     return fit_hidden(log, hidden_states, seed=seed, discount=discount, horizon=horizon)

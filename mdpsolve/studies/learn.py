@@ -23,12 +23,13 @@ from mdpsolve.parallel.threaded import Threads
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.learning import records as at
+from mdpsolve.solvers.learning.criteria import task_of
 from mdpsolve.solvers.learning.learner import STAGES, Learner
-from mdpsolve.solvers.learning.methods import CONTROL, misfit
+from mdpsolve.solvers.learning.methods import CONTROL
 from mdpsolve.solvers.learning.options import LearnerOptions
 from mdpsolve.solvers.learning.settings import LearnerSettings, settings_of
+from mdpsolve.studies.results import student_t
 from mdpsolve.studies.scorer import EXACTLY, Score, Scorer
-from mdpsolve.studies.simulate import student_t
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError, Unfinished, whole_number
 
@@ -181,10 +182,10 @@ def compare_learners(
     seed: int = 0,
     on_method: Callable[[str], None] = lambda _: None,
 ) -> list[Learning]:
-    """Every tabular learner that fits the model, with its default options."""
-    learnings = []
+    """Every tabular learner that fits the model, with its default settings."""
+    learnings, task = [], task_of(model)
     for name, method in CONTROL.items():
-        if method.update != at.RECORD and not misfit(name, method, model):
+        if method.update != at.RECORD and not task.misfit(name, method):
             on_method(name)
             learnings.append(learn(model, name, steps=steps, seed=seed, strict=False))
     return learnings
@@ -212,7 +213,7 @@ def _scorer(
             optimum = optimum or solve(model, **EXACTLY)
     except Interrupted:
         raise KeyboardInterrupt from None
-    return Scorer(settings, exact, optimum)
+    return Scorer(settings, exact, optimum, target)
 
 
 @dataclass
@@ -258,7 +259,9 @@ def _run(scorer: Scorer, watch: _Watch, curves: bool, first_seed: int, seed: int
             weights = _weights(settings, estimates.weights)
             learned = Learned(solution, estimates.has_q, learner.walk.visits, weights)
     size = len(settings.model.states)
-    met = (scorer.visited(learner) | settings.env.ends)[: size * (settings.model.horizon or 1)]
+    met = (scorer.visited(learner) | settings.env.ends)[
+        : size * settings.model.question.criterion.stages
+    ]
     unvisited = int(np.count_nonzero(~met.reshape(-1, size).any(axis=0)))
     cut_short = int(learner.walk.tally[at.CUT])
     return SeedRun(seed, scores, cut_short, unvisited, learner.diverged, seconds, learned)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import replace
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.solution import Interrupted, Solution
 from mdpsolve.numerics.arrays import as_floats
 from mdpsolve.studies.check import Choice, choice_of
+from mdpsolve.studies.options import SolveOptions
 from mdpsolve.studies.solve import solve
-from mdpsolve.support.errors import InputError, Unfinished
+from mdpsolve.support.errors import InputError, Unfinished, option
 
-_SAME_CHANCE = 1e-9
+# Probabilities this close differ only by rounding.
+_SAME_PROBABILITY = 1e-9
 
 
 class Ending(StrEnum):
@@ -28,7 +30,7 @@ class Ending(StrEnum):
 
 
 class PlanStep(NamedTuple):
-    """An action, its expected reward, and the chance of the outcome that the route follows."""
+    """An action, its expected reward, and the probability of the outcome that is followed."""
 
     state: int
     action: str
@@ -38,7 +40,7 @@ class PlanStep(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """A route, its chance, and its discounted total: what it ends on counts, repeats do not."""
+    """A route, its probability and its discounted total: its end counts, repeats do not."""
 
     solution: Solution
     start: int
@@ -47,9 +49,15 @@ class Plan(NamedTuple):
     probability: float
     total: float
 
+    def __repr__(self) -> str:
+        return f"<Plan of {len(self.steps):,} steps: {self.ending}, total {self.total:.6g}>"
+
 
 def plan(
-    model: Model | Solution, start: str | None = None, steps: int | None = None, **options: Any
+    model: Model | Solution,
+    start: str | None = None,
+    steps: int | None = None,
+    **options: Unpack[SolveOptions],
 ) -> Plan:
     """Follow the optimal policy through its likeliest outcomes, until it ends or loops.
 
@@ -74,10 +82,13 @@ def plan(
         pair = int(solution.chosen.pairs_at(len(route), slice(state, state + 1))[0])
         choice = choice_of(model, pair)
         outcome = _likeliest(choice, solution, seen)
-        successor, chance = int(choice.successors[outcome]), float(choice.probabilities[outcome])
-        route.append(PlanStep(state, choice.action, choice.reward, successor, chance))
+        successor, likelihood = (
+            int(choice.successors[outcome]),
+            float(choice.probabilities[outcome]),
+        )
+        route.append(PlanStep(state, choice.action, choice.reward, successor, likelihood))
         total += weight * choice.reward
-        state, weight, probability = successor, weight * model.discount, probability * chance
+        state, weight, probability = successor, weight * model.discount, probability * likelihood
     if ending in (Ending.TERMINAL, Ending.HORIZON):
         total += weight * model.sign * float(model.values_at_horizon()[state])
     if ending == Ending.DEAD_END:
@@ -86,11 +97,11 @@ def plan(
 
 
 def start_of(model: Model, start: str | None) -> tuple[int, float]:
-    """The state to plan from, and the chance of starting there."""
+    """The state to plan from, and the probability of starting there."""
     if start is not None:
         return model.states.require(start, "state"), 1.0
     if model.start is None:
-        fix = "add `start:` to the spec, or give --start STATE"
+        fix = f"add `start:` to the spec, or give {option('start', 'STATE')}"
         raise InputError("the model has no start to plan from", fix, model.file)
     return int(model.start.argmax()), float(model.start.max())
 
@@ -106,12 +117,16 @@ def _ending(
         return Ending.DEAD_END
     if taken == most:
         return Ending.CUT_SHORT
-    return Ending.LOOP if state in seen and model.horizon is None and most is None else None
+    # A policy with stages may act otherwise on its return.
+    repeats = state in seen and model.question.criterion.stages == 1
+    return Ending.LOOP if repeats and most is None else None
 
 
 def _likeliest(choice: Choice, solution: Solution, seen: Container[int]) -> int:
     """Among equally likely outcomes, a new state, and then the best."""
-    chances, states = choice.probabilities, choice.successors.tolist()
-    equals: list[int] = np.flatnonzero(chances >= chances.max() - _SAME_CHANCE).tolist()
+    probabilities, states = choice.probabilities, choice.successors.tolist()
+    equals: list[int] = np.flatnonzero(
+        probabilities >= probabilities.max() - _SAME_PROBABILITY
+    ).tolist()
     sign = solution.model.sign
     return max(equals, key=lambda at: (states[at] not in seen, sign * solution.values[states[at]]))

@@ -1,4 +1,4 @@
-"""Marking a learner against the exact answer."""
+"""Scoring a learner against the exact answer."""
 
 from __future__ import annotations
 
@@ -11,20 +11,19 @@ import numpy as np
 
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import PairValues, Solution, Status
-from mdpsolve.numerics.arrays import Floats, Integers, Mask, owners
-from mdpsolve.operators.choice import operator_of
+from mdpsolve.numerics.arrays import Mask, owners
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.learner import Estimates, Learner
 from mdpsolve.solvers.learning.settings import LearnerSettings
 from mdpsolve.solvers.occupancy import long_run_shares
-from mdpsolve.solvers.run import LimitOptions as Options
+from mdpsolve.solvers.run import LimitOptions
 from mdpsolve.studies.evaluate import Evaluation
 from mdpsolve.studies.results import differences
 from mdpsolve.support.errors import InputError
 
 # One thread, so that not even a score's last digit depends on how many there are.
-EXACTLY: Options = {"threads": 1, "strict": False}
+EXACTLY: LimitOptions = {"threads": 1, "strict": False}
 # An estimate this many times the largest true value and reward has diverged.
 _RUNAWAY = 20
 
@@ -49,31 +48,24 @@ class Scorer:
     """Knows the `exact` answer (the optimum, or a given policy's values), which learners do not."""
 
     def __init__(
-        self, settings: LearnerSettings, exact: Solution, optimum: Solution | None
+        self,
+        settings: LearnerSettings,
+        exact: Solution,
+        optimum: Solution | None,
+        target: Policy | None,
     ) -> None:
         self.settings, self.exact, self.optimum = settings, exact, optimum
-        model = settings.model
-        self._values = model.sign * exact.values
-        self._gaps: Floats | None = None
-        if model.horizon is not None:
-            self._values, self._gaps = _by_step(settings, None)
-            if settings.target is not None:
-                self._values = _by_step(settings, settings.target)[0]
-        elif optimum is not None:
-            q = model.sign * optimum.q
-            self._gaps = np.where(optimum.tied, 0.0, differences(model.rows.best_of_state(q), q))
-            self._gaps = np.maximum(self._gaps, 0.0)
+        self._target = target
+        self._values, self._gaps = settings.task.truth(exact, optimum, target)
 
     def score(self, learner: Learner, estimates: Estimates) -> Score:
         sign, (_, sums, _, _, visits) = self.settings.model.sign, learner.walk
         visited = self.visited(learner)
         errors = differences(estimates.values[visited], self._values[visited])
-        if (self.settings.model.criterion == "average") and len(errors):
+        has_gain, taken = self.settings.task.has_gain, visits > 0
+        if has_gain and len(errors):
             errors -= errors.mean()  # only differences between relative values mean anything
-        taken, earns = (
-            visits > 0,
-            learner.episodes and self.settings.model.criterion != "average",
-        )
+        earns = learner.episodes and not has_gain
         return Score(
             learner.steps,
             learner.episodes,
@@ -101,43 +93,33 @@ class Scorer:
 
     def _loss(self, estimates: Estimates) -> float:
         model, earned = self.settings.model, self.exact
-        policy = Policy.of_pairs(model, self._greedy(estimates.preference))
+        policy = self._greedy(estimates)
         if self.settings.target is None:
             try:
                 earned = policy_values(model, policy, **EXACTLY)
             except InputError:  # it loops on rewards that cancel, and has no total
                 return nan
         evaluation = Evaluation(policy, earned, self.optimum)
-        loss, doubt = evaluation.policy_loss, evaluation.policy_loss_error_bound
+        loss, bound = evaluation.policy_loss, evaluation.policy_loss_error_bound
         if loss is None or self.optimum is None:
             return nan
-        if loss > doubt:
+        if loss > bound:
             return loss
         return 0.0 if earned.status == self.optimum.status == Status.CONVERGED else nan
 
-    def _greedy(self, preference: Floats) -> Integers:
-        """Each state's best-liked pair; with a horizon, at each step."""
-        model = self.settings.model
-        pairs = list(map(model.rows.best_pairs, preference.reshape(model.horizon or 1, -1)))
-        return pairs[0] if model.horizon is None else np.array(pairs)
+    def _greedy(self, estimates: Estimates) -> Policy:
+        return Policy.of_pairs(self.settings.model, self.settings.task.greedy(estimates.preference))
 
     def solution(self, learner: Learner, estimates: Estimates, seconds: float) -> Solution:
         """What was learned. Its bound is its distance from the exact answer, plus that one's."""
         model, rows = self.settings.model, self.settings.model.rows
         values, gains = estimates.values[: rows.state_count], None
-        pairs = self._greedy(estimates.preference)
+        policy = self._greedy(estimates)
         q = estimates.preference[: rows.pair_count] + (0.0 if estimates.has_q else nan)
-        if model.criterion == "average":
-            target = self.settings.target
-            policy = (
-                Policy.of_pairs(model, pairs)
-                if target is None
-                else Policy.of_probabilities(model, target)
-            )
-            level = float(np.sum(long_run_shares(model, policy) * values))
+        if self.settings.task.has_gain:
+            level = float(np.sum(long_run_shares(model, self._target or policy) * values))
             values, q = values - level, q - level
             gains = np.full(len(values), model.sign * learner.walk.sums[at.GAIN])
-        policy = Policy.of_pairs(model, pairs)
         learned = Solution(
             model=model,
             method=self.settings.name,
@@ -153,23 +135,3 @@ class Scorer:
         distances = np.abs(differences(learned.proven, self.exact.proven))
         bounds = (distances + self.exact.error_bounds) * (1 + 1e-15)
         return replace(learned, error_bounds=np.where(np.isnan(bounds), np.inf, bounds))
-
-
-def _by_step(settings: LearnerSettings, probability: Floats | None) -> tuple[Floats, Floats]:
-    """Under a horizon, every step's values (the best, or this policy's) and each pair's shortfall.
-
-    The planners keep only the first step's.
-    """
-    model = settings.model
-    rows, operator, steps = model.rows, operator_of(model), model.horizon or 0
-    values, state = settings.env.end_value.reshape(steps + 1, -1).copy(), rows.pair_state()
-    gaps = np.empty((steps, rows.pair_count))
-    for step in reversed(range(steps)):
-        q = operator.action_values(values[step + 1], np.zeros(rows.state_count))[0]
-        if probability is None:
-            values[step, state] = rows.best_of_state(q)
-        else:
-            taken = probability.reshape(steps, -1)[step]
-            values[step] += np.bincount(state, taken * q, rows.state_count)
-        gaps[step] = values[step, state] - q
-    return values.ravel(), gaps.ravel()

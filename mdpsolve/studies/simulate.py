@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import ceil, isfinite, log, sqrt
-from typing import TYPE_CHECKING, Any
+from math import isfinite, sqrt
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from mdpsolve.numerics.arrays import Floats, Integers, as_floats, owners, pointe
 from mdpsolve.numerics.sampling import Sampler
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.evaluation import policy_values
-from mdpsolve.studies.results import headline
+from mdpsolve.studies.criteria import design_for
+from mdpsolve.studies.options import MethodOptions
+from mdpsolve.studies.results import headline, student_t
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import Unfinished, whole_number
 
@@ -31,11 +33,11 @@ HORIZON, CUT_SHORT, IDLE, DEAD_END = -1, -2, -3, -4
 # A discounted episode runs until later rewards weigh this little.
 NEGLIGIBLE = 1e-9
 
-_MAX_DEFAULT_STEPS = 100_000
-_AVERAGE_STEPS = 10_000
+# Enough episodes to hide NumPy's cost for each call, and few enough to stay in the cache.
 _AT_ONCE = 1 << 14
 
-Step = Callable[[Integers, np.random.Generator], tuple[Integers, Floats]]
+# The next states and the rewards, drawn for these pairs.
+Stepper = Callable[[Integers, np.random.Generator], tuple[Integers, Floats]]
 # The pairs to take, from the episodes' numbers, their states and the step.
 Chooser = Callable[[Integers, Integers, int, np.random.Generator], Integers]
 
@@ -58,6 +60,9 @@ class Simulation:
     returns: Floats
     lengths: Integers
     endings: Integers
+
+    def __repr__(self) -> str:
+        return f"<Simulation of {len(self.returns):,} episodes: mean {self.mean:.6g}>"
 
     @property
     def exact(self) -> float | None:
@@ -98,15 +103,6 @@ class Simulation:
         return dict(zip(QUANTILES, found.tolist(), strict=True))
 
 
-def student_t(freedom: int) -> float:
-    """The 97.5% point of Student's t. The series, good to four digits, spares importing SciPy."""
-    if freedom >= 20:
-        return 1.959964 + 2.372272 / freedom + 2.822499 / freedom**2 + 2.555850 / freedom**3
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, 0.975))
-
-
 def simulate(
     model: Model,
     policy: PolicyLike | None = None,
@@ -117,7 +113,7 @@ def simulate(
     seed: int = 0,
     start: str | None = None,
     on_progress: Callable[[int, int], None] = lambda *_: None,
-    **options: Any,
+    **options: Unpack[MethodOptions],
 ) -> Simulation:
     """Run a policy (by default the optimal one) for `episodes` of at most `steps` steps.
 
@@ -125,15 +121,16 @@ def simulate(
     those of `solve`.
     """
     posed_model(model)
-    episodes = (100 if (model.criterion == "average") else 1000) if episodes is None else episodes
+    design = design_for(model.question.criterion, NEGLIGIBLE)
+    episodes = design.episodes if episodes is None else episodes
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
-    steps = whole_number("steps", _default_steps(model) if steps is None else steps, 1)
+    steps = whole_number("steps", design.steps if steps is None else steps, 1)
     steps, seed = min(steps, model.horizon or steps), whole_number("seed", seed, 0)
-    chances = _start_chances(model, start)
+    initial = _start_probabilities(model, start)
     follow = None
     if is_optimal(policy, rules, by_default=True):
         # A policy for hidden states is made for its start.
-        solution = solve(replace(model, start=chances) if model.observations else model, **options)
+        solution = solve(replace(model, start=initial) if model.observations else model, **options)
         if isinstance(solution, Solution):
             acting = solution.chosen
         else:
@@ -143,9 +140,9 @@ def simulate(
     else:
         acting = as_policy(model, policy, rules)
         solution = policy_values(model, acting, **options)
-    warm_up = steps // 5 if (model.criterion == "average") else 0
+    warm_up = steps // 5 if design.per_step else 0
     runner = _Runner(model, acting, np.random.default_rng(seed), follow)
-    starts = runner.generator.choice(len(chances), episodes, p=chances)
+    starts = runner.generator.choice(len(initial), episodes, p=initial)
     parts: list[tuple[Floats, Integers, Integers]] = []
 
     def report(worth: float) -> None:
@@ -153,8 +150,8 @@ def simulate(
 
     def so_far() -> Simulation:
         totals, lengths, endings = map(np.concatenate, zip(*parts, strict=True))
-        returns = model.sign * totals / (steps if (model.criterion == "average") else 1) + 0.0
-        return Simulation(solution, chances, seed, steps, warm_up, returns, lengths, endings)
+        returns = model.sign * totals / (steps if design.per_step else 1) + 0.0
+        return Simulation(solution, initial, seed, steps, warm_up, returns, lengths, endings)
 
     try:
         for done in range(0, episodes, _AT_ONCE):
@@ -165,17 +162,7 @@ def simulate(
     return so_far()
 
 
-def _default_steps(model: Model) -> int:
-    if model.horizon is not None:
-        return model.horizon
-    if model.criterion == "average":
-        return _AVERAGE_STEPS
-    if model.discount == 1:
-        return _MAX_DEFAULT_STEPS
-    return min(ceil(log(NEGLIGIBLE) / log(max(model.discount, NEGLIGIBLE))), _MAX_DEFAULT_STEPS)
-
-
-def _start_chances(model: Model, start: str | None) -> Floats:
+def _start_probabilities(model: Model, start: str | None) -> Floats:
     if start is None:
         return model.start_or_anywhere()
     return as_floats(np.arange(len(model.states)) == model.states.require(start, "state"))
@@ -185,11 +172,7 @@ class _Runner:
     def __init__(
         self, model: Model, policy: Policy, generator: np.random.Generator, follow: Chooser | None
     ) -> None:
-        self.model, self.generator, self._stages = (
-            model,
-            generator,
-            policy.pairs_at(slice(None)) if policy.staged else None,
-        )
+        self.model, self.generator, self._policy = model, generator, policy
         self._choose = follow or self._by_policy
         used = policy.probability > 0
         self._used = np.flatnonzero(used)
@@ -197,21 +180,17 @@ class _Runner:
         self._terminal, self._dead = model.rows.terminal(), model.dead_ends()
         self._stops = self._terminal
         if model.rules:
-            self._step: Step = model.rules.draw
+            self._step: Stepper = model.rules.draw
             return
         outcomes = model.outcomes()
-        lottery = Sampler(outcomes.first_entry, outcomes.probability)
+        sampler = Sampler(outcomes.first_entry, outcomes.probability)
 
         def step(pairs: Integers, generator: np.random.Generator) -> tuple[Integers, Floats]:
-            entries = lottery.draw(pairs, generator)
+            entries = sampler.draw(pairs, generator)
             return outcomes.successor[entries], outcomes.reward[entries]
 
         self._step = step
-        if (
-            model.criterion != "average"
-            and model.horizon is None
-            and not model.question.criterion.must_end
-        ):
+        if model.question.criterion.idling_is_ending:
             pair = owners(outcomes.first_entry)
             state = model.rows.pair_state()[pair]
             stirs = used[pair] & ((outcomes.successor != state) | (outcomes.reward != 0))
@@ -264,7 +243,6 @@ class _Runner:
     def _by_policy(
         self, _: Integers, states: Integers, step: int, generator: np.random.Generator
     ) -> Integers:
-        if self._stages is not None:
-            staged: Integers = self._stages[step]
-            return staged[states]
+        if self._policy.staged:
+            return self._policy.pairs_at(step, states)
         return self._used[self._choices.draw(states, generator)]

@@ -6,14 +6,15 @@ from scipy import stats
 from mdpsolve import plan, simulate
 from mdpsolve.numerics.sampling import Sampler
 from mdpsolve.studies.plan import Ending
-from mdpsolve.studies.simulate import CUT_SHORT, IDLE, student_t
+from mdpsolve.studies.results import student_t
+from mdpsolve.studies.simulate import CUT_SHORT, IDLE
 from tests.studies.samples import BET, CORRIDOR, MACHINE, RACING, REPAIR, SHOP, loaded
 
 
-def test_a_lottery_draws_by_weight_within_each_group():
+def test_a_sampler_draws_by_weight_within_each_group():
     weights = np.array([1, 0.1, 0, 0.2, 0.3, 0.4, 0.5, 0.5, 0])
-    lottery = Sampler(np.array([0, 1, 1, 6, 9], np.uint32), weights)
-    draws = lottery.draw(np.repeat([0, 2, 3], 40_000), np.random.default_rng(1))
+    sampler = Sampler(np.array([0, 1, 1, 6, 9], np.uint32), weights)
+    draws = sampler.draw(np.repeat([0, 2, 3], 40_000), np.random.default_rng(1))
     shares = np.bincount(draws, minlength=9) / 40_000
     assert shares == approx(weights, abs=0.01)
     assert not shares[weights == 0].any()

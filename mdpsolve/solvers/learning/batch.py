@@ -1,5 +1,11 @@
 """Least squares on all the steps at once, for linear features or a caller's own approximator.
 
+LSTD (Bradtke and Barto, 1996) solves for the weights w at which
+
+    sum over steps of x(s) (r + discount * x(s') w - x(s) w) = 0
+
+and LSPI (Lagoudakis and Parr, 2003) alternates that with making the policy greedy.
+
 Steps from the same pair have the same prediction, so it is enough to keep their number, their
 total reward and how often they led to each state.
 """
@@ -7,41 +13,28 @@ total reward and how often they led to each state.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import spsolve
 
 from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.solvers.learning.features import Approximator as Approximator
 from mdpsolve.solvers.learning.records import Features, Kept
+from mdpsolve.solvers.learning.settings import LearnerSettings
 from mdpsolve.support.errors import InputError
-
-if TYPE_CHECKING:
-    from mdpsolve.solvers.learning.settings import LearnerSettings
 
 # Keeps the equations regular where features overlap, or a policy never ends.
 _RIDGE = 1e-10
+# LSPI may wander among policies without repeating one; exact policy iteration needs far fewer.
 _MAX_POLICIES = 50
+# A round of L-BFGS takes up to 20 steps, and so it needs fewer rounds.
 _MAX_ROUNDS = {"l-bfgs": 2000, "gradient": 20_000}
+# A relative change far below the sampling error of any run.
 _SETTLED = 1e-7
 
 _log = logging.getLogger("mdpsolve")
-
-
-class Approximator(NamedTuple):
-    """A differentiable estimate, and the weights to start from.
-
-    Both functions are called with (weights, states, actions): two arrays of positions, but
-    `actions` is None when a given policy is valued. `value` returns a number for each state, in
-    the model's own units, and `gradient` a row of derivatives by the weights.
-    """
-
-    weights: ArrayLike
-    value: Callable[[Floats, Integers, Integers | None], ArrayLike]
-    gradient: Callable[[Floats, Integers, Integers | None], ArrayLike]
 
 
 class Fitted(NamedTuple):
@@ -56,10 +49,10 @@ class Batch:
     """Totals by item: a pair or, where a given policy is valued, a state."""
 
     def __init__(self, settings: LearnerSettings) -> None:
-        self._settings, self._rows = settings, settings.model.rows
+        self._settings, self._pairs = settings, settings.task.operator.pairs
         self._by_pair = settings.target is None
-        states = np.arange(self._rows.state_count)
-        self._states = self._rows.by_pair(states) if self._by_pair else states
+        states = np.arange(self._pairs.state_count)
+        self._states = self._pairs.by_pair(states) if self._by_pair else states
         self._count, self._paid = np.zeros((2, len(self._states)))
         self._moves: Any = csr_array((len(self._states), len(states)))
         self._largest = 0.0
@@ -85,7 +78,7 @@ class Batch:
 
     def _followed(self, numbers: Floats) -> Integers:
         """The item whose estimate stands for each state."""
-        return self._rows.best_pairs(numbers) if self._by_pair else self._states
+        return self._pairs.best_pairs(numbers) if self._by_pair else self._states
 
     def _linear(self, features: Features) -> Fitted:
         """LSTD: the weights at which the semi-gradient updates cancel. To find a policy, LSPI."""

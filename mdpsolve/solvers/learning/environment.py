@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdpsolve.model.model import Model
 from mdpsolve.model.process import Rules
 from mdpsolve.numerics.arrays import Floats, Integers, as_indices, ranges
 from mdpsolve.numerics.graphs import Graph
-from mdpsolve.solvers.learning.records import Draws, Environment
+from mdpsolve.operators.choice import operator_of
+from mdpsolve.solvers.learning.records import Counts, Draws, Environment
 from mdpsolve.support.errors import InputError
 
+# Each pair takes several arrays of 8 bytes, so this is a few GB.
 MAX_STAGED_PAIRS = 50_000_000
 
+# A stock that runs low grows by this factor, so that a pair in demand is seldom restocked.
 _GROWTH = 4
 
 
-def environment_of(model: Model, exploring_starts: bool = False) -> Environment:
+def environment_of(model: Model, exploring_starts: bool) -> Environment:
     """Without a start, or with exploring starts, episodes begin in any state equally often."""
-    rows, horizon = model.rows, model.horizon
+    rows = operator_of(model).require_matrix()
     if (dead := model.dead_ends()).any():
         where = model.states.some(dead)
         raise InputError(
@@ -27,30 +31,36 @@ def environment_of(model: Model, exploring_starts: bool = False) -> Environment:
             model.file,
         )
     first_pair, ends = rows.first_pair.astype(np.int64), rows.terminal()
-    if horizon is None and model.criterion != "average" and not model.question.criterion.must_end:
+    if model.question.criterion.idling_is_ending:
         # Formats without terminal states end an episode in one that stays put and pays nothing.
         graph = Graph(rows)
         ends = ~graph.owning(graph.moving | (rows.reward != 0))
     weights = ~ends * (1.0 if model.start is None or exploring_starts else model.start)
     if not weights.any():
         raise InputError("every episode is over as it starts", "start elsewhere", model.file)
-    end_value = model.terminal_value
-    if horizon is not None:
-        if horizon * max(rows.pair_count, rows.state_count) > MAX_STAGED_PAIRS:
-            cause = (
-                f"a horizon needs estimates for each step, and {horizon:,} steps of "
-                f"{rows.pair_count:,} pairs are over the limit of {MAX_STAGED_PAIRS:,}"
-            )
-            raise InputError(cause, "shorten the horizon, or use a discount", model.file)
-        counts = np.append(np.tile(np.diff(first_pair), horizon), np.zeros(len(ends), np.int64))
-        first_pair, ends = np.append(0, np.cumsum(counts)), counts == 0
-        end_value = np.append(np.tile(end_value, horizon), model.values_at_horizon())
-        weights = np.tile(weights, horizon if exploring_starts else 1)
+    end_value = np.array(model.terminal_value, float)
+    return Environment(model.discount, first_pair, ends, end_value, *_starts(weights), 0, 0)
+
+
+def unrolled(env: Environment, model: Model, horizon: int, exploring_starts: bool) -> Environment:
+    """With a copy of each state for each step, and a last copy in which every episode ends."""
+    states, pairs = len(env.ends), int(env.first_pair[-1])
+    if horizon * max(pairs, states) > MAX_STAGED_PAIRS:
+        cause = (
+            f"a horizon needs estimates for each step, and {horizon:,} steps of "
+            f"{pairs:,} pairs are over the limit of {MAX_STAGED_PAIRS:,}"
+        )
+        raise InputError(cause, "shorten the horizon, or use a discount", model.file)
+    counts = np.append(np.tile(np.diff(env.first_pair), horizon), np.zeros(states, np.int64))
+    first_pair, ends = np.append(0, np.cumsum(counts)), counts == 0
+    end_value = np.append(np.tile(env.end_value, horizon), model.values_at_horizon())
+    starts = _starts(1.0 * ~ends) if exploring_starts else (env.starts, env.start_reached)
+    return Environment(env.discount, first_pair, ends, end_value, *starts, states, pairs)
+
+
+def _starts(weights: NDArray[np.floating]) -> tuple[Counts, Floats]:
     starts = np.flatnonzero(weights)
-    reached = np.cumsum(weights[starts]) / weights.sum()
-    step = (0, 0) if horizon is None else (rows.state_count, rows.pair_count)
-    end_value = np.array(end_value, float)
-    return Environment(model.discount, first_pair, ends, end_value, starts, reached, *step)
+    return starts, np.cumsum(weights[starts]) / weights.sum()
 
 
 def table_draws(model: Model) -> Draws:

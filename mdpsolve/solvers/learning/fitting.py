@@ -17,10 +17,13 @@ from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.question import Objective
 from mdpsolve.numerics.arrays import Integers, pointers
+from mdpsolve.operators.choice import operator_of
+from mdpsolve.solvers.learning.criteria import task_of
 from mdpsolve.solvers.learning.logs import Log, read_log
-from mdpsolve.support.errors import InputError, blaming
+from mdpsolve.support.errors import InputError, blaming, option
 from mdpsolve.support.files import FilePath, replacing
 
+# With fewer steps than this, a probability's standard error can be over 0.09.
 RARE = 30
 
 
@@ -33,10 +36,13 @@ class Fit:
     counts: Integers
     rare: int
 
+    def __repr__(self) -> str:
+        return f"<Fit to {self.counts.sum():,} steps: {len(self.model.states):,} states>"
+
     @property
     def frequencies(self) -> Policy:
         """The policy that takes each action as often as the log does."""
-        state = self.model.rows.pair_state()
+        state = operator_of(self.model).pairs.pair_state()
         return Policy.of_probabilities(
             self.model, self.counts / np.bincount(state, self.counts)[state]
         )
@@ -50,12 +56,12 @@ class Fit:
     @property
     def dead_ends(self) -> Integers:
         """The states where the log only breaks off. The model has to take them as terminal."""
-        return np.flatnonzero(self.model.rows.terminal() & ~self.log.terminal)
+        return np.flatnonzero(operator_of(self.model).terminal & ~self.log.terminal)
 
     def names_of(self, pairs: Integers) -> tuple[list[str], list[str]]:
         """These pairs' states and actions."""
         model = self.model
-        states = model.states.take(model.rows.pair_state()[pairs])
+        states = model.states.take(operator_of(model).pairs.pair_state()[pairs])
         return states, model.actions.take(model.pair_action[pairs])
 
     def write(self, file: BinaryIO) -> None:
@@ -85,7 +91,8 @@ def fit_seen(
 ) -> Fit:
     """The model of a log that names its states."""
     if discount is None and horizon is None and criterion in (None, "discounted"):
-        raise InputError("a log states no discount", "give --discount, --horizon or --criterion")
+        fix = f"give {option('discount')}, {option('horizon')} or {option('criterion')}"
+        raise InputError("a log states no discount", fix)
     steps = read_log(log)
     state_count, action_count = len(steps.states), len(steps.actions)
     pairs, pair, counts = np.unique(
@@ -113,11 +120,11 @@ def fit_seen(
             actions=steps.actions,
             start=starts / starts.sum(),
         )
-    if (model.criterion == "average") and (stuck := model.rows.terminal()).any():
+    if task_of(model).has_gain and (stuck := operator_of(model).terminal).any():
         row = int(np.argmax(stuck[steps.successor]))
         name = steps.states[steps.successor[row]]
         cause = f"average reward needs a process that goes on, but the log never leaves '{name}'"
-        fix = "remove the steps that lead there, or give a --discount"
+        fix = f"remove the steps that lead there, or give a {option('discount')}"
         raise InputError(cause, fix, steps.file, int(steps.lines[row]))
     about = f"Fitted to {len(pair):,} logged steps."
     return Fit(steps, replace(model, description=about, file=steps.file), counts, rare)

@@ -16,12 +16,13 @@ from mdpsolve.solvers.learning.options import MAX_STEPS
 from mdpsolve.solvers.learning.records import Kept, Memory, Scene, UpdateRule, Walk
 from mdpsolve.solvers.learning.settings import LearnerSettings
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # it imports SciPy, which only least squares needs
     from mdpsolve.solvers.learning.batch import Batch
 
 # Schedules move, and curves have a point, this many times in a run.
 STAGES = 100
 
+# The random buffer holds this many steps: few refills, and it stays in the processor's cache.
 _STEPS_AT_ONCE = 1 << 16
 
 
@@ -41,7 +42,7 @@ class Learner:
         # NumPy makes the random numbers, so interpreted and compiled runs use the very same.
         self._generator = np.random.Generator(np.random.SFC64(seed))
         model, env, span = settings.model, settings.env, settings.rule.span
-        self._stock = model.rules and Stock(model.rules, model.rows.pair_count, self._generator)
+        self._stock = model.rules and Stock(model.rules, len(model.pair_action), self._generator)
         self.batch: Batch | None = None
         if settings.rule.update == at.RECORD:
             from mdpsolve.solvers.learning import batch

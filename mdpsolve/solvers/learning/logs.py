@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpsolve.formats.logs import StepTable
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, option
 from mdpsolve.support.files import FilePath
 from mdpsolve.support.names import made_distinct
 
@@ -47,7 +47,8 @@ def read_log(path: FilePath) -> Log:
     table, count = steps.table, len(steps.table)
     if table.find(*_FROM) is None and table.find("observation", "obs") is not None:
         cause = "the log has observations, and no column 'from'"
-        raise InputError(cause, "give fit --hidden-states N", table.file, table.header_line)
+        fix = f"give fit {option('hidden_states', 'N')}"
+        raise InputError(cause, fix, table.file, table.header_line)
     source, target = table.require(*_FROM), table.require(*_TO)
     steps.note_unread(source, target)
     table.refuse_totals(source, table.columns[target])

@@ -3,6 +3,12 @@
 A turn of the loop draws a step, looks at the state that it reaches (choosing the next action, and
 estimating what lies ahead), and updates. Only an episode that ended has its end's value ahead of
 it: one that is cut short has the estimate of the state where it stopped.
+
+    estimate += alpha * (reward + discount * ahead - estimate)
+
+`ahead` is the best Q-value of the next state in Q-learning, that of the next action in SARSA, their
+mean in expected SARSA, the next state's value in TD, and the rest of the return in Monte Carlo.
+See Sutton and Barto, Reinforcement Learning: An Introduction (2018), chapters 5, 6, 12 and 13.
 """
 
 from __future__ import annotations

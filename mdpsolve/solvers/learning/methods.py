@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mdpsolve.model.model import Model
 from mdpsolve.solvers.learning import records as at
-from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.support.errors import InputError, option, suggest
 
 
 class LearningMethod(NamedTuple):
@@ -55,19 +54,10 @@ def named(name: str, predicting: bool) -> LearningMethod:
     if name in methods:
         return methods[name]
     if name in PREDICTION:
-        raise InputError(f"{name} estimates the values of a given policy", "add --policy")
+        raise InputError(
+            f"{name} estimates the values of a given policy", f"add {option('policy')}"
+        )
     if name in CONTROL:
-        fix = f"drop --policy, or use one of: {', '.join(methods)}"
+        fix = f"drop {option('policy')}, or use one of: {', '.join(methods)}"
         raise InputError(f"{name} finds a policy of its own", fix)
     raise InputError(f"there is no learner '{name}'", suggest(name, methods))
-
-
-def misfit(name: str, method: LearningMethod, model: Model) -> InputError | None:
-    """Why a method cannot answer this model's question, if it cannot."""
-    if method.update == at.R_LEARNING and model.criterion != "average":
-        fix = "use q-learning, or --criterion average if the process never ends"
-        return InputError("r-learning is for average reward", fix, model.file)
-    if (model.criterion == "average") and (method.uses_returns or method.update == at.RECORD):
-        cause = f"{name} estimates returns, which average reward does not have"
-        return InputError(cause, "use r-learning or td, or give a --discount", model.file)
-    return None

@@ -1,20 +1,15 @@
-"""The settings of a run, and which of them go together."""
+"""The keywords of a run, and which of them go together."""
 
 from __future__ import annotations
 
 from math import isfinite
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
-from mdpsolve.model.model import Model
-from mdpsolve.solvers.learning import records as at
-from mdpsolve.solvers.learning.features import FeaturesLike
+from mdpsolve.solvers.learning.features import Approximator, FeaturesLike
 from mdpsolve.solvers.learning.methods import CONTROL, PREDICTION
 from mdpsolve.solvers.learning.schedules import ScheduleLike
-from mdpsolve.support.errors import InputError, suggest, whole_number
-
-if TYPE_CHECKING:
-    from mdpsolve.solvers.learning.batch import Approximator
+from mdpsolve.support.errors import InputError, option, suggest, whole_number
 
 MAX_STEPS = 10**15
 MAX_EPISODE_STEPS = 10_000_000
@@ -42,7 +37,7 @@ class LearnerOptions(TypedDict, total=False):
     optimizer: str | None
 
 
-def check_options(model: Model, name: str, predicting: bool, options: dict[str, Any]) -> None:
+def check_options(name: str, predicting: bool, options: dict[str, Any]) -> None:
     methods = PREDICTION if predicting else CONTROL
     budgets = {"steps": MAX_STEPS, "episodes": MAX_STEPS, "episode_steps": MAX_EPISODE_STEPS}
     trace = options.get("lambda", 0)
@@ -58,8 +53,8 @@ def check_options(model: Model, name: str, predicting: bool, options: dict[str, 
         elif key not in methods[name].options:
             takers = [each for each, method in methods.items() if key in method.options]
             fix = f"drop it, or use {' or '.join(takers)}" if takers else "drop it"
-            task = " with --policy" * predicting
-            raise InputError(f"{name}{task} takes no --{key.replace('_', '-')}", fix)
+            task = f" with {option('policy')}" * predicting
+            raise InputError(f"{name}{task} takes no {option(key)}", fix)
     choices = {"exploration": EXPLORATIONS, "importance": IMPORTANCES, "optimizer": OPTIMIZERS}
     for key, known in choices.items():
         if (value := options.get(key, known[0])) not in known:
@@ -73,6 +68,3 @@ def check_options(model: Model, name: str, predicting: bool, options: dict[str, 
     ]:
         if first in named_ways and (clash := [each for each in others if each in named_ways]):
             raise InputError(f"{first} and {clash[0]} do not go together", "drop one")
-    if model.horizon and ("features" in options or methods[name].update == at.RECORD):
-        cause = "with a horizon, values depend on the step, which features do not see"
-        raise InputError(cause, "use a tabular learner, or make time a variable", model.file)

@@ -10,7 +10,7 @@ from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.numerics.jit import kernel
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.learning.fitting import Fit, fit_seen
-from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.support.errors import InputError, option, suggest
 from mdpsolve.support.files import FilePath
 
 METHODS = ("td", "monte-carlo")
@@ -28,6 +28,9 @@ class LogValues(NamedTuple):
     samples: Integers
     left_out: int = 0
 
+    def __repr__(self) -> str:
+        return f"<LogValues by {self.method}: {len(self.values):,} states>"
+
 
 def learn_from_log(log: FilePath, method: str = "td", *, discount: float | None) -> LogValues:
     """Replay a log until the estimates settle.
@@ -38,7 +41,7 @@ def learn_from_log(log: FilePath, method: str = "td", *, discount: float | None)
     if method not in METHODS:
         raise InputError(f"'{method}' does not learn from a log", suggest(method, METHODS))
     if discount is None:
-        raise InputError("a log states no discount", "give --discount")
+        raise InputError("a log states no discount", f"give {option('discount')}")
     fitted = fit_seen(log, discount=discount)
     if method == "monte-carlo":
         return _mean_returns(fitted)
@@ -51,7 +54,7 @@ def _mean_returns(fitted: Fit) -> LogValues:
     if len(jumps := log.jumps()):
         name = log.states[log.state[jumps[0]]]
         cause = f"this step is from '{name}', where the one before did not lead"
-        fix = "list all of each episode's steps in order, or use --method td"
+        fix = f"list all of each episode's steps in order, or use {option('method', 'td')}"
         raise InputError(cause, fix, log.file, int(log.lines[jumps[0]]))
     returns, missing = np.empty((2, len(log.state)))
     last, ended = np.append(log.begins[1:], True), log.terminal[log.successor]
@@ -60,7 +63,8 @@ def _mean_returns(fitted: Fit) -> LogValues:
     whole = first_visits[missing[first_visits] <= _NEGLIGIBLE]
     if not len(whole):
         cause = "every episode is cut short, so the log holds no whole return"
-        raise InputError(cause, "use --method td, or add a `terminated` column", log.file)
+        fix = f"use {option('method', 'td')}, or add a `terminated` column"
+        raise InputError(cause, fix, log.file)
     samples = np.bincount(log.state[whole], minlength=size)
     values = np.where(log.terminal, 0.0, np.nan)
     totals = np.bincount(log.state[whole], returns[whole], size)

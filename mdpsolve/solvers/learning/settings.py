@@ -8,19 +8,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, inf, log
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.numerics.arrays import Floats
-from mdpsolve.numerics.graphs import Graph
 from mdpsolve.solvers.learning import records as at
-from mdpsolve.solvers.learning.environment import environment_of, table_draws
-from mdpsolve.solvers.learning.features import MAX_WEIGHTS, Basis, basis_of
-from mdpsolve.solvers.learning.methods import LearningMethod, misfit, named
+from mdpsolve.solvers.learning.criteria import LearningTask, effective_horizon, task_of
+from mdpsolve.solvers.learning.environment import table_draws
+from mdpsolve.solvers.learning.features import MAX_WEIGHTS, Approximator, Basis, basis_of
+from mdpsolve.solvers.learning.methods import LearningMethod, named
 from mdpsolve.solvers.learning.options import (
     MAX_EPISODE_STEPS,
     OPTIMIZERS,
@@ -29,12 +28,11 @@ from mdpsolve.solvers.learning.options import (
 )
 from mdpsolve.solvers.learning.records import Draws, Environment, UpdateRule
 from mdpsolve.solvers.learning.schedules import Schedule, schedule
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, option
 
-if TYPE_CHECKING:
-    from mdpsolve.solvers.learning.batch import Approximator
-
+# A trace below this is dropped, so that a step updates few weights.
 _FAINTEST_TRACE = 1e-4
+# Least squares takes in this many steps at a time: a few MB, and little overhead for each call.
 _RECORDED_AT_ONCE = 1 << 17
 # Importance ratios die out over many more steps than this, and a greedy policy may never end.
 _OFF_POLICY_SPAN = 6
@@ -47,6 +45,7 @@ class LearnerSettings:
     """All that runs with different seeds share."""
 
     model: Model
+    task: LearningTask
     name: str
     method: LearningMethod
     env: Environment
@@ -86,6 +85,7 @@ class LearnerSettings:
 
     def visits_kept(self, progress: float) -> float:
         """The share of each count that outlives a stage, so that step sizes keep up with drift."""
+        # The last third of a run keeps its counts whole, to average out the noise.
         if self.alpha or not self._targets_drift or progress > 0.65:
             return 1.0
         return 0.7 if self.rule.update == at.MC_CONTROL else 0.85
@@ -96,7 +96,7 @@ class LearnerSettings:
         rule = self.rule
         if rule.span == rule.episode_steps and rule.update != at.MC_OFF_POLICY_CONTROL:
             return Schedule(1.0, 1.0, 1.0)
-        travel = min(_foresight(rule.discount), episode_length, 1000)
+        travel = min(effective_horizon(rule.discount), episode_length, 1000)
         level, extra = (0.5, 4 + 0.7 * travel) if self._targets_drift else (1.0, 10 + 2 * travel)
         if self.basis and self.basis.shared:
             level = 0.1 if rule.update == at.Q_LEARNING else 0.3
@@ -125,20 +125,18 @@ def settings_of(
     options: dict[str, Any] = {
         key.rstrip("_"): value for key, value in given.items() if value is not None
     }
+    task = task_of(model)
     if name is None:
-        name = "td" if policy else "r-learning" if (model.criterion == "average") else "q-learning"
+        name = "td" if policy else task.default_method
         name = "least-squares" if "approximator" in options else name
     method = named(name, policy is not None)
-    if refusal := misfit(name, method, model):
+    if refusal := task.misfit(name, method):
         raise refusal
-    check_options(
-        model, name, policy is not None, options | ({"behaviour": 1} if behaviour else {})
-    )
+    check_options(name, policy is not None, options | ({"behaviour": 1} if behaviour else {}))
+    if "features" in options or method.update == at.RECORD:
+        task.check_features()
     exploring_starts = name == "monte-carlo-es"
-    env = environment_of(model, exploring_starts)
-    if model.question.criterion.must_end and _has_free_loop(model, env):
-        cause = "with --until, idling for ever is worth inf, and no sampled step can show that"
-        raise InputError(cause, "add a --discount, or give every step a cost", model.file)
+    env = task.environment(exploring_starts)
     target, acting = _policies(model, name, policy, behaviour)
     softmax = "temperature" in options or options.get("exploration") == "softmax"
     way = at.SOFTMAX if softmax else at.EPSILON_GREEDY
@@ -146,8 +144,12 @@ def settings_of(
         way = at.BY_PROBABILITY
     steps, episodes = options.get("steps"), options.get("episodes")
     if steps is None and episodes is None:
+        # About 500 visits to each pair, within what takes a few seconds.
         steps = int(np.clip(500 * env.first_pair[-1], 1_000_000, 20_000_000))
-    longest = options.get("episode_steps") or _episode_steps(model, env, policy is not None)
+    longest = int(options.get("episode_steps") or task.episode_steps(env, policy is not None))
+    endless = (
+        name == "monte-carlo-off-policy" and target is not None and task.is_endless(env, target)
+    )
     fading = model.discount * options.get("lambda", 0.0)
     # Whoever sets these asks for the textbook's rule, and for its fixed point.
     textbook = "alpha" in options or (method.on_policy and {"epsilon", "temperature"} & {*options})
@@ -156,26 +158,24 @@ def settings_of(
         update=method.update,
         acting=way,
         discount=model.discount,
-        average=(model.criterion == "average"),
-        episode_steps=int(longest),
-        span=_span(
-            method,
-            name == "monte-carlo-off-policy" and _endless(model, env, target),
-            int(longest),
-        ),
+        average=task.has_gain,
+        episode_steps=longest,
+        span=_span(method, endless, longest),
         exploring_starts=exploring_starts,
         weighted=options.get("importance") != "ordinary",
         fading=float(fading),
         trace_steps=_trace_steps(fading),
-        reach=100.0 * min(_foresight(model.discount), steps or options["episodes"] * longest),
+        reach=100.0
+        * min(effective_horizon(model.discount), steps or options["episodes"] * longest),
         relative="temperature" not in options,
-        can_idle=wary and _has_free_loop(model, env),
+        can_idle=wary and task.has_free_loop(env),
     )
     basis = _basis(model, method, env, policy is not None, options)
     # A step size is a share of the error, except on features whose sizes are the user's.
     most_alpha = inf if basis and basis.names else 1.0
     return LearnerSettings(
         model=model,
+        task=task,
         name=name,
         method=method,
         env=env,
@@ -195,13 +195,6 @@ def settings_of(
     )
 
 
-def _has_free_loop(model: Model, env: Environment) -> bool:
-    if model.criterion != Criterion.TOTAL:
-        return False
-    free = (model.rows.reward == 0) & ~model.rows.by_pair(env.ends)
-    return bool(free.any() and Graph(model.rows).end_components(free).total)
-
-
 def _policies(
     model: Model, name: str, policy: Policy | None, behaviour: Policy | None
 ) -> tuple[Floats | None, Floats | None]:
@@ -215,8 +208,8 @@ def _policies(
         return target, target
     acting = _by_step(model, behaviour)
     if target is not None and (missed := (target > 0) & (acting == 0)).any():
-        pair = int(missed.argmax()) % model.rows.pair_count
-        state = model.states[int(model.rows.pair_state()[pair])]
+        pair = int(missed.argmax()) % len(model.pair_action)
+        state = model.states[int(behaviour.index.pair_state()[pair])]
         cause = (
             f"the behaviour never takes {model.actions[int(model.pair_action[pair])]} in {state}, "
             "so it cannot show what the policy earns there"
@@ -229,29 +222,6 @@ def _by_step(model: Model, policy: Policy) -> Floats:
     return np.concatenate(
         [policy.probability_at(step) for step in range(model.question.criterion.stages)]
     )
-
-
-def _foresight(discount: float) -> float:
-    return 1 / (1 - discount) if discount < 1 else inf
-
-
-def _episode_steps(model: Model, env: Environment, predicting: bool) -> int:
-    """Long enough to cross the model and to exhaust the discount; short enough to escape loops."""
-    if model.horizon is not None:
-        return model.horizon
-    if env.ends[model.rows.successor].all():
-        return 1
-    crossing = 10 * len(model.states) if model.discount == 1 or env.ends.any() else 0
-    if model.discount < 1:
-        return min(max(ceil(7 * _foresight(model.discount)), crossing, 20), 1_000_000)
-    return min(max(100_000 if predicting else 1000, crossing), 1_000_000)
-
-
-def _endless(model: Model, env: Environment, target: Floats | None) -> bool:
-    """Whether the policy to be valued never ends from some state, and so has no whole returns."""
-    if target is None or model.horizon is not None:
-        return False
-    return not Graph(model.rows).can_reach(env.ends, target > 0).all()
 
 
 def _span(method: LearningMethod, endless: bool, episode_steps: int) -> int:
@@ -295,5 +265,5 @@ def _basis(
     weights = basis.features.width * (1 if predicting else len(model.actions))
     if weights > (most := 10_000 if method.update == at.RECORD else MAX_WEIGHTS):
         cause = f"the features need {weights:,} weights, over this method's limit of {most:,}"
-        raise InputError(cause, "give fewer --features")
+        raise InputError(cause, f"give fewer {option('features')}")
     return basis

@@ -2,66 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from time import perf_counter
+from dataclasses import replace
+from math import inf
 
-from mdpsolve.model.solution import Progress
+from mdpsolve.model.solution import Stop
+from mdpsolve.solvers.run import GRACE_SECONDS, Limits
+from mdpsolve.support.errors import InputError
 
-# What tidying up may take after the time limit or Ctrl-C.
-_GRACE_SECONDS = 0.5
-_AT_FIRST = Progress(0, float("inf"), 0.0, 0, 0.0)
+# Bounds on a POMDP close slowly, so the tolerance is loose and there is always a time limit.
+DEFAULT_TOL = 1e-3
+DEFAULT_SECONDS = 60.0
 
 
-@dataclass
 class Budget:
-    tol: float
-    relative: bool
-    time_limit: float
-    max_iterations: int | None
-    on_iteration: Callable[[Progress], None] | None
-    began: float = field(default_factory=perf_counter)
-    iterations: int = 0
-    note: str = ""
-    interrupted: bool = False
-    _last: Progress = _AT_FIRST
-    _duration: float = 0.0
+    """A `run` that stops before it is late, and whose `note` says why."""
 
-    @property
-    def seconds(self) -> float:
-        return perf_counter() - self.began
+    def __init__(self, limits: Limits) -> None:
+        if limits.time_limit == 0 or limits.max_iterations == 0:
+            raise InputError("tol, time_limit and max_iterations must be above 0")
+        self.run = replace(limits, time_limit=limits.time_limit or DEFAULT_SECONDS).begin()
+        self.tol, self._relative, self.note = limits.tol or DEFAULT_TOL, limits.relative, ""
+        # The last iteration's error bound, when it ended, and how long it took.
+        self._bound, self._ended, self._duration = inf, 0.0, 0.0
 
     def is_half_over(self) -> bool:
-        return self.seconds > self.time_limit / 2
+        return self.run.seconds > self.run.time_limit / 2
 
     def is_overdue(self) -> bool:
-        return self.seconds > self.time_limit + _GRACE_SECONDS
+        return self.run.seconds > self.run.time_limit + GRACE_SECONDS
 
     def has_time_for(self, iterations: float) -> bool:
         """Whether this many iterations like the last one fit in the time that is left."""
-        return self.seconds + iterations * self._duration <= self.time_limit
+        return self.run.seconds + iterations * self._duration <= self.run.time_limit
 
     def is_close(self, lower: float, upper: float) -> bool:
-        return upper - lower <= self.tol * (max(lower, -upper, 0.0) if self.relative else 1.0)
+        return upper - lower <= self.tol * (max(lower, -upper, 0.0) if self._relative else 1.0)
 
     def stop(self, note: str) -> None:
         self.note = self.note or note
 
     def count(self, error_bound: float, foresight: float = 1.5) -> None:
         """Count an iteration, and stop unless there is time for one `foresight` times as long."""
-        self.iterations += 1
-        last = self._last
-        self._last = Progress(
-            self.iterations, error_bound, abs(last.error_bound - error_bound), 0, self.seconds
-        )
-        if self.on_iteration:
-            self.on_iteration(self._last)
-        if self.iterations == self.max_iterations:
-            self.stop(f"stopped at the limit of {self.iterations:,} iterations")
-        self._duration = self._last.seconds - last.seconds if last.iteration else 0.0
+        run, now = self.run, self.run.seconds
+        run.count(error_bound, abs(self._bound - error_bound), 0)
+        # The first iteration includes setting up, and says little of the next.
+        self._duration = now - self._ended if run.iterations > 1 else 0.0
+        self._bound, self._ended = error_bound, now
+        if run.iterations == run.max_iterations:
+            self.stop(f"stopped at the limit of {run.iterations:,} iterations")
         if not self.has_time_for(foresight):
-            self.stop(f"stopped at the time limit of {self.time_limit:g} s")
+            self.stop(f"stopped at the time limit of {run.time_limit:g} s")
 
     def is_over(self, lower: float, upper: float) -> bool:
         """Count an iteration that ends with these bounds, and say whether it is the last."""
@@ -74,5 +66,5 @@ class Budget:
         try:
             yield
         except KeyboardInterrupt:
-            self.interrupted, self.time_limit = True, self.seconds
+            self.run.end(Stop.INTERRUPTED)
             self.stop("interrupted")

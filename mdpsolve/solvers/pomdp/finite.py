@@ -1,8 +1,11 @@
 """A finite horizon, by backward induction on sets of vectors.
 
-Backups are exact, with incremental pruning, while the sets stay small. The steps that are left are
-backed up at the beliefs that the start can reach. That is still exact at the start, if those are
-few enough to list; otherwise the fast informed bound is the upper bound.
+    V(b) = max over vectors v of b . v        (Smallwood and Sondik, 1973)
+
+Backups are exact, by incremental pruning (Cassandra, Littman and Zhang, 1997), while the sets stay
+small. The steps that are left are backed up at the beliefs that the start can reach. That is still
+exact at the start, if those are few enough to list; otherwise the fast informed bound is the upper
+bound.
 """
 
 from __future__ import annotations
@@ -19,7 +22,9 @@ from mdpsolve.solvers.pomdp.informed import informed_backup
 from mdpsolve.solvers.pomdp.process import HiddenProcess, chunks
 from mdpsolve.solvers.pomdp.pruning import pruned
 
+# A step's beliefs are all listed up to this many, and sampled beyond it.
 _MAX_BELIEFS, _SAMPLED_BELIEFS = 3_000, 200
+# 160 MB for one table.
 _MAX_CELLS = 20_000_000
 # The arithmetic allowed for one backup.
 _MUCH_WORK, _LITTLE_WORK = 20_000_000_000, 20_000_000
@@ -61,7 +66,7 @@ def backward_induction(
             )
             if step > 1:
                 budget.count(np.inf, foresight=0.0)
-    budget.iterations = horizon
+    budget.run.iterations = horizon
     upper = float((process.start @ informed).max())
     if exact:
         upper = min(upper, float((vectors @ process.start).max()) + loss)

@@ -1,5 +1,8 @@
 """Fitting hidden states to a log, by Baum-Welch with actions.
 
+Each round finds the expected counts of hidden moves by the forward-backward algorithm, and makes
+them the new probabilities. See Rabiner, A Tutorial on Hidden Markov Models (1989).
+
 A step's reward is evidence too. It is sorted into one of a few classes for its action, and the
 class, with whether the episode ended, counts as something that the state it left gave out.
 """
@@ -19,20 +22,23 @@ from mdpsolve.model.process import Observations
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.numerics.jit import expect_work, kernel
 from mdpsolve.solvers.pomdp.logs import HiddenLog, read_hidden_log
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, option
 from mdpsolve.support.files import FilePath
 from mdpsolve.support.names import ListedNames
 
 MAX_HIDDEN_STATES = 200
 
+# 800 MB for one table.
 _MAX_CELLS = 100_000_000
+# Enough to tell rewards apart, and few enough that each class is seen often.
 _REWARD_CLASSES = 12
 # Each of several first guesses gets a few rounds on the log's first steps; the best goes on.
 _GUESSES, _TRIAL_ROUNDS, _TRIAL_STEPS = 8, 25, 20_000
 _MAX_ROUNDS = 2_000
 # A round that adds less than this to the log-likelihood of a step is the last.
-_MIN_GAIN = 1e-8
-_MIN_CHANCE = 1e-9
+_MIN_IMPROVEMENT = 1e-8
+# Baum-Welch shrinks what never happens towards 0, but never to 0.
+_MIN_PROBABILITY = 1e-9
 
 
 class HiddenFit(NamedTuple):
@@ -46,6 +52,9 @@ class HiddenFit(NamedTuple):
     converged: bool
     counts: Floats
     episodes: int
+
+    def __repr__(self) -> str:
+        return f"<HiddenFit to {self.episodes:,} episodes: {len(self.counts)} hidden states>"
 
     def write(self, file: BinaryIO) -> None:
         """A YAML spec."""
@@ -86,18 +95,21 @@ class _Scratch(NamedTuple):
 
 
 def fit_hidden(
-    steps: FilePath | HiddenLog, hidden_states: int, *, seed: int = 0, **question: Any
+    steps: FilePath | HiddenLog,
+    hidden_states: int,
+    *,
+    seed: int = 0,
+    discount: float | None = None,
+    horizon: int | None = None,
 ) -> HiddenFit:
-    """The likeliest model found with this many hidden states, which are named by rising reward.
-
-    `question` is the model's `discount` or `horizon`.
-    """
+    """The likeliest model found with this many hidden states, which are named by rising reward."""
     logged = steps if isinstance(steps, HiddenLog) else read_hidden_log(steps)
     if not 1 <= hidden_states <= MAX_HIDDEN_STATES or seed < 0:
         fix = f"give 1 to {MAX_HIDDEN_STATES} hidden states, and a seed from 0 up"
         raise InputError("the hidden states or the seed are out of range", fix)
-    if all(value is None for value in question.values()):
-        raise InputError("no discount is given", "give --discount or --horizon")
+    if discount is None and horizon is None:
+        fix = f"give {option('discount')} or {option('horizon')}"
+        raise InputError("no discount is given", fix)
     action_count, count = len(logged.actions), len(logged.action)
     widths = (hidden_states, len(logged.observations) + 1, 2 * _REWARD_CLASSES)
     if hidden_states * max(action_count * sum(widths), count) > _MAX_CELLS:
@@ -122,9 +134,13 @@ def fit_hidden(
     counts, paid, _ = _expected(data, probabilities)
     visits = counts.given.sum(axis=2)
     overall = paid.sum(axis=1, keepdims=True) / visits.sum(axis=1, keepdims=True)
-    reward = np.where(visits > _MIN_CHANCE, paid / np.maximum(visits, _MIN_CHANCE), overall)
+    reward = np.where(
+        visits > _MIN_PROBABILITY, paid / np.maximum(visits, _MIN_PROBABILITY), overall
+    )
     order = np.argsort(reward.mean(axis=0), kind="stable")
-    model = replace(_model(logged, probabilities, reward, order, question), file=logged.file)
+    model = replace(
+        _model(logged, probabilities, reward, order, discount, horizon), file=logged.file
+    )
     converged = len(history) < _MAX_ROUNDS
     return HiddenFit(model, history, converged, visits.T[order], int(logged.begins.sum()))
 
@@ -167,7 +183,7 @@ def _climb(data: _Steps, probabilities: _Tables, rounds: int) -> tuple[_Tables, 
         counts, _, likelihood = _expected(data, probabilities)
         gain = likelihood - history[-1] if history else np.inf
         history.append(likelihood)
-        if len(history) == rounds or gain < _MIN_GAIN * len(data.action):
+        if len(history) == rounds or gain < _MIN_IMPROVEMENT * len(data.action):
             return probabilities, history
         probabilities = _normalised(counts)
 
@@ -248,14 +264,15 @@ def _model(
     probabilities: _Tables,
     reward: Floats,
     order: Integers,
-    question: dict[str, Any],
+    discount: float | None,
+    horizon: int | None,
 ) -> Model:
     count = len(order)
     ending = probabilities.given[:, order, 1::2].sum(axis=2, keepdims=True)
     moves = np.concatenate(
         [(1 - ending) * probabilities.moves[:, order][:, :, order], ending], axis=2
     )
-    size = count + bool(ending.max() > _MIN_CHANCE)
+    size = count + bool(ending.max() > _MIN_PROBABILITY)
 
     def padded(table: Floats, axis: int) -> Floats:
         """With room for the terminal state, if episodes end."""
@@ -269,7 +286,8 @@ def _model(
         actions=logged.actions,
         start=padded(_tidied(probabilities.start[order]), 0),
         terminal=range(count, size),
-        **question,
+        discount=discount,
+        horizon=horizon,
     )
     seen = padded(_tidied(probabilities.seen[:, order, :-1]), 1)
     return replace(model, observations=Observations(ListedNames(logged.observations), seen))
@@ -277,6 +295,6 @@ def _model(
 
 def _tidied(probabilities: Floats) -> Floats:
     """Without the traces that the rounds leave of what never happens."""
-    kept = np.where(probabilities > _MIN_CHANCE, probabilities, 0.0)
+    kept = np.where(probabilities > _MIN_PROBABILITY, probabilities, 0.0)
     shares: Floats = kept / kept.sum(axis=-1, keepdims=True)
     return shares

@@ -21,7 +21,7 @@ class Follower:
         if controller is None:
             raise InputError(f"{solution.method} gives no controller to follow", "use auto")
         process = HiddenProcess(model)
-        self._first_pair, self._successor = model.rows.first_pair, controller.successor
+        self._first_pair, self._successor = process.pairs.first_pair, controller.successor
         self._action = np.searchsorted(process.offered, controller.action)
         seen = process.seen.reshape(-1, process.observation_count)
         self._observation = np.nonzero(seen)[1]

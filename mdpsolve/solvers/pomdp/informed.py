@@ -1,4 +1,11 @@
-"""Quick bounds: as if each state were told one step late, and as if nothing were observed."""
+"""Quick bounds: as if each state were told one step late, and as if nothing were observed.
+
+    Q(s, a) = r(s, a) + discount * sum over o of max over b of sum over s' of
+              P(s', o | s, a) Q(s', b)
+
+The first is the fast informed bound, above. The second is the value of a blind policy. See
+Hauskrecht, Value-Function Approximations for Partially Observable Markov Decision Processes (2000).
+"""
 
 from __future__ import annotations
 
@@ -42,13 +49,8 @@ def informed_bounds(
 
 
 def blind_values(process: HiddenProcess, precision: float, must_stop: Callable[[], bool]) -> Floats:
-    """Lower bounds, by action and state, on what repeating that action earns."""
+    """Lower bounds, by action and state, on what repeating that action for ever earns."""
     values, going = process.reward, process.seen.sum(axis=2)
-    if process.horizon:
-        values = np.tile(process.final, (process.action_count, 1))
-        for _ in range(process.horizon):
-            values = _repeated(process, going * values) - process.allowance
-        return values
     if isinstance(process.moves[0], np.ndarray):
         # Sweeps alone are slow at a discount near 1. They still prove the answer.
         staying = process.discount * np.array(process.moves) * going[:, None, :]
@@ -59,6 +61,14 @@ def blind_values(process: HiddenProcess, precision: float, must_stop: Callable[[
         if process.is_settled(changes, precision) or must_stop():
             sure: Floats = values + np.array([[process.floor(row)] for row in changes])
             return sure
+
+
+def blind_values_until(process: HiddenProcess, horizon: int) -> Floats:
+    """Lower bounds, by action and state, on what repeating that action to the horizon earns."""
+    values, going = np.tile(process.final, (process.action_count, 1)), process.seen.sum(axis=2)
+    for _ in range(horizon):
+        values = _repeated(process, going * values) - process.allowance
+    return values
 
 
 def _repeated(process: HiddenProcess, arrivals: Floats) -> Floats:

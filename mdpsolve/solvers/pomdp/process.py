@@ -14,9 +14,12 @@ import numpy as np
 
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, owners
+from mdpsolve.operators.choice import operator_of
 from mdpsolve.support.errors import InputError
 
+# Up to this size, dense products are quick, and spare the import of SciPy.
 _MAX_DENSE_STATES = 200
+# Leaves room below the largest float for sums and products of values.
 _LARGEST_VALUE = 1e250
 
 
@@ -35,12 +38,13 @@ class HiddenProcess:
                 "give a finite penalty there",
                 model.file,
             )
-        rows, terminal = model.rows, model.rows.terminal()
+        rows = operator_of(model).require_matrix()
+        self.pairs, terminal = rows, rows.terminal()
         self.discount, self.leaks = model.discount, bool(terminal.any())
         self.action_count, self.state_count, self.observation_count = shape = (
             model.observations.probability.shape
         )
-        self.offered, self.terminal, self.horizon = _offered(model), terminal, model.horizon
+        self.offered, self.terminal = _offered(model, np.diff(rows.first_pair)), terminal
         self.start = model.start_or_anywhere()
 
         pair_state, pair = rows.pair_state(), owners(rows.first_entry)
@@ -60,9 +64,7 @@ class HiddenProcess:
         self.action_count = len(self.offered)
 
         self.final = model.values_at_horizon()
-        steps = model.horizon or np.inf
-        if model.discount < 1:
-            steps = min(steps, 1 / (1 - model.discount))
+        steps = min(model.horizon or np.inf, 1 / max(1 - model.discount, ROUNDOFF))
         # No policy's value is larger than this, either way.
         self.magnitude = float(np.abs(rows.reward).max()) * steps + float(np.abs(self.final).max())
         if self.magnitude > _LARGEST_VALUE:
@@ -101,9 +103,9 @@ class HiddenProcess:
         return self.beyond(least - 2 * self.allowance) - 2 * self.allowance
 
 
-def _offered(model: Model) -> Integers:
+def _offered(model: Model, counts: Integers) -> Integers:
     """The actions that every state offers. Which ones are on offer must tell nothing."""
-    offered, counts = np.unique(model.pair_action), np.diff(model.rows.first_pair)
+    offered = np.unique(model.pair_action)
     if not len(offered):
         raise InputError("every state is terminal", file=model.file)
     if len(odd := np.flatnonzero((counts > 0) & (counts != len(offered)))):

@@ -2,6 +2,10 @@
 
 Each round settles both bounds on the points so far, and then makes points of the edges that are
 most to blame for the gap at the start. The work is done on all beliefs at once, as matrix products.
+
+    V(b) = max over a of [ b . r(a) + discount * sum over o of P(o | b, a) V(b after a and o) ]
+
+The idea is that of HSVI (Smith and Simmons, 2004) and SARSOP (Kurniawati, Hsu and Lee, 2008).
 """
 
 from __future__ import annotations
@@ -25,13 +29,16 @@ MAX_CELLS = 100_000_000
 _GROWTH, _MIN_GROWTH = 0.08, 4
 # The trace along links follows the upper bound's actions in one round of this many.
 _OPTIMISTIC_TURN = 4
+# Every split is renewed in one round of this many, since that is slow.
 _THOROUGH_TURN = 5
 # Work on this many cells costs less than choosing among them.
 _FEW_CELLS = 100_000
+# The work that a round's sweeps may take, and what one call to NumPy counts as.
 _CELLS_A_ROUND, _CELLS_A_CALL = 2_000_000, 1_000
 _MIN_SWEEPS, _MAX_SWEEPS, _MAX_TRACE_SWEEPS = 6, 100, 20
 # The bounds are settled to this share of the gap.
 _PRECISION = 0.01
+# Twice the longest turn above, so that each kind of round has had its try.
 _MAX_IDLE_ROUNDS = 10
 
 
@@ -45,8 +52,8 @@ def search(process: HiddenProcess, budget: Budget) -> tuple[Controller, float]:
             state.settle()
             size, gap = int(state.graph.expanded.sum()), state.upper_bound - state.estimate
             # A proof takes many sweeps, so it waits for a plan that the next will hardly beat.
-            gain, rise = state.estimate - state.lower_bound, state.estimate - before
-            worth_proving = gain > max(_PRECISION * gap, rise / _PRECISION)
+            unproven, rise = state.estimate - state.lower_bound, state.estimate - before
+            worth_proving = unproven > max(_PRECISION * gap, rise / _PRECISION)
             if worth_proving or budget.is_close(state.estimate, state.upper_bound):
                 state.prove()
             if budget.is_over(state.lower_bound, state.upper_bound):
@@ -119,7 +126,7 @@ class _BeliefSearch:
 
     def extend(self) -> None:
         """Split the edges that matter afresh, and add the points that promise the most."""
-        graph, upper, lower, rounds = self.graph, self.upper, self.lower, self.budget.iterations
+        graph, upper, lower, rounds = self.graph, self.upper, self.lower, self.budget.run.iterations
         sweeps = min(self._sweeps, _MAX_TRACE_SWEEPS)
         self._weight = weight = traced_splits(upper, self._weight, sweeps)
         visits = traced_links(graph, lower.q if rounds % _OPTIMISTIC_TURN else upper.q, rounds + 1)

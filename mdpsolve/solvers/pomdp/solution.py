@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from mdpsolve.model.per_state import probabilities_of
 from mdpsolve.model.solution import Result
 from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.operators.choice import operator_of
 from mdpsolve.solvers.pomdp.controller import Controller
 
 
@@ -57,6 +58,7 @@ class BeliefSolution(Result):
     def action_at(self, belief: ArrayLike) -> int:
         """The policy's action for a belief, as a position in `model.actions`."""
         values = self.model.sign * (
-            self.vectors @ probabilities_of(self.model.rows, belief, "belief")
+            self.vectors
+            @ probabilities_of(operator_of(self.model).require_matrix(), belief, "belief")
         )
         return int(self.vector_actions[values.argmax()])
