@@ -95,7 +95,7 @@ def compare(
     best, limit = None, options.get("time_limit") or DEFAULT_SECONDS
     if task is Task.SOLVE:
         on_method("auto")
-        best = solve(model, "auto", tol, **options)
+        best = solve(model, "auto", tol=tol, **options)
         limit = options.get("time_limit") or max(_MIN_SECONDS, _PATIENCE * best.seconds)
         options["time_limit"] = limit
     runs: list[MethodRun] = []
@@ -117,7 +117,7 @@ def compare(
                 runs.append(_run_linear(model, tol, options, limit))
             else:
                 # Loads the method's kernels, which is no part of its time.
-                solve(model, method, tol, **(options | {"max_iterations": 2}))
+                solve(model, method, tol=tol, **(options | {"max_iterations": 2}))
                 best = min(best, _run(model, method, tol, options, runs), key=_roughness)
                 if compiled != is_compiling():
                     runs.clear()  # times from before the kernels were compiled are not comparable
@@ -140,7 +140,7 @@ def _run(
             watcher(progress)
 
     try:
-        found = solve(model, method, tol, **(options | {"on_iteration": record}))
+        found = solve(model, method, tol=tol, **(options | {"on_iteration": record}))
     except Interrupted as interruption:
         if isinstance(interruption.solution, BeliefSolution):
             runs.append(_summary(method, interruption.solution, history))

@@ -244,5 +244,7 @@ class _Runner:
         self, _: Integers, states: Integers, step: int, generator: np.random.Generator
     ) -> Integers:
         if self._policy.staged:
-            return self._policy.pairs_at(step, states)
+            # No episode is in a terminal state here, so `pairs_at` would only be slower.
+            first, choices = self._policy.index.first_pair, self._policy.choices[step]
+            return np.add(first.take(states), choices.take(states), dtype=np.int64)
         return self._used[self._choices.draw(states, generator)]

@@ -132,7 +132,7 @@ def test_schedules():
         ({"features": np.ones((3, 2))}, "shape"),
     ],
 )
-def test_refusals(options, message):
+def test_refusals(as_options, options, message):
     with pytest.raises(InputError, match=message):
         learn(example("gridworld"), **options)
 

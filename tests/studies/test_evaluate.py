@@ -147,3 +147,13 @@ def test_bad_arrays(racing, policy, words):
 def test_an_action_that_its_state_lacks(tmp_path):
     with pytest.raises(InputError, match="good has no action 'repair'"):
         evaluate(loaded(tmp_path, MACHINE), {"good": "repair", "worn": "run"})
+
+
+def test_an_evaluation_has_each_states_gain():
+    model = mdpsolve.Model.from_arrays(
+        [np.eye(2), np.eye(2)], [[1, 3], [0, 8]], criterion="average"
+    )
+    evaluation = evaluate(model, "uniform")
+    assert evaluation.gains == approx([2, 4])
+    assert repr(evaluation) == "<Evaluation: converged, policy loss 4>"
+    assert evaluate(model.posed(discount=0.5), "uniform").gains is None
