@@ -246,5 +246,6 @@ class _Runner:
         if self._policy.staged:
             # No episode is in a terminal state here, so `pairs_at` would only be slower.
             first, choices = self._policy.index.first_pair, self._policy.choices[step]
-            return np.add(first.take(states), choices.take(states), dtype=np.int64)
+            pairs: Integers = np.add(first.take(states), choices.take(states), dtype=np.int64)
+            return pairs
         return self._used[self._choices.draw(states, generator)]
