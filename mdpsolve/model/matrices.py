@@ -161,16 +161,16 @@ def _inspect(first: int, stop: int, rows: Rows) -> tuple[int, bool, int]:
 
 def _row_fault(rows: Rows, pair: int, action: int) -> InputError:
     place = f"state {rows.pair_state()[pair]}, action {action}"
-    chances = rows.probability[rows.entries_of(pair)]
+    probabilities = rows.probability[rows.entries_of(pair)]
     if not np.isfinite(rows.reward[pair]):
         fix = "give a finite number; a reward of -inf, or a cost of inf, rules the action out"
         return InputError(f"{place}: the reward is {rows.reward[pair]}", fix)
     if np.any(rows.successor[rows.entries_of(pair)] >= rows.state_count):
         return InputError(f"{place}: a next state is out of range")
-    if wrong := chances[~np.isfinite(chances) | (chances < 0)].tolist():
+    if wrong := probabilities[~np.isfinite(probabilities) | (probabilities < 0)].tolist():
         return InputError(f"{place}: a probability is {wrong[0]}", "give one from 0 to 1")
     return InputError(
-        f"{place}: the probabilities sum to {chances.sum():.9g}, not 1",
+        f"{place}: the probabilities sum to {probabilities.sum():.9g}, not 1",
         "make each row a distribution over next states, or leave the pair out",
     )
 
@@ -192,14 +192,14 @@ def mean_rewards(matrix: Matrix, paid: Floats) -> tuple[Floats, Floats]:
 def outcome_rows(rows: Rows, matrix: Matrix, paid: Floats, origin: Integers) -> tuple[Rows, Floats]:
     """The matrix's rows at `origin`, where `rows` came from, and what each entry pays."""
     numbered = matrix._replace(indices=np.arange(len(paid)))
-    ends, entry, chance, _ = numbered.take(origin).without_zeros()
-    unmerged = Rows.of(rows.first_pair, ends, matrix.indices[entry], chance, rows.reward)
+    ends, entry, probability, _ = numbered.take(origin).without_zeros()
+    unmerged = Rows.of(rows.first_pair, ends, matrix.indices[entry], probability, rows.reward)
     # The rewards take the same route as their probabilities.
     paid = unmerged._replace(probability=paid[entry]).without_ruled_out()[0].probability
     unmerged, _ = unmerged.without_ruled_out()
-    pair, chance = owners(unmerged.first_entry), unmerged.probability
+    pair, probability = owners(unmerged.first_entry), unmerged.probability
     paid[rows.reward[pair] == -np.inf] = -np.inf
-    return unmerged._replace(probability=chance / np.bincount(pair, chance)[pair]), paid
+    return unmerged._replace(probability=probability / np.bincount(pair, probability)[pair]), paid
 
 
 def is_sparse(matrix: Any) -> bool:

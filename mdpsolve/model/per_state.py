@@ -1,4 +1,4 @@
-"""Checking what users give state by state: terminal values, final values and chances."""
+"""Checking what users give state by state: terminal values, final values and probabilities."""
 
 from __future__ import annotations
 
@@ -53,13 +53,15 @@ def by_state(rows: Rows, numbers: ArrayLike, what: str) -> Floats:
 
 
 def probabilities_of(rows: Rows, given: Any, what: str) -> Floats:
-    """The chance of each state, from a state's number, a mapping from those, or such chances."""
+    """Each state's probability, from a state's number, a mapping from those, or an array."""
     if np.ndim(given) == 0:
         by_number = given if isinstance(given, Mapping) else {np.asarray(given).item(): 1.0}
         given = np.zeros(rows.state_count)
-        for state, chance in by_number.items():
-            given[whole_number(f"the state in {what}", state, 0, rows.state_count - 1)] += chance
-    chances = by_state(rows, given, what)
-    if chances.min() < 0 or abs(chances.sum() - 1) > SUM_TOLERANCE:
+        for state, probability in by_number.items():
+            given[whole_number(f"the state in {what}", state, 0, rows.state_count - 1)] += (
+                probability
+            )
+    probabilities = by_state(rows, given, what)
+    if probabilities.min() < 0 or abs(probabilities.sum() - 1) > SUM_TOLERANCE:
         raise InputError(f"{what} must be a state's number, or probabilities that sum to 1")
-    return as_floats(chances / chances.sum())
+    return as_floats(probabilities / probabilities.sum())

@@ -17,7 +17,7 @@ from mdpsolve.spec.source import ANY, Source
 from mdpsolve.support.names import Names
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """The rows of some states: how many pairs each has, and how many entries each pair has."""
 
     pair_counts: Integers
@@ -57,9 +57,9 @@ class Form(ABC):
     def part(self, first: int, stop: int) -> Part:
         """The rows of states first..stop."""
 
-    def marks(self, shares: Floats) -> Integers:
-        """The states before which about these shares of the rows lie."""
-        return (shares * len(self.states)).astype(np.int64)
+    def marks(self, fractions: Floats) -> Integers:
+        """The states before which about these fractions of the rows lie."""
+        return (fractions * len(self.states)).astype(np.int64)
 
     def whole(self, part: Part, used: Mask | None = None) -> dict[str, Any]:
         """The fields of the model that depend on the form, given every state's rows.
@@ -104,7 +104,7 @@ class Form(ABC):
         return values
 
 
-def joined(blocks: Iterable[Block], states: int, pairs: int, entries: int) -> Part:
+def joined(blocks: Iterable[RowBlock], states: int, pairs: int, entries: int) -> Part:
     """Blocks end to end, given guesses of their total sizes, without ever holding two copies."""
     sizes = [states, pairs, pairs, pairs, entries, entries]
     kinds = [np.uint32, np.int32, np.float64, np.uint32, np.uint32, np.float64]

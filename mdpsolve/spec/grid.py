@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from mdpsolve.model.process import Layout, Outcomes
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, as_floats, pointers
 from mdpsolve.spec.exact import TOO_LARGE
-from mdpsolve.spec.form import Block, Form, Part, joined
+from mdpsolve.spec.form import Form, Part, RowBlock, joined
 from mdpsolve.spec.gridmap import START, WALL, Map, Meaning, read_map, read_meanings
 from mdpsolve.spec.grouping import distinct
 from mdpsolve.spec.memory import fitting
@@ -59,7 +59,7 @@ class CellNames(Names):
         return dict(zip(["row", "col"], self.place(slice(None)), strict=True))
 
 
-class Moves(NamedTuple):
+class GridMoves(NamedTuple):
     """How moves end, on the map with a wall around it. Rewards have costs negated."""
 
     names: CellNames
@@ -82,21 +82,21 @@ class Moves(NamedTuple):
         reached = self.landing.take(met)
         return here, met, np.where(reached < 0, states[:, None], reached)
 
-    def block(self, first: int, stop: int) -> Block:
+    def block(self, first: int, stop: int) -> RowBlock:
         here, met, reached = self.neighbours(first, stop)
         to = reached.take(_WAYS.ravel(), axis=1).reshape(-1, 3)
         ahead, right, left = to.T
         alike = (ahead == right) + 2 * (ahead == left) + 4 * (right == left)
-        merged = _merged_chances(self.slip)
-        chance = merged.take(alike, axis=0).ravel()
-        kept = chance > 0
-        block = Block(
+        merged = _merged_probabilities(self.slip)
+        probability = merged.take(alike, axis=0).ravel()
+        kept = probability > 0
+        block = RowBlock(
             4 * self.acts[first:stop],
             np.tile(np.arange(4, dtype=np.int32), len(here)),
             self.mean_rewards(here, met).ravel(),
             np.count_nonzero(merged, axis=1).take(alike),
             to.ravel()[kept],
-            chance[kept],
+            probability[kept],
         )
         return without_ruled_out(block, first, self.fatal)
 
@@ -105,39 +105,39 @@ class Moves(NamedTuple):
         own, around = self.symbol.take(here), self.symbol.take(met)
         examples, kind = distinct([own, *self.fee_class.take(around).T], len(own))
         means = np.empty((len(examples), 4))
-        chances = 1 - self.slip, self.slip / 2, self.slip / 2
+        probabilities = 1 - self.slip, self.slip / 2, self.slip / 2
         for row, state in enumerate(examples):
             paid = [self.meanings[symbol].on_enter for symbol in around[state]]
             for action, ways in enumerate(_WAYS):
-                mean = sum(p * paid[way] for p, way in zip(chances, ways, strict=True) if p)
+                mean = sum(p * paid[way] for p, way in zip(probabilities, ways, strict=True) if p)
                 means[row, action] = self.meanings[own[state]].reward + mean
         return means.take(kind, axis=0)
 
     def outcomes(self) -> Outcomes:
         here, met, reached = self.neighbours(0, len(self.acts))
-        chances = _merged_chances(self.slip)[0]
-        ways = _WAYS[:, chances > 0]
+        probabilities = _merged_probabilities(self.slip)[0]
+        ways = _WAYS[:, probabilities > 0]
         own, fee = np.array([(m.reward, m.on_enter) for m in self.meanings], float).T
         paid = own[self.symbol.take(here), None] + fee[self.symbol.take(met)]
         outcomes = Outcomes(
             pointers(np.full(4 * len(here), ways.shape[1])),
             reached[:, ways].ravel().astype(np.uint32),
-            np.tile(chances[chances > 0], 4 * len(here)),
+            np.tile(probabilities[probabilities > 0], 4 * len(here)),
             paid[:, ways].ravel(),
         )
         return stored_outcomes(4 * self.acts, outcomes, self.fatal)
 
 
-def _merged_chances(slip: Fraction) -> Floats:
-    """The chances of ahead, right and left, by which of them end in the same state."""
+def _merged_probabilities(slip: Fraction) -> Floats:
+    """The probabilities of ahead, right and left, by which of them end in the same state."""
     ahead, side = 1 - slip, slip / 2
-    chances = np.zeros((8, 3))
-    chances[0] = ahead, side, side
-    chances[1] = ahead + side, 0, side
-    chances[2] = ahead + side, side, 0
-    chances[4] = ahead, slip, 0
-    chances[7] = 1, 0, 0
-    return chances
+    probabilities = np.zeros((8, 3))
+    probabilities[0] = ahead, side, side
+    probabilities[1] = ahead + side, 0, side
+    probabilities[2] = ahead + side, side, 0
+    probabilities[4] = ahead, slip, 0
+    probabilities[7] = 1, 0, 0
+    return probabilities
 
 
 class Grid(Form):
@@ -174,7 +174,7 @@ class Grid(Form):
         self.fatal = fatal_states(self.terminal_value)
         # The wall around the map is a symbol of its own, which pays nothing.
         walled = [*meanings, Meaning(Fraction(0))]
-        self.moves = Moves(
+        self.moves = GridMoves(
             names,
             np.pad(grid.cells, 1, constant_values=len(meanings)),
             np.pad(self._landing(grid, meanings), 1, constant_values=-1),
@@ -204,7 +204,7 @@ class Grid(Form):
 
     def part(self, first: int, stop: int) -> Part:
         pairs = 4 * int(np.count_nonzero(self.moves.acts[first:stop]))
-        entries = pairs * int(np.count_nonzero(_merged_chances(self.moves.slip)[0]))
+        entries = pairs * int(np.count_nonzero(_merged_probabilities(self.moves.slip)[0]))
         blocks = (
             self.moves.block(begin, min(begin + _BLOCK_STATES, stop))
             for begin in range(first, stop, _BLOCK_STATES)
@@ -216,7 +216,7 @@ class Grid(Form):
         by_outcome = self.moves.slip and any(each.on_enter for each in self.moves.meanings)
         return super().whole(part) | {
             "layout": Layout(np.array(self.map.symbols)[self.map.cells], self.state),
-            "unmerged": partial(Moves.outcomes, self.moves) if by_outcome else None,
+            "unmerged": partial(GridMoves.outcomes, self.moves) if by_outcome else None,
         }
 
     def start(self, node: Node | None) -> Floats | None:

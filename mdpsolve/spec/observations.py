@@ -17,9 +17,9 @@ MAX_CELLS = 200_000_000
 
 
 def read_observations(form: Form, node: Node, arrivals: tuple[Integers, Integers]) -> Observations:
-    """The chances by action, arrival state and observation, given the arrivals that can happen.
+    """The probabilities by action, arrival state and observation, given the possible arrivals.
 
-    The end of an episode is seen by itself, so a terminal state's chances are all 0.
+    The end of an episode is seen by itself, so a terminal state's probabilities are all 0.
     """
     source = form.source
     stated = [
@@ -41,10 +41,10 @@ def read_observations(form: Form, node: Node, arrivals: tuple[Integers, Integers
             seen = {name: seen.get(name, seen[ANY]) for name in names}
         with source.noting():
             row = np.zeros(len(names))
-            for name, chance in source.probabilities(
+            for name, weight in source.probabilities(
                 seen, "these observations", leaf.key_line
             ).items():
-                row[names.require(name, "observation")] = chance
+                row[names.require(name, "observation")] = weight
             probability[np.ix_(actions, states)] = row
     probability[:, form.terminal] = 0
     known = (arrivals[0] >= 0) & (arrivals[1] >= 0)

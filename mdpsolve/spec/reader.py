@@ -90,7 +90,7 @@ def bind(program: Program, posed: bool) -> Draft:
 def read_transitions(path: FilePath) -> Model:
     """The model in a CSV table of transitions. States that are never left are terminal."""
     from mdpsolve.spec.records import check_spelling, read_csv_records
-    from mdpsolve.spec.table import Table
+    from mdpsolve.spec.table import TableForm
 
     source = Source(os.fspath(path))
     with collector_paused(), telling_of_shortage(source.file), source.noting():
@@ -98,7 +98,9 @@ def read_transitions(path: FilePath) -> Model:
         check_spelling(records)
         acting = set(records.coded["state"][0])
         ends = [name for name in records.coded["to"][0] if name not in acting]
-        table = Table(source, {"terminal": Node([Node(end, None) for end in ends], None)}, records)
+        table = TableForm(
+            source, {"terminal": Node([Node(end, None) for end in ends], None)}, records
+        )
     source.check()
     if ends:
         shown = first_few(ends, len(ends), 10)
@@ -175,9 +177,9 @@ def _form(source: Source, key: str, fields: Mapping[str, Node]) -> Form:
 
         return RuleForm(source, fields)
     from mdpsolve.spec.records import read_records
-    from mdpsolve.spec.table import Table
+    from mdpsolve.spec.table import TableForm
 
-    return Table(source, fields, source.once(key, lambda: read_records(source, fields[key])))
+    return TableForm(source, fields, source.once(key, lambda: read_records(source, fields[key])))
 
 
 def _criterion(source: Source, fields: Mapping[str, Node], posed: bool) -> OptimalityCriterion:

@@ -7,7 +7,7 @@ import numpy as np
 from mdpsolve.model.process import Outcomes
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, owners, pointers
 from mdpsolve.numerics.rows import Rows
-from mdpsolve.spec.form import Block
+from mdpsolve.spec.form import RowBlock
 
 
 def fatal_states(terminal_value: Floats) -> Mask | None:
@@ -16,7 +16,7 @@ def fatal_states(terminal_value: Floats) -> Mask | None:
     return fatal if fatal.any() else None
 
 
-def without_ruled_out(block: Block, first: int, fatal: Mask | None) -> Block:
+def without_ruled_out(block: RowBlock, first: int, fatal: Mask | None) -> RowBlock:
     """The stored form of a block whose states begin at `first`.
 
     Terminal values are stored finite. So a `fatal` state becomes a dead end, and every pair that
@@ -31,7 +31,7 @@ def without_ruled_out(block: Block, first: int, fatal: Mask | None) -> Block:
     rows, kept = rows._replace(reward_error=block.reward_error).without_ruled_out()
     # The rows number their own states from 0, and their successors as the whole model does.
     rows.successor[rows.first_entry[:-1][rows.reward == -np.inf]] += np.uint32(first)
-    return Block(
+    return RowBlock(
         np.diff(rows.first_pair),
         block.action[kept],
         rows.reward,
@@ -42,7 +42,7 @@ def without_ruled_out(block: Block, first: int, fatal: Mask | None) -> Block:
     )
 
 
-def _with_fatal_pairs(block: Block, first: int, fatal: Mask) -> Block:
+def _with_fatal_pairs(block: RowBlock, first: int, fatal: Mask) -> RowBlock:
     reward, errors = block.reward.copy(), block.reward_error
     reward[owners(pointers(block.entry_counts))[fatal[block.successor]]] = -np.inf
     own = fatal[first : first + len(block.pair_counts)]
@@ -58,12 +58,12 @@ def _with_fatal_pairs(block: Block, first: int, fatal: Mask) -> Block:
 
 def stored_outcomes(pair_counts: Integers, outcomes: Outcomes, fatal: Mask | None) -> Outcomes:
     """The outcomes of the pairs that `without_ruled_out` keeps, given those of every pair."""
-    first_entry, successor, chance, paid = outcomes
+    first_entry, successor, probability, paid = outcomes
     worst = np.minimum.reduceat(paid, first_entry[:-1].astype(np.int64))
     if fatal is None and worst.min() > -np.inf:
         return outcomes
-    block = Block(
-        pair_counts, np.zeros(len(worst), int), worst, np.diff(first_entry), successor, chance
+    block = RowBlock(
+        pair_counts, np.zeros(len(worst), int), worst, np.diff(first_entry), successor, probability
     )
     kept = without_ruled_out(block, 0, fatal)
     # The outcomes' rewards take the same route as their probabilities.

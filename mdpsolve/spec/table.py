@@ -14,7 +14,7 @@ from mdpsolve.model.process import Outcomes
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import finite
-from mdpsolve.spec.form import Block, Form, Part, joined
+from mdpsolve.spec.form import Form, Part, RowBlock, joined
 from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.observations import read_observations
@@ -41,7 +41,7 @@ _LITERAL = Context(prec=100, Emin=-400, Emax=300, traps=[]).create_decimal
 _CANCELLED = Decimal("1e-90")
 
 
-class Table(Form):
+class TableForm(Form):
     """Outcomes are sorted by pair. `order` gives each one's record, and `firsts` each pair's."""
 
     builds_in_parts = False
@@ -60,7 +60,7 @@ class Table(Form):
         self.terminal_value = np.zeros(len(self.states))
         self._has_infinity = False
         with localcontext(exact.DIGITS):
-            self.chance, self.totals = self._chances()
+            self.probability, self.totals = self._probabilities()
             self.paid = np.full(len(state), _ZERO)
             if any(records.reward):
                 self.paid = self._decimals(records.reward, {"": _ZERO}, self._payoff)
@@ -70,13 +70,13 @@ class Table(Form):
         self.barring = np.zeros(len(state), bool)
         if self._has_infinity:
             infinite = np.fromiter(map(Decimal.is_infinite, self.paid), bool, len(state))
-            self.paid[infinite], self.barring = _ZERO, infinite & (self.chance > 0)
+            self.paid[infinite], self.barring = _ZERO, infinite & (self.probability > 0)
         self.fatal = fatal_states(self.terminal_value)
         self.by_outcome = np.any(self.paid != np.repeat(self.paid[self.firsts], self.widths))
         self.observations = None
         if "observations" in fields:
             with source.noting():
-                arrivals = action[self.chance > 0], self.to[self.chance > 0]
+                arrivals = action[self.probability > 0], self.to[self.probability > 0]
                 self._check_same_actions(fields["observations"].key_line)
                 self.observations = read_observations(self, fields["observations"], arrivals)
 
@@ -178,7 +178,7 @@ class Table(Form):
         line = records.key_lines.get((state, action), records.line[record])
         return f"'{action}' in '{state}'", line
 
-    def _chances(self) -> tuple[Floats, Floats]:
+    def _probabilities(self) -> tuple[Floats, Floats]:
         """Each outcome's probability as stated, and each pair's sum of them."""
         texts = self.records.prob
         stated = self.stated = self._decimals(texts, {"": _ONE, "rest": _ZERO}, self._decimal)
@@ -191,21 +191,21 @@ class Table(Form):
                 what, line = self._pair(pair)
                 self._fault(f"{what} has more than one 'rest'", "keep one", line)
                 stated[self.firsts[pair]] = _NAN
-        chance = stated.astype(float)
+        probability = stated.astype(float)
         self.exact_totals = np.add.reduceat(stated, self.firsts)
         totals = self.exact_totals.astype(float)
-        for at in np.flatnonzero(chance < 0):
+        for at in np.flatnonzero(probability < 0):
             line = self.records.line[self.order[at]]
-            self._fault(*negative_probability(self._pair(pair_of[at])[0], chance[at]), line)
+            self._fault(*negative_probability(self._pair(pair_of[at])[0], probability[at]), line)
         # A sum that is NaN has had its fault noted.
         for pair in np.flatnonzero(~sums_to_one(totals) & ~np.isnan(totals)):
             what, line = self._pair(pair)
-            cause, fix = wrong_sum(what, chance[self.firsts[pair] :][: self.widths[pair]])
+            cause, fix = wrong_sum(what, probability[self.firsts[pair] :][: self.widths[pair]])
             action = self.records.action[self.order[self.firsts[pair]]]
             for both in [names for names in look_alikes(self.actions) if action in names]:
                 fix = f"{typed_apart('action', *both)}: spell them alike"
             self._fault(cause, fix, line)
-        return chance, totals
+        return probability, totals
 
     def _reward_tree(self, node: Node, levels: list[tuple[Names, str]]) -> Any:
         """A number, or a mapping from positions (and "*") to such trees."""
@@ -289,21 +289,21 @@ class Table(Form):
     def part(self, first: int, stop: int) -> Part:
         pair_count = len(self.firsts)
         pair_of = np.repeat(np.arange(pair_count), self.widths)
-        kept = np.flatnonzero(self.chance > 0)
+        kept = np.flatnonzero(self.probability > 0)
         kept = kept[np.argsort((pair_of * len(self.states) + self.to)[kept], kind="stable")]
         starts = _run_starts(pair_of[kept], self.to[kept])
-        chance = self.chance[kept]
+        probability = self.probability[kept]
         if len(starts) < len(kept):
             with localcontext(exact.DIGITS):
-                chance = np.add.reduceat(self.stated[kept], starts).astype(float)
+                probability = np.add.reduceat(self.stated[kept], starts).astype(float)
         pair_of, successor = pair_of[kept[starts]], self.to[kept[starts]]
-        block = Block(
+        block = RowBlock(
             self._pair_counts(),
             self.pair_action,
             self._mean_rewards(),
             np.bincount(pair_of, minlength=pair_count),
             successor,
-            chance / self.totals[pair_of],
+            probability / self.totals[pair_of],
         )
         rows, action, _ = joined([without_ruled_out(block, 0, self.fatal)], 0, 0, 0)
         inside = (first <= (state := rows.pair_state())) & (state < stop)
@@ -317,13 +317,13 @@ class Table(Form):
     def whole(self, part: Part, used: Mask | None = None) -> dict[str, Any]:
         fields = super().whole(part) | {"observations": self.observations}
         if self.by_outcome:
-            kept = self.chance > 0
-            chance = self.chance / np.repeat(self.totals, self.widths)
+            kept = self.probability > 0
+            probability = self.probability / np.repeat(self.totals, self.widths)
             paid = np.where(self.barring, -np.inf, self.source.sign * self.paid.astype(float) + 0.0)
             outcomes = Outcomes(
                 pointers(np.add.reduceat(kept.astype(np.int64), self.firsts)),
                 self.to[kept].astype(np.uint32),
-                chance[kept],
+                probability[kept],
                 paid[kept],
             )
             stored = stored_outcomes(self._pair_counts(), outcomes, self.fatal)

@@ -34,6 +34,7 @@ from mdpsolve.support.names import Names
 _LONGEST_RUN = 16
 # A larger model keeps the cores busy by itself, and copies of it might not fit in memory.
 _MAX_ENTRIES_TO_COPY = 20_000_000
+# Every point keeps its policy, so one with more choices than this keeps only its first step.
 _MAX_STEP_CELLS = 2_000_000
 _EXAMPLES = 3
 

@@ -16,7 +16,7 @@ from mdpsolve.spec.exact import Undefined
 from mdpsolve.spec.formula import DRAWS, Formula
 from mdpsolve.spec.rules import draws
 from mdpsolve.spec.rules.continuous import CURVES, Continuous
-from mdpsolve.spec.rules.graph import Graph, Kinds, Lookup, Ref
+from mdpsolve.spec.rules.graph import FormulaGraph, Kinds, Lookup, Ref
 from mdpsolve.spec.rules.keys import Keys
 from mdpsolve.spec.rules.traces import Traces
 from mdpsolve.support.errors import suggest
@@ -44,7 +44,7 @@ class Compiler(Evaluator):
     def __init__(
         self,
         formula: Formula,
-        graph: Graph,
+        graph: FormulaGraph,
         declared: Mapping[str, Any],
         listed: Collection[str],
         random: bool = False,
@@ -260,49 +260,51 @@ class Compiler(Evaluator):
         return self.add("draw", *inputs, data=family, kinds=kinds)
 
     def _choice(self, arguments: list[Any], rest: Any) -> Any:
-        chances = arguments[-1]
+        probabilities = arguments[-1]
         if varies(rest) or exact.is_table(rest):
             raise self.error("rest must be one constant key")
         if len(arguments) == 1:
-            return self._key(chances, rest)
+            return self._key(probabilities, rest)
         values = arguments[0]
         if isinstance(values, list):
-            sizes = {len(chances)} if isinstance(chances, list) else set()
-            if isinstance(chances, Ref):
-                sizes = {len(each) for each in self._tables(chances).values()}
+            sizes = {len(probabilities)} if isinstance(probabilities, list) else set()
+            if isinstance(probabilities, Ref):
+                sizes = {len(each) for each in self._tables(probabilities).values()}
             if wrong := sizes - {len(values), len(values) - (rest is not None)}:
                 raise self.error(f"there are {len(values)} values and {min(wrong)} probabilities")
             if rest is not None:
                 values, rest = self.collect([*values, rest]), Fraction(len(values))
-        return self.apply("index", values, self._key(chances, rest))
+        return self.apply("index", values, self._key(probabilities, rest))
 
-    def _key(self, chances: Any, rest: Any) -> Ref:
+    def _key(self, probabilities: Any, rest: Any) -> Ref:
         """A draw among the keys of a list or mapping of probabilities."""
         graph = self.graph
-        if isinstance(chances, Varying):
-            keys = [Fraction(at) for at in range(len(chances))]
-            if rest is None and draws.REST in chances:
-                rest = keys.pop(chances.index(draws.REST))
-                chances = [chances[int(key)] for key in keys]
+        if isinstance(probabilities, Varying):
+            keys = [Fraction(at) for at in range(len(probabilities))]
+            if rest is None and draws.REST in probabilities:
+                rest = keys.pop(probabilities.index(draws.REST))
+                probabilities = [probabilities[int(key)] for key in keys]
             keys += [rest] * (rest is not None)
-            family = draws.Listed(list(map(graph.encode, keys)))
-            return self._draw(family, list(map(self.number, chances)), graph.kinds_of(keys))
+            family = draws.Categorical(list(map(graph.encode, keys)))
+            return self._draw(family, list(map(self.number, probabilities)), graph.kinds_of(keys))
         rows: dict[float, dict[float, float] | Undefined] = {}
         keys = [rest] * (rest is not None)
-        for code, table in self._tables(chances).items():
+        for code, table in self._tables(probabilities).items():
             keys.extend(exact.entries(table))
             try:
                 rows[code] = {
-                    graph.encode(key): chance
-                    for key, chance in draws.exact_chances(table, rest).items()
+                    graph.encode(key): probability
+                    for key, probability in draws.exact_probabilities(table, rest).items()
                 }
             except Undefined as undefined:
                 rows[code] = undefined
-        return self._draw(draws.TableRow(rows), [chances], graph.kinds_of(keys))
+        return self._draw(draws.TableRow(rows), [probabilities], graph.kinds_of(keys))
 
-    def choose(self, values: list[Any], chances: list[Any]) -> Any:
+    def choose(self, values: list[Any], probabilities: list[Any]) -> Any:
         """A draw among values."""
-        return self.apply("index", self.collect(values), self._key(self.collect(chances), None))
+        return self.apply(
+            "index", self.collect(values), self._key(self.collect(probabilities), None)
+        )
 
 
 def _members(table: exact.Constant) -> dict[Any, Fraction]:

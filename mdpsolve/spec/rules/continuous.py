@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask
-from mdpsolve.spec.rules.draws import TAIL, Chances, Family, lumped
+from mdpsolve.spec.rules.draws import TAIL, Family, Probabilities, lumped
 
 # Beyond this many points, SciPy's speed repays the time to import it.
 _FEW_POINTS = 500_000
@@ -25,8 +25,8 @@ class Curve(NamedTuple):
     sound: Callable[..., Any]
     # Where all but a trace of the probability lies.
     ends: Callable[..., tuple[Any, Any]]
-    # The chances of falling below and above a point, each accurate where it is small.
-    sides: Callable[..., Chances]
+    # The probabilities of falling below and above a point, each accurate where it is small.
+    sides: Callable[..., Probabilities]
     slice_means: Callable[..., Any]
 
 
@@ -38,7 +38,7 @@ def _erfc(points: Floats) -> Any:
     return erfc(points)
 
 
-def _normal_sides(point: Floats, mean: Floats | float, sd: Floats | float) -> Chances:
+def _normal_sides(point: Floats, mean: Floats | float, sd: Floats | float) -> Probabilities:
     score = (point - mean) / np.maximum(sd, 1e-300) / math.sqrt(2)
     tail = _erfc(abs(score)) / 2
     return np.where(score < 0, tail, 1 - tail), np.where(score < 0, 1 - tail, tail)
@@ -65,7 +65,7 @@ def _gamma_end(shape: Floats, scale: Floats) -> tuple[Any, Any]:
     return 0.0, gammainccinv(shape, TAIL / 10) * scale
 
 
-def _gamma_sides(point: Floats, shape: Floats, scale: Floats | float) -> Chances:
+def _gamma_sides(point: Floats, shape: Floats, scale: Floats | float) -> Probabilities:
     from scipy.special import gammainc, gammaincc
 
     scaled = np.maximum(point, 0) / scale
@@ -80,7 +80,7 @@ def _gamma_means(count: int, shape: Floats, scale: Floats) -> Any:
 
 
 def _between(below: Floats, above: Floats) -> Floats:
-    """The chance between each two neighbouring points, from the smaller side's digits."""
+    """The probability between each two neighbouring points, from the smaller side's digits."""
     return np.where(below[1:] <= 0.5, np.diff(below, axis=0), -np.diff(above, axis=0))
 
 
@@ -110,7 +110,7 @@ CURVES = {
 
 
 class Continuous(Family):
-    """The nearest integer's exact chance or, given `slices`, each slice's mean."""
+    """The nearest integer's exact probability or, given `slices`, each slice's mean."""
 
     usual = (1, 1)
     error_a_value = 32 * ROUNDOFF
@@ -128,12 +128,14 @@ class Continuous(Family):
         low, high = CURVES[self.function].ends(*arguments)
         return np.floor(low), np.ceil(high)
 
-    def fill(self, numbers: Floats, *arguments: Floats) -> Chances:
+    def fill(self, numbers: Floats, *arguments: Floats) -> Probabilities:
         curve = CURVES[self.function]
         if self.slices:
             return curve.slice_means(self.slices, *arguments), np.full_like(
                 numbers, 1 / self.slices
             )
         edges = np.concatenate([numbers[:1] - np.inf, numbers[:-1] + 0.5, numbers[:1] + np.inf])
-        chance = lumped(_between(*curve.sides(edges, *arguments)))
-        return numbers, lumped(chance[::-1])[::-1] if self.function == "normal" else chance
+        probability = lumped(_between(*curve.sides(edges, *arguments)))
+        return numbers, lumped(probability[::-1])[
+            ::-1
+        ] if self.function == "normal" else probability

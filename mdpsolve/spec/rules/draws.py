@@ -25,80 +25,80 @@ from mdpsolve.spec.source import (
 REST = "rest"
 # An endless tail ends where less than this remains.
 TAIL = 1e-12
-# Smaller chances would lose digits, and slow the processor.
+# Smaller probabilities would lose digits, and slow the processor.
 MIN_CHANCE = 1e-300
 # The most values that are worked on at once, where there is a choice.
 BLOCK_CELLS = 1 << 17
 
-Chances = tuple[Floats, Floats]
+Probabilities = tuple[Floats, Floats]
 
 
 class Distribution(ABC):
     """Arguments come as equally long arrays. With unsound ones, the draw is NaN for certain."""
 
-    # The relative error of a chance, for each value that the draw has.
+    # The relative error of a probability, for each value that the draw has.
     error_a_value = 4 * ROUNDOFF
-    _fixed: tuple[list[float], Chances] | None = None
+    _fixed: tuple[list[float], Probabilities] | None = None
 
     @abstractmethod
     def width(self, *arguments: Floats) -> float:
         """At least as many rows as `table` gives."""
 
     @abstractmethod
-    def table(self, *arguments: Floats) -> Chances:
-        """The values (perhaps one column for all) and their chances."""
+    def table(self, *arguments: Floats) -> Probabilities:
+        """The values (perhaps one column for all) and their probabilities."""
 
     @abstractmethod
     def fault(self, *arguments: float) -> tuple[str, str]:
         """What is wrong with unsound arguments, and the fix."""
 
-    def chances(self, *arguments: Floats) -> Chances:
+    def probabilities(self, *arguments: Floats) -> Probabilities:
         """`table` without its empty rows. That of constant arguments is kept."""
         constants = [each.item() for each in arguments if each.size == 1]
         if (fixed := self._fixed) and fixed[0] == constants and len(constants) == len(arguments):
             return fixed[1]
         with np.errstate(all="ignore"):
-            values, chance = self.table(*arguments)
-        if not (used := chance.any(axis=1)).all():
-            values, chance = values[used], chance[used]
+            values, probability = self.table(*arguments)
+        if not (used := probability.any(axis=1)).all():
+            values, probability = values[used], probability[used]
         if len(constants) == len(arguments):
-            self._fixed = constants, (values, chance)
-        return values, chance
+            self._fixed = constants, (values, probability)
+        return values, probability
 
     def sample(self, arguments: Sequence[Floats], uniform: Floats) -> Floats:
         """A value for each of these numbers from 0 to 1."""
         if all(each.size == 1 for each in arguments):
-            values, chance = self.chances(*(each.reshape(1) for each in arguments))
-            return values.take(np.searchsorted(np.cumsum(chance[:-1]), uniform, "right"))
+            values, probability = self.probabilities(*(each.reshape(1) for each in arguments))
+            return values.take(np.searchsorted(np.cumsum(probability[:-1]), uniform, "right"))
         arguments, result = np.broadcast_arrays(*arguments), np.empty(len(uniform))
         size = max(1, int(BLOCK_CELLS // self.width(*arguments)))
         for first in range(0, len(uniform), size):
             part = slice(first, first + size)
-            values, chance = self.chances(*(each[part] for each in arguments))
-            running = np.cumsum(chance, axis=0)
+            values, probability = self.probabilities(*(each[part] for each in arguments))
+            running = np.cumsum(probability, axis=0)
             row = np.count_nonzero(running <= uniform[part] * running[-1], axis=0)
             result[part] = np.take_along_axis(values, row[None], axis=0)[0]
         return result
 
 
-def complement(chances: Floats) -> Floats:
+def complement(probabilities: Floats) -> Floats:
     """1 minus the sum down the first axis. Short decimals cancel exactly, as in 1 - 0.999999."""
-    left: Floats = 1 - chances.sum(axis=0)
+    left: Floats = 1 - probabilities.sum(axis=0)
     if not (small := (abs(left) < 0.125) & (left != 0)).any():
         return left
-    digits = np.rint(chances * 1e15)
-    short = np.all(digits / 1e15 == chances, axis=0)
+    digits = np.rint(probabilities * 1e15)
+    short = np.all(digits / 1e15 == probabilities, axis=0)
     return np.where(small & short, (1e15 - digits.sum(axis=0)) / 1e15, left)
 
 
-def _undefined_where(unsound: Mask, values: Floats, chance: Floats) -> Chances:
+def _undefined_where(unsound: Mask, values: Floats, probability: Floats) -> Probabilities:
     if unsound.any():
         values = np.where(unsound, np.nan, values)
-        chance = np.where(unsound, np.arange(len(chance))[:, None] == 0, chance)
-    return values, chance
+        probability = np.where(unsound, np.arange(len(probability))[:, None] == 0, probability)
+    return values, probability
 
 
-class Listed(Distribution):
+class Categorical(Distribution):
     """Fixed values, whose probabilities are the arguments. One value more takes the rest."""
 
     def __init__(self, values: Sequence[float]) -> None:
@@ -107,16 +107,16 @@ class Listed(Distribution):
     def width(self, *arguments: Floats) -> float:
         return len(self.values)
 
-    def table(self, *arguments: Floats) -> Chances:
-        chance = np.stack(arguments)
+    def table(self, *arguments: Floats) -> Probabilities:
+        probability = np.stack(arguments)
         if len(arguments) < len(self.values):
-            left = complement(chance)
-            chance = np.vstack([chance, left * (left > REST_TOLERANCE)])
+            left = complement(probability)
+            probability = np.vstack([probability, left * (left > REST_TOLERANCE)])
         # 1 - a - b may come out a trace below 0.
-        sound = chance.min(axis=0) >= -REST_TOLERANCE
-        total = np.maximum(chance, 0, out=chance).sum(axis=0)
+        sound = probability.min(axis=0) >= -REST_TOLERANCE
+        total = np.maximum(probability, 0, out=probability).sum(axis=0)
         sound &= sums_to_one(total)
-        return _undefined_where(~sound, self.values, chance / total)
+        return _undefined_where(~sound, self.values, probability / total)
 
     def fault(self, *arguments: float) -> tuple[str, str]:
         if min(arguments) < -REST_TOLERANCE:
@@ -124,7 +124,7 @@ class Listed(Distribution):
         return wrong_sum("the draw", arguments)
 
 
-def exact_chances(table: exact.Constant, rest: exact.Constant | None) -> dict[Any, float]:
+def exact_probabilities(table: exact.Constant, rest: exact.Constant | None) -> dict[Any, float]:
     """A constant list or mapping as a distribution over its keys, with `rest` as one more key."""
     entries = exact.entries(table)
     if rest is None:
@@ -135,24 +135,24 @@ def exact_chances(table: exact.Constant, rest: exact.Constant | None) -> dict[An
 
 
 class TableRow(Distribution):
-    """The argument is the code of a constant table, which has the chance of each key."""
+    """The argument is the code of a constant table, which has the probability of each key."""
 
     def __init__(self, rows: dict[float, dict[float, float] | exact.Undefined]) -> None:
         self.faults = {c: row.args for c, row in rows.items() if isinstance(row, exact.Undefined)}
         sound = {code: row for code, row in rows.items() if isinstance(row, dict)}
         self.tables = Keys(list(sound))
         columns = [*sound.values(), {np.nan: 1.0}]
-        self.values, self.chance = np.zeros((2, max(map(len, columns)), len(columns)))
+        self.values, self.probability = np.zeros((2, max(map(len, columns)), len(columns)))
         for at, column in enumerate(columns):
             self.values[: len(column), at] = list(column)
-            self.chance[: len(column), at] = list(column.values())
+            self.probability[: len(column), at] = list(column.values())
 
     def width(self, *arguments: Floats) -> float:
         return len(self.values)
 
-    def table(self, *arguments: Floats) -> Chances:
+    def table(self, *arguments: Floats) -> Probabilities:
         column = self.tables.find(arguments[0])
-        return self.values[:, column], self.chance[:, column]
+        return self.values[:, column], self.probability[:, column]
 
     def fault(self, *arguments: float) -> tuple[str, str]:
         return self.faults.get(arguments[0], ("choice needs a list or mapping", ""))
@@ -176,7 +176,7 @@ class Family(Distribution):
         """The lowest and highest row's number."""
 
     @abstractmethod
-    def fill(self, numbers: Floats, *arguments: Floats) -> Chances:
+    def fill(self, numbers: Floats, *arguments: Floats) -> Probabilities:
         """The table, given each cell's number. Numbers may run on beyond a column's span."""
 
     def _mended(self, arguments: Sequence[Floats]) -> tuple[Mask, list[Floats]]:
@@ -189,31 +189,33 @@ class Family(Distribution):
             countable = np.all(abs(low) + abs(high) < 2**53)
             return float(np.max(high - low)) + 1 if countable else np.inf
 
-    def table(self, *arguments: Floats) -> Chances:
+    def table(self, *arguments: Floats) -> Probabilities:
         examples, column = distinct(arguments, len(arguments[0]))
         sound, mended = self._mended([each[examples] for each in arguments])
         low, high = self.span(*mended)
         numbers = np.arange(int(np.max(high - low)) + 1.0)[:, None] + low + np.zeros(len(sound))
-        values, chance = self.fill(numbers, *mended)
-        values, chance = _undefined_where(~sound, values, chance * (chance > MIN_CHANCE))
-        used = chance.any(axis=1)
-        return values[used].take(column, axis=1), chance[used].take(column, axis=1)
+        values, probability = self.fill(numbers, *mended)
+        values, probability = _undefined_where(
+            ~sound, values, probability * (probability > MIN_CHANCE)
+        )
+        used = probability.any(axis=1)
+        return values[used].take(column, axis=1), probability[used].take(column, axis=1)
 
     def fault(self, *arguments: float) -> tuple[str, str]:
         shown = ", ".join(map(exact.show, arguments[: self.written]))
         return f"{self.function}({shown}) is no distribution", f"give it {self.needs}"
 
 
-def lumped(chance: Floats) -> Floats:
+def lumped(probability: Floats) -> Floats:
     """The upper tail, from where less than TAIL remains, added to the last value before it."""
-    onward = np.cumsum(chance[::-1], axis=0)[::-1]
+    onward = np.cumsum(probability[::-1], axis=0)[::-1]
     kept = onward >= TAIL
     last = kept & ~np.concatenate([kept[1:], np.zeros_like(kept[:1])])
-    return np.where(last, onward, chance * kept)
+    return np.where(last, onward, probability * kept)
 
 
 def _from_ratios(numbers: Floats, mode: Floats, ratio: Floats) -> Floats:
-    """Chances from P(k) / P(k - 1). Working outward from the mode, nothing overflows."""
+    """Probabilities from P(k) / P(k - 1). Working outward from the mode, nothing overflows."""
     weight = np.cumprod(np.where(numbers > mode, ratio, 1), axis=0)
     weight[:-1] *= np.cumprod(np.where(numbers <= mode, 1 / ratio, 1)[:0:-1], axis=0)[::-1]
     result: Floats = weight / weight.sum(axis=0)
@@ -236,7 +238,7 @@ class Poisson(Family):
         spread = np.sqrt(mean)
         return np.floor(np.maximum(mean - 38 * spread, 0)), np.ceil(mean + 12 * spread + 40)
 
-    def fill(self, numbers: Floats, *arguments: Floats) -> Chances:
+    def fill(self, numbers: Floats, *arguments: Floats) -> Probabilities:
         (mean,) = arguments
         return numbers, lumped(_from_ratios(numbers, np.floor(mean), mean / numbers))
 
@@ -255,7 +257,7 @@ class Binomial(Family):
         mean, reach = trials * success, 38 * np.sqrt(trials * success * failure) + 250
         return np.floor(np.maximum(mean - reach, 0)), np.rint(np.minimum(mean + reach, trials))
 
-    def fill(self, numbers: Floats, *arguments: Floats) -> Chances:
+    def fill(self, numbers: Floats, *arguments: Floats) -> Probabilities:
         trials, success, failure = np.rint(arguments[0]), *arguments[1:]
         ratio = np.where(numbers > trials, 0, (trials - numbers + 1) * success / numbers / failure)
         mode = np.minimum(np.floor((trials + 1) * success), trials)
@@ -273,11 +275,11 @@ class Geometric(Family):
     def span(self, *arguments: Floats) -> tuple[Any, Any]:
         return 0, np.ceil(np.log(TAIL) / np.log1p(-arguments[0])) + 1
 
-    def fill(self, numbers: Floats, *arguments: Floats) -> Chances:
+    def fill(self, numbers: Floats, *arguments: Floats) -> Probabilities:
         success, failure = arguments
-        chance = failure**numbers
-        chance[:-1] *= success
-        return numbers, lumped(chance)
+        probability = failure**numbers
+        probability[:-1] *= success
+        return numbers, lumped(probability)
 
 
 class Uniform(Family):
@@ -290,6 +292,6 @@ class Uniform(Family):
     def span(self, *arguments: Floats) -> tuple[Any, Any]:
         return np.rint(arguments[0]), np.rint(arguments[1])
 
-    def fill(self, numbers: Floats, *arguments: Floats) -> Chances:
+    def fill(self, numbers: Floats, *arguments: Floats) -> Probabilities:
         low, high = self.span(*arguments)
         return numbers, (numbers <= high) / (high - low + 1)

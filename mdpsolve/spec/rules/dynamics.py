@@ -13,7 +13,7 @@ from mdpsolve.model.process import Means
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, ranges
 from mdpsolve.spec.rules.domains import Combinations
 from mdpsolve.spec.rules.draws import MIN_CHANCE
-from mdpsolve.spec.rules.graph import Graph, Ref, Term, Values
+from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Term, Values
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.space import Pairs
 from mdpsolve.spec.rules.summation import Sheet, Summation, merged
@@ -29,13 +29,13 @@ class Factor(NamedTuple):
     starts: Integers
     counts: Integers
     code: Floats
-    chance: Floats
+    probability: Floats
     error: float
 
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    graph: Graph
+    graph: FormulaGraph
     states: Combinations
     # Each variable's next value.
     next: Mapping[str, Term]
@@ -70,25 +70,27 @@ class Dynamics:
         start, case = summation.cases(pairs.known, len(pairs.state))
         parts, error = [], 0.0
         for sheet in summation.outcomes(start):
-            code, chance = self._codes(names, sheet)
-            error = max(error, sheet.error + (len(chance) + 4 * len(names)) * ROUNDOFF)
-            if len(chance) > 1 and summation.draws:
-                (code,), chance = merged([code], 1, chance)
-            code, chance = (np.broadcast_to(a, (len(chance), sheet.cases)) for a in (code, chance))
-            possible = chance > MIN_CHANCE
+            code, probability = self._codes(names, sheet)
+            error = max(error, sheet.error + (len(probability) + 4 * len(names)) * ROUNDOFF)
+            if len(probability) > 1 and summation.draws:
+                (code,), probability = merged([code], 1, probability)
+            code, probability = (
+                np.broadcast_to(a, (len(probability), sheet.cases)) for a in (code, probability)
+            )
+            possible = probability > MIN_CHANCE
             kept = np.flatnonzero(possible.T)
             parts.append(
-                (possible.sum(axis=0), code.T.ravel().take(kept), chance.T.ravel().take(kept))
+                (possible.sum(axis=0), code.T.ravel().take(kept), probability.T.ravel().take(kept))
             )
-        counts, code, chance = map(np.concatenate, zip(*parts, strict=True))
+        counts, code, probability = map(np.concatenate, zip(*parts, strict=True))
         starts = np.cumsum(counts) - counts
         if case is not None:
             starts, counts = starts.take(case), counts.take(case)
-        return Factor(starts, counts, code, chance, error)
+        return Factor(starts, counts, code, probability, error)
 
     def _codes(self, names: list[str], sheet: Sheet) -> tuple[Floats, Floats]:
-        """Codes and chances. Splitting a value between two points stacks a copy of the outcomes."""
-        code, chance = np.zeros((1, 1)), sheet.chance
+        """Codes and probabilities. A value split between two points doubles the outcomes."""
+        code, probability = np.zeros((1, 1)), sheet.probability
         for name in names:
             with np.errstate(all="ignore"):
                 position, other, share = self.states.domains[name].place(
@@ -98,23 +100,25 @@ class Dynamics:
             if other is None or share is None:
                 code = code + position * stride
                 continue
-            shape = np.broadcast_shapes(code.shape, chance.shape, share.shape)
-            code, chance = (
+            shape = np.broadcast_shapes(code.shape, probability.shape, share.shape)
+            code, probability = (
                 np.stack([np.broadcast_to(each, shape) for each in halves])
                 for halves in [
                     (code + position * stride, code + other * stride),
-                    (chance * (1 - share), chance * share),
+                    (probability * (1 - share), probability * share),
                 ]
             )
-        shape = np.broadcast_shapes(code.shape, chance.shape)
-        code, chance = (np.broadcast_to(a, shape).reshape(-1, shape[-1]) for a in (code, chance))
-        return code, chance
+        shape = np.broadcast_shapes(code.shape, probability.shape)
+        code, probability = (
+            np.broadcast_to(a, shape).reshape(-1, shape[-1]) for a in (code, probability)
+        )
+        return code, probability
 
     def rows(
         self, pairs: Pairs, factors: list[Factor], actions: Combinations
     ) -> tuple[Integers, Integers, Floats]:
         """Each pair's number of entries, and the entries' successors and probabilities."""
-        code, chance, counts = _product(factors)
+        code, probability, counts = _product(factors)
         if (lost := np.isnan(code)).any():
             code = np.where(lost, 0, code)
         successor = self.states.index_of(code.astype(np.int64))
@@ -123,11 +127,11 @@ class Dynamics:
         if lost.any():
             pair = int(np.searchsorted(np.cumsum(counts), lost.argmax(), "right"))
             raise self._lost(pairs, pair, actions)
-        if len(factors) > 1 and chance.min() <= MIN_CHANCE:
-            kept = chance > MIN_CHANCE
+        if len(factors) > 1 and probability.min() <= MIN_CHANCE:
+            kept = probability > MIN_CHANCE
             counts = np.add.reduceat(kept, np.cumsum(counts) - counts, dtype=np.int64)
-            successor, chance = successor[kept], chance[kept]
-        return counts, successor, chance
+            successor, probability = successor[kept], probability[kept]
+        return counts, successor, probability
 
     def means(
         self, mean: Mean, term: Term, pairs: Pairs, actions: Combinations, barring: float = np.nan
@@ -136,7 +140,7 @@ class Dynamics:
         valid = partial(self.graph.valid, term, barring=barring)
 
         def invalid(sheet: Sheet) -> Mask:
-            return ~valid(sheet.values[term.ref]) & (sheet.chance > 0)
+            return ~valid(sheet.values[term.ref]) & (sheet.probability > 0)
 
         means = mean(pairs.known, len(pairs.state))
         if (fine := valid(means.value)).all():
@@ -159,7 +163,7 @@ class Dynamics:
         sheet = next(summation.outcomes(summation.cases(known, 1)[0], traced=True))
         row = int(wrong(sheet).argmax())
         for draw in summation.draws:
-            known[draw] = np.broadcast_to(sheet.values[draw], sheet.chance.shape)[row]
+            known[draw] = np.broadcast_to(sheet.values[draw], sheet.probability.shape)[row]
         shown = [
             f"{name}={graph.show(value)}"
             for name, ref in self.drawn.items()
@@ -176,9 +180,11 @@ class Dynamics:
         graph, states, terms = self.graph, self.states, list(self.next.values())
 
         def stateless(sheet: Sheet) -> Mask:
-            code, chance = self._codes(list(self.next), sheet)
+            code, probability = self._codes(list(self.next), sheet)
             lost = np.isnan(code) | (states.index_of(np.nan_to_num(code).astype(np.int64)) < 0)
-            return np.asarray((lost & (chance > 0)).reshape(-1, len(sheet.chance)).any(axis=0))
+            return np.asarray(
+                (lost & (probability > 0)).reshape(-1, len(sheet.probability)).any(axis=0)
+            )
 
         known, place = self._witness(terms, pairs, pair, actions, stateless)
         values = graph.compute([term.ref for term in terms], known)
@@ -213,17 +219,17 @@ class Dynamics:
 
 
 def _product(factors: list[Factor]) -> tuple[Floats, Floats, Integers]:
-    """Every combination of the factors' outcomes, pair by pair: codes, chances and their counts."""
+    """Each pair's combinations of the factors' outcomes: codes, probabilities and counts."""
     first, *others = factors
     at = ranges(first.starts, first.counts)
-    code, chance, counts = first.code.take(at), first.chance.take(at), first.counts
+    code, probability, counts = first.code.take(at), first.probability.take(at), first.counts
     for factor in others:
         starts, widths = factor.starts, factor.counts
         if len(code) > len(counts):
             starts, widths = np.repeat(starts, counts), np.repeat(widths, counts)
         at = ranges(starts, widths)
-        code, chance = np.repeat(code, widths), np.repeat(chance, widths)
+        code, probability = np.repeat(code, widths), np.repeat(probability, widths)
         code += factor.code.take(at)
-        chance *= factor.chance.take(at)
+        probability *= factor.probability.take(at)
         counts = counts * factor.counts
-    return code, chance, counts
+    return code, probability, counts

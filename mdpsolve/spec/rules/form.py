@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, as_floats
 from mdpsolve.numerics.threads import Span, spread, thread_count
-from mdpsolve.spec.form import Block, Form, Part, joined
+from mdpsolve.spec.form import Form, Part, RowBlock, joined
 from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.memory import ensure_fits, fitting
 from mdpsolve.spec.nodes import Node
@@ -27,10 +27,13 @@ from mdpsolve.spec.rules.summation import MAX_OUTCOMES
 from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import InputError
 
+# Beyond these, building would take many minutes: actions to test, and outcomes to sum.
 MAX_CANDIDATES = 2e10
 MAX_SUMMED = 1e11
 
+# A block's working arrays stay within some megabytes for each thread.
 _BLOCK_ENTRIES = 1 << 19
+# Enough for a rough size, at a small part of the cost of building.
 _SAMPLED_STATES = 64
 _SAMPLED_PAIRS = 128
 # Multiples of the golden ratio spread evenly, in step with no variable's stride.
@@ -147,15 +150,15 @@ class RuleForm(Form):
 
     def _estimate(self, acting: Integers) -> _Size:
         """Sizes from a sample, so that a model that cannot fit is refused before it is built."""
-        shares = np.arange(1, _SAMPLED_PAIRS + 1) * _GOLDEN % 1
+        fractions = np.arange(1, _SAMPLED_PAIRS + 1) * _GOLDEN % 1
         count = min(_SAMPLED_STATES, len(acting), max(1, 32 * BLOCK // len(self.actions)))
-        sampled = np.sort(acting[(shares[:count] * len(acting)).astype(int)])
+        sampled = np.sort(acting[(fractions[:count] * len(acting)).astype(int)])
         candidates = self.choices.candidates(sampled)
         pairs = self.choices.allowed(candidates)
         found, width, share = len(pairs.state), 1.0, 1.0
         if found:
             self._limit_summing(acting, len(candidates.state) / count, found / count)
-            some = pairs.changed(itemgetter(np.unique((shares * found).astype(int))))
+            some = pairs.changed(itemgetter(np.unique((fractions * found).astype(int))))
             possible = np.ones(len(some.state), bool)
             if self.graph[reward := self.dynamics.reward.ref].may_be_infinite:
                 possible = Mean(self.graph, reward)(some.known, len(possible)).value != self.barring
@@ -186,16 +189,16 @@ class RuleForm(Form):
                 fix = "use fewer states, narrower draws, or coarser units"
                 raise self.graph[each.draws[-1]].origin.error(cause, fix)
 
-    def marks(self, shares: Floats) -> Integers:
+    def marks(self, fractions: Floats) -> Integers:
         # A state from each of many equal runs stands for its run, by its number of pairs.
-        most = max(32 * BLOCK // len(self.actions), 4 * len(shares))
+        most = max(32 * BLOCK // len(self.actions), 4 * len(fractions))
         runs = np.linspace(0, len(self.states), min(len(self.states), most, BLOCK // 8) + 1)
         within = np.arange(1, len(runs)) * _GOLDEN % 1
         sampled = (runs[:-1] + within * np.diff(runs)).astype(np.int64)
         owners = self.choices.allowed(self.choices.candidates(sampled[~self.terminal[sampled]]))
         before = np.append(0, np.searchsorted(owners.state, sampled, "right"))
         work = before + np.arange(len(runs))
-        return np.array(np.interp(shares * work[-1], work, runs), np.int64)
+        return np.array(np.interp(fractions * work[-1], work, runs), np.int64)
 
     def part(self, first: int, stop: int) -> Part:
         acting = first + np.flatnonzero(~self.terminal[first:stop])
@@ -211,12 +214,12 @@ class RuleForm(Form):
             part = joined(blocks, stop - first, int(1.2 * pairs), int(1.2 * entries))
         return part._replace(rounding=max(errors))
 
-    def _blocks(self, spans: list[Span], errors: list[float]) -> Iterator[Block]:
+    def _blocks(self, spans: list[Span], errors: list[float]) -> Iterator[RowBlock]:
         """Each span's block, a thread for each. Their rounding goes to `errors`."""
         mean, threads = Mean(self.graph, self.dynamics.reward.ref), thread_count()
         pairs = entries = 0
 
-        def attempt(first: int, stop: int) -> Block | InputError:
+        def attempt(first: int, stop: int) -> RowBlock | InputError:
             # Raised in order below, so that the fault reported does not depend on timing.
             try:
                 return self._block(first, stop, mean, errors)
@@ -232,7 +235,7 @@ class RuleForm(Form):
                 ensure_fits(states, pairs, entries, self.source.file, self.line, self.solving)
                 yield block
 
-    def _block(self, first: int, stop: int, mean: Mean, errors: list[float]) -> Block:
+    def _block(self, first: int, stop: int, mean: Mean, errors: list[float]) -> RowBlock:
         dynamics, source, acts = self.dynamics, self.source, ~self.terminal[first:stop]
         pairs = self.choices.allowed(self.choices.candidates(first + np.flatnonzero(acts)))
         pair_counts = np.bincount(pairs.state - first, minlength=len(acts))
@@ -241,7 +244,7 @@ class RuleForm(Form):
             fix = "allow one, make the state terminal, or rule it out with 'where'"
             raise source.error(cause, fix, self.choice_line)
         counts = np.zeros(len(pairs.state), np.int64)
-        block = Block(pair_counts, pairs.action, np.zeros(0), counts, counts[:0], np.zeros(0))
+        block = RowBlock(pair_counts, pairs.action, np.zeros(0), counts, counts[:0], np.zeros(0))
         if acts.any():
             means = dynamics.means(mean, dynamics.reward, pairs, self.actions, self.barring)
             errors.append(means.rounding)

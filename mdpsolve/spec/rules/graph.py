@@ -87,7 +87,7 @@ _SAFE: dict[str, Callable[..., Any]] = {
     "-": np.subtract,
     "*": np.multiply,
     "negative": np.negative,
-    "complement": lambda chance: complement(chance[None]),
+    "complement": lambda probability: complement(probability[None]),
     "min": np.minimum,
     "max": np.maximum,
     "abs": np.abs,
@@ -113,7 +113,7 @@ _ALWAYS_WHOLE = {*_TESTS, "round", "floor", "ceil", "//", "in", "undefined"}
 _KEEP_WHOLE = {"+", "-", "*", "%", "negative", "complement", "min", "max", "abs", "number", "if"}
 
 
-class Graph:
+class FormulaGraph:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.coded: dict[float, exact.Constant] = {}

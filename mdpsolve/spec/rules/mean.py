@@ -6,12 +6,12 @@ import numpy as np
 
 from mdpsolve.model.process import Means
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, denoised
-from mdpsolve.spec.rules.graph import Graph, Ref, Step, Values
+from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Step, Values
 from mdpsolve.spec.rules.summation import Summation
 
 
 class Mean:
-    def __init__(self, graph: Graph, root: Ref) -> None:
+    def __init__(self, graph: FormulaGraph, root: Ref) -> None:
         self.graph, self.root = graph, root
         # Steps whose mean follows from their inputs' means, and the terms beneath those.
         linear: set[Ref] = set()
@@ -73,8 +73,8 @@ def _average(summation: Summation, known: Values, count: int) -> tuple[Floats, F
     start, case = summation.cases(known, count)
     parts, error = [], 0.0
     for sheet in summation.outcomes(start):
-        terms = sheet.values[summation.roots[0]] * sheet.chance
-        if not (possible := sheet.chance > 0).all():
+        terms = sheet.values[summation.roots[0]] * sheet.probability
+        if not (possible := sheet.probability > 0).all():
             terms = np.where(possible, terms, 0.0)
         parts.append(np.broadcast_to([terms.sum(axis=0), abs(terms).sum(axis=0)], (2, sheet.cases)))
         error = max(error, sheet.error + (len(terms) + 1) * ROUNDOFF)

@@ -20,7 +20,7 @@ from mdpsolve.spec.params import from_plain, names_in
 from mdpsolve.spec.rules.compiler import Compiler
 from mdpsolve.spec.rules.domains import Combinations, Domain, Listed, Points
 from mdpsolve.spec.rules.dynamics import Dynamics
-from mdpsolve.spec.rules.graph import Graph, Ref, Term
+from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Term
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.space import BLOCK, Pairs, finite_values, known_values
 from mdpsolve.support.errors import InputError, suggest
@@ -79,7 +79,7 @@ class CompiledRules:
 
 def _compile(
     text: str,
-    graph: Graph,
+    graph: FormulaGraph,
     declared: Mapping[str, Any],
     listed: Collection[str],
     numeric: bool = True,
@@ -106,7 +106,7 @@ class _StateFormulas:
             self.listed |= dict.fromkeys(model.rules.listed)
             self.known = known_values(self.graph, model.states, which)
         else:
-            self.graph = Graph()
+            self.graph = FormulaGraph()
             columns |= model.states.columns
         for name, column in columns.items():
             self._give(name, column[which])

@@ -14,7 +14,7 @@ from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.params import check_name, circular, names_in
 from mdpsolve.spec.rules.compiler import Compiler
 from mdpsolve.spec.rules.draws import REST
-from mdpsolve.spec.rules.graph import Graph, Ref, Term
+from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Term
 from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import InputError
 
@@ -36,7 +36,7 @@ class Scope(Mapping[str, Any]):
     """Maps each declared name to a constant or Ref."""
 
     def __init__(self, source: Source, fields: Mapping[str, Node]) -> None:
-        self.source, self.graph = source, Graph()
+        self.source, self.graph = source, FormulaGraph()
         self.compiled = dict(source.params)
         self.sections: dict[str, dict[str, Node]] = {section: {} for section in SECTIONS}
         self._section_of = dict.fromkeys(source.params, "params")
@@ -166,14 +166,18 @@ class Scope(Mapping[str, Any]):
             return entry
         return self.compiler(entry.origin.text, entry.origin.line).result()
 
-    def _weighted(self, name: str, node: Node, chances: dict[str, Node]) -> Any:
+    def _weighted(self, name: str, node: Node, probabilities: dict[str, Node]) -> Any:
         """A draw written as a mapping from values to probabilities."""
         source = self.source
-        texts = {key: source.text(n, f"the probability of '{key}'") for key, n in chances.items()}
+        texts = {
+            key: source.text(n, f"the probability of '{key}'") for key, n in probabilities.items()
+        }
         if list(texts.values()).count(REST) > 1 or not texts:
             cause = f"the draw '{name}' needs values, and at most one 'rest'"
             raise source.error(cause, "write {value: probability, ...}", node.line)
-        weights = [t if t == REST else self._lazily(t, chances[k].line) for k, t in texts.items()]
+        weights = [
+            t if t == REST else self._lazily(t, probabilities[k].line) for k, t in texts.items()
+        ]
         values = [self.value_of(entry) for entry in self.entries(list(texts), node, True)]
         shown = ", ".join(f"{key}: {text}" for key, text in texts.items())
         formula = Formula(Origin(f"{name}: {{{shown}}}", source.file, node.key_line))

@@ -12,7 +12,7 @@ from mdpsolve.numerics.arrays import Floats, Integers, Mask, ranges
 from mdpsolve.spec.memory import ensure_fits
 from mdpsolve.spec.rules.declared import LARGEST_WHOLE, Bounds, Options
 from mdpsolve.spec.rules.domains import WHOLE_TOLERANCE, Combinations, Domain, Points, Range
-from mdpsolve.spec.rules.graph import Graph, Ref, Term, Values
+from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Term, Values
 from mdpsolve.support.errors import InputError
 
 BLOCK = 1 << 15
@@ -31,12 +31,12 @@ class Pairs(NamedTuple):
         return Pairs(change(self.state), change(self.action), known)
 
 
-def known_values(graph: Graph, names: Combinations, indices: Integers) -> dict[Ref, Floats]:
+def known_values(graph: FormulaGraph, names: Combinations, indices: Integers) -> dict[Ref, Floats]:
     return {graph.given(name): values for name, values in names.values(indices).items()}
 
 
 def finite_values(
-    graph: Graph,
+    graph: FormulaGraph,
     term: Term,
     known: Values,
     count: int,
@@ -52,7 +52,7 @@ def finite_values(
 
 
 def by_state(
-    graph: Graph, term: Term, states: Combinations, which: Integers, barring: float = np.nan
+    graph: FormulaGraph, term: Term, states: Combinations, which: Integers, barring: float = np.nan
 ) -> Floats:
     """A formula of the variables, in these states."""
     result = np.empty(len(which))
@@ -68,7 +68,11 @@ def _in_state(states: Combinations, which: Integers, at: int) -> str:
 
 
 def list_states(
-    graph: Graph, domains: Mapping[str, Domain], where: Term | None, file: str, line: int | None
+    graph: FormulaGraph,
+    domains: Mapping[str, Domain],
+    where: Term | None,
+    file: str,
+    line: int | None,
 ) -> Combinations:
     states = Combinations(domains)
     count = states.all_count
@@ -95,7 +99,7 @@ class Choices:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: FormulaGraph,
         states: Combinations,
         acting: Mask,
         stated: Mapping[str, Domain | Bounds | Options],

@@ -2,7 +2,7 @@
 
 After each draw, only the values that later steps need are kept, and outcomes that agree on them
 are merged. Arrays have a row for each outcome and a column for each case, or broadcast to that;
-a chance of 0 pads a column that has fewer outcomes.
+a probability of 0 pads a column that has fewer outcomes.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers
 from mdpsolve.spec.grouping import distinct
 from mdpsolve.spec.rules.draws import BLOCK_CELLS, Family
-from mdpsolve.spec.rules.graph import Graph, Ref, Values
+from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Values
 
 MAX_OUTCOMES = 20_000_000
 
@@ -26,13 +26,13 @@ _TOP = float(np.finfo(float).max)
 
 
 class Sheet(NamedTuple):
-    """Some cases' outcomes. `error` bounds the relative error of a chance.
+    """Some cases' outcomes. `error` bounds the relative error of a probability.
 
     `work` counts the outcomes that were listed for each case on the way.
     """
 
     values: dict[Ref, Floats]
-    chance: Floats
+    probability: Floats
     cases: int
     error: float = 0.0
     work: int = 0
@@ -43,11 +43,11 @@ class Sheet(NamedTuple):
 
         values = {ref: columns(array) for ref, array in self.values.items()}
         cases = min(stop, self.cases) - first
-        return Sheet(values, columns(self.chance), cases, self.error, self.work)
+        return Sheet(values, columns(self.probability), cases, self.error, self.work)
 
 
 class Summation:
-    def __init__(self, graph: Graph, roots: Sequence[Ref]) -> None:
+    def __init__(self, graph: FormulaGraph, roots: Sequence[Ref]) -> None:
         self.graph, self.roots = graph, list(roots)
         self.draws = _draw_order(graph, roots)
         stage_of = {draw: stage for stage, draw in enumerate(self.draws, 1)}
@@ -95,7 +95,7 @@ class Summation:
                 continue
             step = self.graph[self.draws[stage]]
             arguments = np.broadcast_arrays(*self.graph.compute(step.inputs, sheet.values))
-            cells = step.data.width(*arguments) * len(sheet.chance)
+            cells = step.data.width(*arguments) * len(sheet.probability)
             if sheet.cases > (size := max(1, int(BLOCK_CELLS // cells))):
                 firsts = reversed(range(0, sheet.cases, size))
                 pending.extend((sheet.cut(first, first + size), stage) for first in firsts)
@@ -108,28 +108,30 @@ class Summation:
     def _draw(self, sheet: Sheet, stage: int, arguments: Sequence[Floats], traced: bool) -> Sheet:
         draw, graph = self.draws[stage], self.graph
         family = graph[draw].data
-        drawn, chance = family.chances(*(each.ravel() for each in arguments))
+        drawn, probability = family.probabilities(*(each.ravel() for each in arguments))
         shape = np.atleast_2d(arguments[0]).shape
-        drawn, chance = (
+        drawn, probability = (
             each.reshape(len(each), *(shape if each.shape[1] > 1 else (1, 1)))
-            for each in (drawn, chance)
+            for each in (drawn, probability)
         )
-        error = sheet.error + family.error_a_value * (len(chance) + 1)
-        chance = chance * sheet.chance
+        error = sheet.error + family.error_a_value * (len(probability) + 1)
+        probability = probability * sheet.probability
         live = self.live[stage + 1]
         kept = live + [each for each in self.draws[: stage + 1] if traced and each not in live]
         results = graph.compute(kept, sheet.values | {draw: drawn})
-        values = {ref: _flat(each, chance.shape) for ref, each in zip(kept, results, strict=True)}
-        chance = chance.reshape(-1, chance.shape[2])
-        work = sheet.work + len(chance)
+        values = {
+            ref: _flat(each, probability.shape) for ref, each in zip(kept, results, strict=True)
+        }
+        probability = probability.reshape(-1, probability.shape[2])
+        work = sheet.work + len(probability)
         keys = [ref for ref in live if graph[ref].draws]
         before = [ref for ref in self.live[stage] if graph[ref].draws]
         if stage + 1 < len(self.draws) and not {draw, *before} <= set(keys):
-            error += len(chance) * ROUNDOFF
+            error += len(probability) * ROUNDOFF
             moved = keys + kept[len(live) :]
-            columns, chance = merged([values[ref] for ref in moved], len(keys), chance)
+            columns, probability = merged([values[ref] for ref in moved], len(keys), probability)
             values.update(zip(moved, columns, strict=True))
-        return Sheet(values, chance, sheet.cases, error, work)
+        return Sheet(values, probability, sheet.cases, error, work)
 
 
 def _flat(array: Floats, shape: tuple[int, ...]) -> Floats:
@@ -140,7 +142,7 @@ def _flat(array: Floats, shape: tuple[int, ...]) -> Floats:
     return array.reshape(-1, array.shape[2])
 
 
-def _draw_order(graph: Graph, roots: Sequence[Ref]) -> list[Ref]:
+def _draw_order(graph: FormulaGraph, roots: Sequence[Ref]) -> list[Ref]:
     """Depth first and the larger part first, so that few values wait at any time."""
     order: list[Ref] = []
     seen: set[Ref] = set()
@@ -158,26 +160,32 @@ def _draw_order(graph: Graph, roots: Sequence[Ref]) -> list[Ref]:
     return order
 
 
-def merged(arrays: Sequence[Floats], key_count: int, chance: Floats) -> tuple[list[Floats], Floats]:
+def merged(
+    arrays: Sequence[Floats], key_count: int, probability: Floats
+) -> tuple[list[Floats], Floats]:
     """Add up each column's outcomes that agree in the first `key_count` arrays."""
-    chance, *arrays = np.broadcast_arrays(chance, *arrays)
-    (height, width), keys = chance.shape, arrays[:key_count]
+    probability, *arrays = np.broadcast_arrays(probability, *arrays)
+    (height, width), keys = probability.shape, arrays[:key_count]
     if height <= _FEW:
-        chance = chance.copy()
+        probability = probability.copy()
         for first, second in combinations(range(height), 2):
             same = np.logical_and.reduce([key[first] == key[second] for key in keys])
             if same.any():
-                moved = chance[second] * same
-                chance[first] += moved
-                chance[second] -= moved
-        used = chance.any(axis=1)
-        return (arrays, chance) if used.all() else ([each[used] for each in arrays], chance[used])
+                moved = probability[second] * same
+                probability[first] += moved
+                probability[second] -= moved
+        used = probability.any(axis=1)
+        return (
+            (arrays, probability)
+            if used.all()
+            else ([each[used] for each in arrays], probability[used])
+        )
     key = keys[0]
     if key_count > 1:
         key = distinct([each.ravel() for each in keys], key.size)[1].reshape(key.shape) * 1.0
     # Sort each column, with undefined values first and padding last. Sorted runs are quick.
     key = np.ascontiguousarray(
-        np.where(chance > 0, np.fmax(key.clip(-_TOP, _TOP), -np.inf), np.inf).T
+        np.where(probability > 0, np.fmax(key.clip(-_TOP, _TOP), -np.inf), np.inf).T
     )
     order = np.argsort(key, axis=1, kind="stable")
     key = key.take(order + height * np.arange(width)[:, None])
@@ -188,7 +196,7 @@ def merged(arrays: Sequence[Floats], key_count: int, chance: Floats) -> tuple[li
     # The merged outcomes fill the top of each column.
     filled = np.arange(counts.max()) < counts[:, None]
     packed = np.zeros((len(arrays) + 1, *filled.shape))
-    packed[0][filled] = np.add.reduceat(chance.take(cell), starts)
+    packed[0][filled] = np.add.reduceat(probability.take(cell), starts)
     for target, each in zip(packed[1:], arrays, strict=True):
         target[filled] = each.take(cell.take(starts))
     return [each.T for each in packed[1:]], packed[0].T

@@ -8,13 +8,13 @@ How far that is follows from its size: what it would be if none of its terms can
 from __future__ import annotations
 
 from mdpsolve.spec.formula import Origin
-from mdpsolve.spec.rules.graph import Graph, Kinds, Ref
+from mdpsolve.spec.rules.graph import FormulaGraph, Kinds, Ref
 
 
 class Traces:
     """Adds steps to a graph, for a formula. Whole numbers and names need none."""
 
-    def __init__(self, graph: Graph, origin: Origin) -> None:
+    def __init__(self, graph: FormulaGraph, origin: Origin) -> None:
         self._graph, self._origin = graph, origin
 
     def beside(self, value: Ref, mark: Ref) -> Ref:
