@@ -6,15 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from mdpsolve.report.blocks import (
-    BREAK,
-    Block,
-    CheckedItem,
-    Checklist,
-    Note,
-    Page,
-    Role,
-)
+from mdpsolve.report.blocks import BREAK, Block, CheckedItem, Checklist, Note, Page, Role
 from mdpsolve.report.numbers import seconds_text
 from mdpsolve.report.text import counted, plain
 from mdpsolve.report.writers import Columns, columns_of

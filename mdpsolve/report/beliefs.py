@@ -40,6 +40,16 @@ from mdpsolve.support.names import Names
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_ANSWER_KEYS = (
+    "method",
+    "status",
+    "lower_bound",
+    "upper_bound",
+    "error_bound",
+    "iterations",
+    "seconds",
+)
+# More would not read as one sentence.
 _MAX_CLAUSES = 4
 
 
@@ -190,18 +200,8 @@ def value_text(solution: BeliefSolution) -> str:
 
 
 def _answer_fields(solution: BeliefSolution) -> dict[str, Any]:
-    keys = (
-        "method",
-        "status",
-        "lower_bound",
-        "upper_bound",
-        "error_bound",
-        "iterations",
-        "seconds",
-    )
-    fields = captions.question_fields(solution.model) | {
-        key: getattr(solution, key) for key in keys
-    }
+    fields = captions.question_fields(solution.model)
+    fields |= {key: getattr(solution, key) for key in _ANSWER_KEYS}
     return fields | ({"notes": solution.notes} if solution.notes else {})
 
 

@@ -9,13 +9,7 @@ from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective
 from mdpsolve.model.solution import Progress, Solution, Status
-from mdpsolve.report.blocks import (
-    BREAK,
-    Block,
-    Heading,
-    Note,
-    Role,
-)
+from mdpsolve.report.blocks import BREAK, Block, Heading, Note, Role
 from mdpsolve.report.numbers import are_uneven, bound_text, seconds_text
 from mdpsolve.report.text import counted
 

@@ -8,15 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import (
-    BREAK,
-    Block,
-    DataTable,
-    Note,
-    Page,
-    Picture,
-    Role,
-)
+from mdpsolve.report.blocks import BREAK, Block, DataTable, Note, Page, Picture, Role
 from mdpsolve.report.numbers import bound_text, seconds_text
 from mdpsolve.report.plots import label
 from mdpsolve.report.writers import Columns, columns_of

@@ -11,10 +11,7 @@ import numpy as np
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Status
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
-from mdpsolve.report.blocks import (
-    Block,
-    Page,
-)
+from mdpsolve.report.blocks import Block, Page
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, bound_text, percent_text
 from mdpsolve.report.solution import SolutionReport

@@ -9,14 +9,7 @@ import numpy as np
 
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import (
-    BREAK,
-    Block,
-    DataTable,
-    Facts,
-    Note,
-    Page,
-)
+from mdpsolve.report.blocks import BREAK, Block, DataTable, Facts, Note, Page
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.states import Listing
 from mdpsolve.report.text import counted, listed
@@ -56,6 +49,10 @@ class FitReport(NamedTuple):
         rows = self.fit.model.rows
         return int((~rows.terminal()).sum()) * len(self.fit.model.actions) - rows.pair_count
 
+    def _columns(self, pairs: Integers) -> dict[str, list[Any]]:
+        states, actions = self.fit.names_of(pairs)
+        return {"state": states, "action": actions, "count": self.fit.counts[pairs].tolist()}
+
     def notes(self) -> list[str]:
         fit, notes = self.fit, _log_notes(self.fit)
         if rare := len(fit.rare_pairs):
@@ -74,9 +71,9 @@ class FitReport(NamedTuple):
         fit, rare = self.fit, self.fit.rare_pairs
         yield from captions.heading(fit.model, "fitted model")
         if len(shown := rare[: page.shown(len(rare))]):
-            states, actions = fit.names_of(shown)
-            counts = list(map(str, fit.counts[shown].tolist()))
-            yield DataTable({"state": states, "action": actions, "seen": counts}, ["seen"])
+            columns = self._columns(shown)
+            columns["seen"] = list(map(str, columns.pop("count")))
+            yield DataTable(columns, ["seen"])
             left = len(rare) - len(shown)
             yield Note(f"... {left:,} more: --all prints them" * bool(left))
             yield BREAK
@@ -85,7 +82,7 @@ class FitReport(NamedTuple):
         yield from captions.cautions(self.notes())
 
     def document(self) -> dict[str, Any]:
-        fit, model, rare = self.fit, self.fit.model, self.fit.rare_pairs
+        fit, model, rare = self.fit, self.fit.model, self._columns(self.fit.rare_pairs)
         counts: dict[str, dict[str, int]] = {}
         for state, action, count, _ in zip(*self.sheet()[0].values(), strict=True):
             counts.setdefault(state, {})[action] = count
@@ -95,19 +92,14 @@ class FitReport(NamedTuple):
             "terminal": model.states.take(np.flatnonzero(fit.log.terminal)),
             "dead_ends": model.states.take(fit.dead_ends),
             "counts": counts,
-            "rare": [
-                {"state": state, "action": action, "count": count}
-                for state, action, count in zip(*fit.names_of(rare), fit.counts[rare], strict=True)
-            ],
+            "rare": [dict(zip(rare, row, strict=True)) for row in zip(*rare.values(), strict=True)],
             "untried": self._untried(),
             "notes": self.notes(),
         }
 
     def sheet(self) -> list[Columns]:
         counts = self.fit.counts
-        states, actions = self.fit.names_of(np.arange(len(counts)))
-        rare = counts < self.fit.rare
-        return [{"state": states, "action": actions, "count": counts, "rare": rare}]
+        return [{**self._columns(np.arange(len(counts))), "rare": counts < self.fit.rare}]
 
 
 class LogValuesReport(NamedTuple):

@@ -8,18 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import (
-    BREAK,
-    Block,
-    DataTable,
-    Note,
-    Page,
-    Role,
-)
+from mdpsolve.report.blocks import BREAK, Block, DataTable, Note, Page, Role
 from mdpsolve.report.text import counted
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.solvers.pomdp.fitting import HiddenFit
 
+# With fewer, a probability is not known even to one digit.
 _FEW_STEPS = 10
 
 

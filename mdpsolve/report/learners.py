@@ -6,15 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import (
-    BREAK,
-    Block,
-    DataTable,
-    Note,
-    Page,
-    Picture,
-    Role,
-)
+from mdpsolve.report.blocks import BREAK, Block, DataTable, Note, Page, Picture, Role
 from mdpsolve.report.comparison import ComparisonReport
 from mdpsolve.report.learning import SCORES, score_text, status_of
 from mdpsolve.report.numbers import seconds_text

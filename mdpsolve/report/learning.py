@@ -10,16 +10,7 @@ import numpy as np
 
 from mdpsolve.numerics.arrays import Integers, Mask
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import (
-    BREAK,
-    Block,
-    DataTable,
-    Facts,
-    Note,
-    Page,
-    Picture,
-    Role,
-)
+from mdpsolve.report.blocks import BREAK, Block, DataTable, Facts, Note, Page, Picture, Role
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, seconds_text
 from mdpsolve.report.plots import label

@@ -12,9 +12,13 @@ from mdpsolve.model.solution import Solution, Status
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 
 DIGITS = 6
+# The digits that every double holds.
 _FLOAT_DIGITS = 15
+# The powers of ten that read well without an exponent.
 _PLAIN_POWERS = range(-4, 12)
+# Finer than any double, to stand for a bound of 0.
 _FINEST_DECIMAL = 400
+# A ratio that would cost the smaller number half of its digits.
 _WIDE_GAP = 1000.0
 
 

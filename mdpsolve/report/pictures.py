@@ -30,6 +30,7 @@ from mdpsolve.report.regions import (
 
 # Up, right, down and left, as steps along a row and down a column.
 _MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
+# Beyond these limits, numbers, arrows, names and curves would run into each other.
 _MAX_NUMBERED_SIDE, _MAX_ARROWS_A_SIDE = 16, 40
 _MAX_NAMED = 40
 _MAX_CURVES = 4

@@ -9,14 +9,7 @@ import numpy as np
 
 from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import (
-    BREAK,
-    Block,
-    DataTable,
-    Facts,
-    Page,
-    Picture,
-)
+from mdpsolve.report.blocks import BREAK, Block, DataTable, Facts, Page, Picture
 from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.text import counted

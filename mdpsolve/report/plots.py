@@ -28,6 +28,7 @@ _STYLE: Any = {
     "svg.hashsalt": "mdpsolve",
     "text.usetex": False,
 }
+# About what fits across a figure.
 _LONGEST_LABEL = 70
 
 

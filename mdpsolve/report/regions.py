@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from mdpsolve.model.model import Model
 from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Integers
-from mdpsolve.report.blocks import (
-    CrossTable,
-    Page,
-)
+from mdpsolve.report.blocks import CrossTable, Page
 
 TERMINAL, ABSENT, DEAD_END = -1, -2, -3
 NO_ACTION = {TERMINAL: "end", DEAD_END: "none allowed"}
+# A shorter run in step with the variable may be a coincidence.
 _SHORTEST_SLOPE = 4
+# The actions of every step and state are held at once: 40 MB at most.
 _MAX_STEP_CELLS = 5_000_000
 
 

@@ -10,16 +10,7 @@ import numpy as np
 
 from mdpsolve.model.solution import Solution
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import (
-    BREAK,
-    Block,
-    DataTable,
-    Facts,
-    Note,
-    Page,
-    Picture,
-    Role,
-)
+from mdpsolve.report.blocks import BREAK, Block, DataTable, Facts, Note, Page, Picture, Role
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
 from mdpsolve.report.plots import label
@@ -32,6 +23,7 @@ if TYPE_CHECKING:
 
 _ENDINGS = {HORIZON: "horizon", CUT_SHORT: "cut-short", IDLE: "idle", DEAD_END: "dead-end"}
 _QUANTILE_NAMES = {0.0: "least", 0.5: "median", 1.0: "most"}
+# More distinct returns than this read better as a histogram.
 _MAX_BARS = 30
 
 

@@ -10,22 +10,14 @@ import numpy as np
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Mask
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import (
-    BREAK,
-    Block,
-    DataTable,
-    Facts,
-    Heading,
-    Note,
-    Page,
-    Role,
-)
+from mdpsolve.report.blocks import BREAK, Block, DataTable, Facts, Heading, Note, Page, Role
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.check import Choice, Summary
 from mdpsolve.support.errors import InputError
 
+# The outcomes shown of each action, so that several actions fit on a screen.
 _LIKELIEST = 8
 
 

@@ -33,6 +33,7 @@ from mdpsolve.support.csvfile import plain_number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# Longer lists would crowd out the plot, or the table.
 _MAX_IN_LEGEND = 12
 _MAX_CHANGES = 20
 

@@ -14,10 +14,7 @@ from numpy.typing import NDArray
 
 from mdpsolve.model.solution import SCHEMA
 from mdpsolve.numerics.arrays import Floats, Integers
-from mdpsolve.report.blocks import (
-    Block,
-    Page,
-)
+from mdpsolve.report.blocks import Block, Page
 from mdpsolve.support.names import Names
 
 # States written at a time: enough to hide the cost of a NumPy call, in little memory.
