@@ -18,6 +18,7 @@ from mdpsolve.solvers.pomdp.process import HiddenProcess
 MAX_SIMPLEX_STATES = 16
 NO_POINT = -1
 
+# Beliefs this close differ only by rounding.
 _SAME_BELIEF = 2.0**-44
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.solvers.pomdp.process import chunks
 
-_MIN_GAIN = 1e-12
+# A smaller improvement is rounding noise, and a smaller pivot would magnify that noise.
+_MIN_IMPROVEMENT = 1e-12
 _MIN_PIVOT = 1e-9
 
 
@@ -52,7 +53,7 @@ def _solve(table: Floats, targets: Floats) -> tuple[Integers, Floats, Floats]:
         entering = reduced.argmin(axis=1)
         cost = reduced[np.arange(len(live)), entering]
         direction = (inverse[live] @ table[entering, :-1, None])[:, :, 0]
-        going = (cost < -_MIN_GAIN) & (direction.max(axis=1) > _MIN_PIVOT)
+        going = (cost < -_MIN_IMPROVEMENT) & (direction.max(axis=1) > _MIN_PIVOT)
         live, entering, cost, direction = (
             live[going],
             entering[going],
