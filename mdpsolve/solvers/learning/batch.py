@@ -13,16 +13,18 @@ total reward and how often they led to each state.
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import spsolve
 
+from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Floats, Integers
-from mdpsolve.solvers.learning.features import Approximator as Approximator
-from mdpsolve.solvers.learning.records import Features, Kept
-from mdpsolve.solvers.learning.settings import LearnerSettings
+from mdpsolve.operators.choice import operator_of
+from mdpsolve.solvers.learning.records import Environment, Features, Kept
 from mdpsolve.support.errors import InputError
 
 # Keeps the equations regular where features overlap, or a policy never ends.
@@ -37,6 +39,19 @@ _SETTLED = 1e-7
 _log = logging.getLogger("mdpsolve")
 
 
+class Approximator(NamedTuple):
+    """A differentiable estimate, and the weights to start from.
+
+    Both functions are called with (weights, states, actions): two arrays of positions, but
+    `actions` is None when a given policy is valued. `value` returns a number for each state, in
+    the model's own units, and `gradient` a row of derivatives by the weights.
+    """
+
+    weights: ArrayLike
+    value: Callable[[Floats, Integers, Integers | None], ArrayLike]
+    gradient: Callable[[Floats, Integers, Integers | None], ArrayLike]
+
+
 class Fitted(NamedTuple):
     """An estimate for each pair or, where a given policy is valued, each state."""
 
@@ -48,9 +63,9 @@ class Fitted(NamedTuple):
 class Batch:
     """Totals by item: a pair or, where a given policy is valued, a state."""
 
-    def __init__(self, settings: LearnerSettings) -> None:
-        self._settings, self._pairs = settings, settings.task.operator.pairs
-        self._by_pair = settings.target is None
+    def __init__(self, model: Model, env: Environment, by_pair: bool) -> None:
+        self._model, self._env, self._by_pair = model, env, by_pair
+        self._pairs = operator_of(model).pairs
         states = np.arange(self._pairs.state_count)
         self._states = self._pairs.by_pair(states) if self._by_pair else states
         self._count, self._paid = np.zeros((2, len(self._states)))
@@ -59,10 +74,10 @@ class Batch:
 
     def add(self, kept: Kept, count: int) -> None:
         """Take in the first `count` steps, each weighted by its importance ratio."""
-        env = self._settings.env
+        env = self._env
         item = (kept.pair if self._by_pair else kept.state)[:count]
         ratio, successor = kept.ratio[:count], kept.successor[:count]
-        paid = kept.reward[:count] + self._settings.rule.discount * env.end_value[successor]
+        paid = kept.reward[:count] + env.discount * env.end_value[successor]
         np.add.at(self._count, item, ratio)
         np.add.at(self._paid, item, ratio * paid)
         self._largest = max(self._largest, float(np.abs(paid).max(initial=0.0)))
@@ -70,19 +85,13 @@ class Batch:
         moves = (ratio[onward], (item[onward], successor[onward]))
         self._moves += csr_array(moves, shape=self._moves.shape)
 
-    def fitted(self) -> Fitted:
-        if self._settings.basis:
-            return self._linear(self._settings.basis.features)
-        assert self._settings.approximator is not None
-        return self._iterated(self._settings.approximator)
-
     def _followed(self, numbers: Floats) -> Integers:
         """The item whose estimate stands for each state."""
         return self._pairs.best_pairs(numbers) if self._by_pair else self._states
 
-    def _linear(self, features: Features) -> Fitted:
+    def linear(self, features: Features) -> Fitted:
         """LSTD: the weights at which the semi-gradient updates cancel. To find a policy, LSPI."""
-        model = self._settings.model
+        model = self._model
         design: Any = csr_array((features.value, features.column, features.first))[self._states]
         if self._by_pair:
             shift = np.repeat(model.pair_action * features.width, np.diff(design.indptr))
@@ -99,18 +108,18 @@ class Batch:
             followed = self._followed(design @ weights)
         return Fitted(design @ weights, weights, not np.isfinite(weights).all())
 
-    def _iterated(self, approximator: Approximator) -> Fitted:
+    def iterated(self, approximator: Approximator, optimizer: str, reach: float) -> Fitted:
         """Fitted value iteration: fix the targets, move the weights towards them, and repeat."""
-        settings, seen = self._settings, self._count > 0
-        actions = settings.model.pair_action if self._by_pair else None
-        curve = _Curve(approximator, self._states, actions, self._count, settings.model.sign)
-        improve = curve.descend if settings.optimizer == "gradient" else curve.minimise
+        model, seen = self._model, self._count > 0
+        actions = model.pair_action if self._by_pair else None
+        curve = _Curve(approximator, self._states, actions, self._count, model.sign)
+        improve = curve.descend if optimizer == "gradient" else curve.minimise
         weights = np.array(approximator.weights, float).ravel()
         numbers = curve.value(weights)
-        limit = settings.rule.reach * max(self._largest, np.abs(numbers).max())
-        for _ in range(_MAX_ROUNDS[settings.optimizer]):
+        limit = reach * max(self._largest, np.abs(numbers).max())
+        for _ in range(_MAX_ROUNDS[optimizer]):
             ahead = self._moves @ numbers[self._followed(numbers)]
-            targets = (self._paid + settings.rule.discount * ahead) / np.where(seen, self._count, 1)
+            targets = (self._paid + model.discount * ahead) / np.where(seen, self._count, 1)
             with np.errstate(all="ignore"):
                 weights = improve(weights, targets)
                 before, numbers = numbers, curve.value(weights)

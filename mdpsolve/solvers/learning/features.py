@@ -1,16 +1,16 @@
-"""What stands in for a table: linear features of states, or a caller's own approximator."""
+"""Linear features of states: formulas, tiles, one-hot, or a caller's own matrix."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from mdpsolve.model.model import Model
-from mdpsolve.numerics.arrays import Floats, Integers, Mask
+from mdpsolve.numerics.arrays import Floats, Mask
 from mdpsolve.solvers.learning.records import Counts, Features
 from mdpsolve.spec.formula import split_at_commas
 from mdpsolve.support.errors import InputError
@@ -22,19 +22,6 @@ MAX_WEIGHTS = 50_000_000
 
 _TILES = re.compile(r"tiles(?:\(\s*(\d{1,6})\s*(?:,\s*(\d{1,6})\s*)?\))?")
 _ONE_HOT = ("one-hot", "onehot", "one_hot")
-
-
-class Approximator(NamedTuple):
-    """A differentiable estimate, and the weights to start from.
-
-    Both functions are called with (weights, states, actions): two arrays of positions, but
-    `actions` is None when a given policy is valued. `value` returns a number for each state, in
-    the model's own units, and `gradient` a row of derivatives by the weights.
-    """
-
-    weights: ArrayLike
-    value: Callable[[Floats, Integers, Integers | None], ArrayLike]
-    gradient: Callable[[Floats, Integers, Integers | None], ArrayLike]
 
 
 class Basis(NamedTuple):

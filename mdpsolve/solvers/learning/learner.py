@@ -47,7 +47,7 @@ class Learner:
         if settings.rule.update == at.RECORD:
             from mdpsolve.solvers.learning import batch
 
-            self.batch = batch.Batch(settings)
+            self.batch = batch.Batch(model, env, settings.target is None)
         self._basis = None if self.batch else settings.basis
         self._features = self._basis.features if self._basis else no_features()
         self.memory = self._blank_memory()
@@ -139,8 +139,15 @@ class Learner:
         env, memory, basis = self.settings.env, self.memory, self._basis
         by_pair, numbers, weights = self.rule.update < at.TD, memory.estimate, None
         if self.batch:
-            numbers, weights, self.diverged = self.batch.fitted()
-            by_pair = self.settings.target is None
+            settings, by_pair = self.settings, self.settings.target is None
+            if settings.basis:
+                fitted = self.batch.linear(settings.basis.features)
+            else:
+                assert settings.approximator is not None
+                fitted = self.batch.iterated(
+                    settings.approximator, settings.optimizer, self.rule.reach
+                )
+            numbers, weights, self.diverged = fitted
         elif basis:
             states = owners(env.first_pair) if by_pair else np.arange(len(numbers))
             weights, blocks = memory.weight, memory.block if by_pair else 0

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from math import isfinite
 from numbers import Real
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
-from mdpsolve.solvers.learning.features import Approximator, FeaturesLike
+from mdpsolve.solvers.learning.features import FeaturesLike
 from mdpsolve.solvers.learning.methods import CONTROL, PREDICTION
 from mdpsolve.solvers.learning.schedules import ScheduleLike
 from mdpsolve.support.errors import InputError, option, suggest, whole_number
+
+if TYPE_CHECKING:  # it imports SciPy, which only least squares needs
+    from mdpsolve.solvers.learning.batch import Approximator
 
 MAX_STEPS = 10**15
 MAX_EPISODE_STEPS = 10_000_000

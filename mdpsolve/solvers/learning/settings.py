@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, inf, log
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from mdpsolve.numerics.arrays import Floats
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.criteria import LearningTask, effective_horizon, task_of
 from mdpsolve.solvers.learning.environment import table_draws
-from mdpsolve.solvers.learning.features import MAX_WEIGHTS, Approximator, Basis, basis_of
+from mdpsolve.solvers.learning.features import MAX_WEIGHTS, Basis, basis_of
 from mdpsolve.solvers.learning.methods import LearningMethod, named
 from mdpsolve.solvers.learning.options import (
     MAX_EPISODE_STEPS,
@@ -29,6 +29,9 @@ from mdpsolve.solvers.learning.options import (
 from mdpsolve.solvers.learning.records import Draws, Environment, UpdateRule
 from mdpsolve.solvers.learning.schedules import Schedule, schedule
 from mdpsolve.support.errors import InputError, option
+
+if TYPE_CHECKING:  # it imports SciPy, which only least squares needs
+    from mdpsolve.solvers.learning.batch import Approximator
 
 # A trace below this is dropped, so that a step updates few weights.
 _FAINTEST_TRACE = 1e-4

@@ -14,6 +14,7 @@ from mdpsolve.solvers.pomdp.upper import Upper
 
 # A weight that is not worth following.
 FAINT = 1e-7
+# The edges that bear this much of the blame are mended; the rest are many, and matter little.
 _SHARE_TO_MEND = 0.6
 
 

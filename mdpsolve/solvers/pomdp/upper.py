@@ -17,6 +17,7 @@ from mdpsolve.solvers.pomdp.simplex import cheapest
 
 # A norm of this order stands in for a maximum, so that a matrix product can rank the points.
 _ORDER = 16
+# Its power of -_ORDER must not overflow.
 _SMALLEST = 1e-9
 
 
