@@ -100,7 +100,10 @@ def test_completion():
     assert "gauss-seidel" in execute(env={"_MDPSOLVE_COMPLETE": "bash_complete", **words}).stdout
 
 
-def test_a_sweep_of_a_named_pipe_says_what_to_do():
+def test_a_sweep_of_a_named_pipe_is_that_of_standard_input():
     result = execute("sweep", "/dev/stdin", "--set", "p=0.7,0.8", input=BET)
-    assert result.returncode == 2
-    assert "give - as the model" in result.stderr
+    piped = execute("sweep", "-", "--set", "p=0.7,0.8", input=BET)
+    assert result.returncode == piped.returncode == 0
+    # The first line names the file.
+    assert result.stdout.splitlines()[1:] == piped.stdout.splitlines()[1:]
+    assert "2 points" in result.stdout
