@@ -156,7 +156,7 @@ def totalling_until(model: Model, target: Mask) -> Model:
             "state them as positive costs",
         )
     return replace(model, terminal_value=np.zeros(len(target))).asking(
-        criterion=Total(must_end=True)
+        criterion=Total(must_end=True), stranded=tuple(dead_ends.tolist())
     )
 
 

@@ -6,10 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
+import numpy as np
+
 from mdpsolve.model.criteria import Criterion, criterion_of
 from mdpsolve.model.process import Process
 from mdpsolve.model.question import Objective, Question
 from mdpsolve.model.recipe import Recipe
+from mdpsolve.numerics.arrays import Integers
 from mdpsolve.support.errors import InputError, blaming, option
 from mdpsolve.support.names import ListedNames, Names, NumberedNames
 
@@ -95,6 +98,16 @@ class Model(Process):
             cause = f"'{next(iter(params))}' cannot be set: the model has no spec with params"
             raise InputError(cause, "load a spec that declares it under params", self.file)
         return self.recipe.make(params)
+
+    def stated_pairs(self, pairs: Integers) -> Integers:
+        """These pairs, with -1 for the loops that stand in for terminal states."""
+        if not self.question.stranded:
+            return pairs
+        loops = self.rows.first_pair[list(self.question.stranded)]
+        return np.where(np.isin(pairs, loops), -1, pairs)
+
+    def actions_of(self, pairs: Integers) -> Integers:
+        return super().actions_of(self.stated_pairs(pairs))
 
     def asking(self, **parts: Any) -> Model:
         """The same process, with these fields of its question replaced."""

@@ -35,6 +35,8 @@ class Question:
     until: str = ""
     # Whether `until` built rows that would be wrong on changing to total reward, or from it.
     tied_to_criterion: bool = False
+    # The terminal states that `until` turned into loops. Their one pair is no action of theirs.
+    stranded: tuple[int, ...] = ()
     # What a file leaves open, and a solve needs: a "discount", an "objective", or a "reward" out of
     # `reward_names`.
     unstated: frozenset[str] = frozenset()

@@ -73,7 +73,7 @@ class EvaluationReport(SolutionReport):
     def _mixture(self, state: int) -> str:
         if self.dead[state]:
             return "none allowed"
-        pairs = np.array(self.model.rows.pairs_of(state), int)
+        pairs, _ = self.listing.pairs(np.array([state]))
         if len(pairs) > 2 and not np.ptp(self.chance[pairs]):
             return f"all {len(pairs):,} equally"
         pairs = pairs[self.chance[pairs] > 0]

@@ -62,7 +62,7 @@ class SolutionReport:
         self.start_precision = Precision.of_start(solution, tol)
         # The bound covers gains, not the bias.
         self.value_precision = ESTIMATE if is_average(self.model) else self.precision
-        self.pairs = solution.chosen.pairs_at((step or 1) - 1)
+        self.pairs = self.model.stated_pairs(solution.chosen.pairs_at((step or 1) - 1))
         differ = solution.gains is not None and solution.gains.min() < solution.gains.max()
         self.gains = solution.gains if differ else None
         self.dead = self.model.dead_ends()

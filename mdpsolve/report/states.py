@@ -72,7 +72,10 @@ class Listing(NamedTuple):
     def pairs(self, states: Integers, kept: Mask | None = None) -> tuple[Integers, Integers]:
         """The kept pairs of these states, and where each state's begin."""
         pairs, cuts = self.model.rows.pairs_of_each(states)
-        return (pairs, cuts) if kept is None else (pairs[kept[pairs]], pointers(kept[pairs])[cuts])
+        wanted = self.model.stated_pairs(pairs) >= 0
+        if kept is not None:
+            wanted &= kept[pairs]
+        return pairs[wanted], pointers(wanted)[cuts]
 
     def action_names(self, pairs: Integers, encode: Encoder = list, none: Any = "") -> list[str]:
         """The names of these pairs' actions, each made only once."""

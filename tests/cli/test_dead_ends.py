@@ -96,3 +96,26 @@ def test_sweeps_meet_a_dead_end_one_step_at_a_time(run_json):
         swept = run_json("solve", PIT, "--sweeps", sweeps, "--q")
         stepped = run_json("solve", PIT, "--horizon", sweeps, "--q")
         assert (swept["values"], swept["q"]) == (stepped["values"], stepped["q"])
+
+
+TRAP = """
+discount: 1
+start: a
+terminal: [goal, trap]
+transitions: {a: {risky: {goal: 0.5, trap: 0.5}, safe: goal}}
+costs: {a: {risky: 1, safe: 3}}
+"""
+
+
+def test_a_terminal_state_that_until_misses_has_no_action(run, run_json):
+    asked = TRAP, "--until", "goal"
+    for command, *options in (["solve"], ["evaluate", "--policy", "uniform"]):
+        lines = run(command, *asked, "--q", *options).stdout.splitlines()
+        (row,) = (line.split() for line in lines if line.startswith("trap"))
+        assert (row[1], row[-1]) == ("inf", "-")
+    answer = run_json("solve", *asked, "--q")
+    assert answer["policy"] == {"a": "safe", "goal": None, "trap": None}
+    assert not answer["q"].get("trap")
+    for file in ("policy.json", "policy.csv"):
+        run("solve", *asked, "-o", file)
+        assert run_json("evaluate", *asked, "--policy", file)["start_value"] == approx(3)
