@@ -24,7 +24,7 @@ CRITERION_TEST = re.compile(
     r"|\.discount *(==|!=|<|>=) *1\b"
 )
 # A criterion's own code, the checks of a question, the choice of a solver, and the reports.
-KNOW_CRITERIA = re.compile(r"criteria|model/question|solvers/mdp|/report/")
+KNOW_CRITERIA = re.compile(r"criteria|model/question|solvers/mdp|methods/table|/report/")
 
 
 def lines_matching(pattern, wanted):

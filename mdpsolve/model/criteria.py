@@ -42,6 +42,8 @@ class OptimalityCriterion:
     requirement: ClassVar[str]
     # Whether solving starts with an analysis of the whole graph.
     needs_graph: ClassVar[bool] = False
+    # Whether a policy has a stage for each step.
+    is_staged: ClassVar[bool] = False
 
     discount: float = 1.0
     horizon: int | None = None
@@ -61,6 +63,10 @@ class OptimalityCriterion:
     def options(self) -> dict[str, Any]:
         """The keywords of `load`, and keys of a spec, that ask for it."""
         return {"discount": self.discount}
+
+    def identity(self) -> tuple[float, int | None, bool, bool]:
+        """What tells it from others in a checkpoint."""
+        return self.discount, self.horizon, self.name == Criterion.AVERAGE, bool(self.must_end)
 
     def end_values(self, process: Process) -> Floats:
         """What each state is worth once nothing more is done."""
@@ -85,6 +91,7 @@ class Total(OptimalityCriterion):
 
 class Finite(OptimalityCriterion):
     name, requirement = Criterion.FINITE, "a horizon"
+    is_staged = True
     horizon: int
 
     @property
@@ -160,3 +167,10 @@ def criterion_of(
         wanted = next(each for each in (Discounted, Total, Finite) if each.name == name)
         raise InputError(f"the {name} criterion needs {wanted.requirement}")
     return found
+
+
+def stated_criterion(discount: Any, horizon: Any, name: str | None) -> OptimalityCriterion:
+    """Likewise, where nothing was stated before, and so total reward is not taken for granted."""
+    if discount is None and horizon is None and name in (None, Criterion.DISCOUNTED):
+        raise InputError("no discount is given", "pass discount=, horizon= or criterion=")
+    return criterion_of(discount, horizon, name)

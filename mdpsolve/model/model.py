@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from mdpsolve.model.criteria import Criterion, criterion_of
+from mdpsolve.model.criteria import Criterion, stated_criterion
 from mdpsolve.model.process import Process
 from mdpsolve.model.question import Objective, Question
 from mdpsolve.model.recipe import Recipe
@@ -145,9 +145,7 @@ class Model(Process):
         named |= {"terminal": terminal, "final_reward": final_reward}
         state, action, transitions, rewards = labels.of_pairs(given, named)
         states, actions, start, terminal, final_reward = named.values()
-        if discount is None and horizon is None and criterion in (None, Criterion.DISCOUNTED):
-            raise InputError("no discount is given", "pass discount=, horizon= or criterion=")
-        question = Question(criterion_of(discount, horizon, criterion), Objective.of(objective))
+        question = Question(stated_criterion(discount, horizon, criterion), Objective.of(objective))
         sign = question.objective.sign
         rows, pair_action = matrices.ordered_rows(state, action, transitions, rewards)
         action_count = int(pair_action.max(initial=0)) + 1

@@ -6,7 +6,7 @@ Whatever steers a solver must be the same on every rank, so it passes through `m
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.numerics.rows import Rows
@@ -41,6 +41,18 @@ class Communicator:
     def agree(self, stop: bool) -> bool:
         """Whether any rank wants to stop. This is also where all learn of a Ctrl-C."""
         return stop
+
+    def gather(self, item: object) -> list[Any]:
+        """On rank 0, every rank's item; elsewhere, none."""
+        return [item]
+
+    def broadcast(self, item: object) -> Any:
+        """Rank 0's item, on every rank."""
+        return item
+
+    def scatter_states(self, by_state: Any) -> Any:
+        """This rank's share of rank 0's array, whose last axis runs over all the states."""
+        return by_state
 
 
 SERIAL = Communicator()

@@ -73,26 +73,6 @@ def substitute(
     return stop, 0.0
 
 
-@kernel
-def gather(
-    number: int,
-    blocks: Components,
-    chain: Chain,
-    discount: float,
-    leak: Floats,
-    rhs: Floats,
-    solution: Floats,
-    block: Block,
-    envelope: Envelope,
-) -> float:
-    return _gather(number, blocks, chain, discount, leak, rhs, solution, block, envelope)
-
-
-@kernel
-def eliminate(first: int, stop: int, size: int, block: Block, envelope: Envelope) -> bool:
-    return _eliminate(first, stop, size, block, envelope)
-
-
 @helper
 def _gather(
     number: int,
@@ -181,3 +161,7 @@ def _eliminate(first: int, stop: int, size: int, block: Block, envelope: Envelop
             total += factor[start + step] * rhs[column + step]
         rhs[row] = total
     return True
+
+
+# The same steps by themselves, for a block that is eliminated a slice at a time.
+gather, eliminate = kernel(_gather), kernel(_eliminate)

@@ -44,6 +44,14 @@ _OPERATIONS_A_SLICE = 2e8
 _FINEST_REDUCTION = 1e-14
 
 
+class Goal(NamedTuple):
+    """Shrink each block's residual to this share of the right side, within these limits."""
+
+    reduction: float
+    max_work: float
+    expired: Callable[[], bool]
+
+
 class Solved(NamedTuple):
     solution: Floats
     # Whether every block met its goal, and an estimate of the largest residual: inf on failure.
@@ -61,16 +69,9 @@ class ChainSolver:
         self._krylov_work, self._rest, self._failures = 0.0, 0, 0
 
     def solve(
-        self,
-        chain: Chain,
-        discount: float,
-        leak: Floats,
-        rhs: Floats,
-        reduction: float = 0.0,
-        max_work: float = math.inf,
-        expired: Callable[[], bool] = lambda: False,
+        self, chain: Chain, discount: float, leak: Floats, rhs: Floats, asked: Goal
     ) -> Solved:
-        """Solve until each block's residual is at most `reduction` of the right side."""
+        reduction, max_work, expired = asked
         blocks = strong_components(chain)
         size, count = len(rhs), len(blocks.first) - 1
         largest = int(np.diff(blocks.first).max())
@@ -128,15 +129,9 @@ class DistributedSolver(ChainSolver):
         self._comm = comm
 
     def solve(
-        self,
-        chain: Chain,
-        discount: float,
-        leak: Floats,
-        rhs: Floats,
-        reduction: float = 0.0,
-        max_work: float = math.inf,
-        expired: Callable[[], bool] = lambda: False,
+        self, chain: Chain, discount: float, leak: Floats, rhs: Floats, asked: Goal
     ) -> Solved:
+        reduction, max_work, expired = asked
         comm, own = self._comm, self._comm.own_count(len(rhs))
         chain = chain._replace(begin=chain.begin[:own], end=chain.end[:own])
         block = _block(own, _entries(chain))._replace(leak=leak[:own], rhs=rhs[:own])
@@ -157,7 +152,9 @@ def solve_chain(
 ) -> Solved:
     """One chain's solution, for no more than a few seconds' elimination."""
     max_work = _MAX_OPERATIONS / _OPERATIONS_AN_ENTRY / (_entries(chain) + len(rhs))
-    return ChainSolver().solve(chain, discount, leak, rhs, reduction, max(max_work, 1e4), expired)
+    return ChainSolver().solve(
+        chain, discount, leak, rhs, Goal(reduction, max(max_work, 1e4), expired)
+    )
 
 
 def _eliminated(

@@ -10,14 +10,13 @@ T V - V is the Bellman residual. See Puterman, Markov Decision Processes (1994),
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, Protocol, Self
 
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Integers, Mask
 from mdpsolve.numerics.communicator import SERIAL, Communicator, Size
 from mdpsolve.numerics.graphs import Graph
-from mdpsolve.numerics.linear import Solved
+from mdpsolve.numerics.linear import Goal, Solved
 from mdpsolve.numerics.pairs import PairIndex
 from mdpsolve.numerics.rows import Rows
 
@@ -111,16 +110,8 @@ class BellmanOperator(ABC):
         """The linear part of a policy's own operator. It holds until `choice` changes."""
 
     @abstractmethod
-    def solve_policy(
-        self,
-        choice: Indices,
-        damping: float,
-        rhs: Floats,
-        reduction: float,
-        max_work: float,
-        expired: Callable[[], bool],
-    ) -> Solved:
-        """Solve (damping + 1 - discount * P) x = rhs, to a residual of `reduction` times rhs."""
+    def solve_policy(self, choice: Indices, damping: float, rhs: Floats, goal: Goal) -> Solved:
+        """Solve (damping + 1 - discount * P) x = rhs."""
 
     @abstractmethod
     def advantages(self, values: Floats) -> tuple[Floats, Floats]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 from typing import Self
@@ -13,7 +12,7 @@ from mdpsolve.numerics import backup as kernels
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Indices, Integers, Mask, pointers
 from mdpsolve.numerics.communicator import Size
 from mdpsolve.numerics.components import closer_order
-from mdpsolve.numerics.linear import ChainSolver, Solved
+from mdpsolve.numerics.linear import ChainSolver, Goal, Solved
 from mdpsolve.numerics.policy_rows import Held, hold_rows, make_slots, room_to_hold
 from mdpsolve.numerics.quotient import renumber
 from mdpsolve.numerics.rows import Chain, Rows
@@ -64,6 +63,7 @@ class StoredOperator(BellmanOperator):
         *,
         as_residual: bool = True,
     ) -> Backup:
+        self._fetched(values)
         shortcuts = _NO_SHORTCUTS if self._exhaustive else self._shortcuts(values, choice, margin)
         job = kernels.Job(values, self.discount, as_residual, margin, result, choice)
         reports = spread(kernels.back_up, self._spans, self._rows, shortcuts, job)
@@ -79,7 +79,9 @@ class StoredOperator(BellmanOperator):
 
     def back_up_in_place(self, values: Floats, gains: Floats, backwards: bool = False) -> None:
         if self._renumbered is None:
-            kernels.back_up_in_place(backwards, self._rows, values, self.discount, gains)
+            kernels.back_up_in_place(
+                backwards, self._rows, self._fetched(values), self.discount, gains
+            )
             return
         order, twin = self._renumbered
         moved = values[order]
@@ -92,38 +94,31 @@ class StoredOperator(BellmanOperator):
         def sweep(
             vector: Floats, origin: float, result: Floats, total: Floats
         ) -> tuple[float, float]:
+            self._fetched(vector)
             given = (chain, vector, self.discount, origin, not self._held.copies, result, total)
             lows, highs = zip(*spread(kernels.apply_chain, self._chain_spans, *given), strict=True)
-            return min(lows), max(highs)
+            fall, high = self.comm.max(-min(lows), max(highs))
+            return -fall, high
 
         return sweep
 
-    def solve_policy(
-        self,
-        choice: Indices,
-        damping: float,
-        rhs: Floats,
-        reduction: float,
-        max_work: float,
-        expired: Callable[[], bool],
-    ) -> Solved:
-        limits = (reduction, max_work, expired)
+    def solve_policy(self, choice: Indices, damping: float, rhs: Floats, goal: Goal) -> Solved:
         if self._renumbered is not None:
             order, twin = self._renumbered
-            solved = twin.solve_policy(choice[order], damping, rhs[order], *limits)
+            solved = twin.solve_policy(choice[order], damping, rhs[order], goal)
             solved.solution[order] = solved.solution.copy()
             return solved
         leak = np.full(len(rhs), (1 - self.discount) + damping)
         if self.has_terminals:
             leak[self.terminal] = 1.0
-        solved = self._solver.solve(self._chain(choice), self.discount, leak, rhs, *limits)
+        solved = self._solver.solve(self._chain(choice), self.discount, leak, rhs, goal)
         if not self._order_known and solved.largest_block >= _LARGE_BLOCK:
             self._renumber()
         return solved
 
     def advantages(self, values: Floats) -> tuple[Floats, Floats]:
         advantage, error = np.empty(len(self.reward)), np.empty(len(self.reward))
-        given = (self._rows, values, self.discount, self.rounding, advantage, error)
+        given = (self._rows, self._fetched(values), self.discount, self.rounding, advantage, error)
         spread(kernels.advantages, self._spans, *given)
         if len(self._rows.reward_error):
             error += self.reward_error
@@ -141,7 +136,8 @@ class StoredOperator(BellmanOperator):
 
     def granularity(self, values: Floats) -> Floats:
         sizes = np.empty(len(self.reward))
-        spread(kernels.moving_sizes, self._spans, self._rows, values, self.discount, sizes)
+        given = (self._rows, self._fetched(values), self.discount, sizes)
+        spread(kernels.moving_sizes, self._spans, *given)
         sizes *= ROUNDOFF
         return sizes
 
@@ -199,6 +195,10 @@ class StoredOperator(BellmanOperator):
     def _held(self) -> Held:
         return room_to_hold(self._rows, self._slots[0])
 
+    def _fetched(self, numbers: Floats) -> Floats:
+        """These numbers by state, with any that other ranks hold brought up to date."""
+        return numbers
+
     def _chain(self, choice: Indices) -> Chain:
         """The chosen rows: copied close together, for speed, unless that takes too much memory."""
         spread(hold_rows, self._chain_spans, self._rows, choice, self._held)
@@ -210,7 +210,7 @@ class StoredOperator(BellmanOperator):
         rows, means = self._rows, np.zeros(len(self.reward))
         if self.discount:
             every = Chain(rows.first_entry[:-1], rows.first_entry[1:], *rows[2:4])
-            given = (every, numbers, self.discount, 0.0, False, means, NOTHING)
+            given = (every, self._fetched(numbers), self.discount, 0.0, False, means, NOTHING)
             spread(kernels.apply_chain, split(rows.first_entry), *given)
         return means
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.model.criteria import Average
 from mdpsolve.model.model import Model
 from mdpsolve.parallel.checksums import Checksum, checksum, joined_crc
 from mdpsolve.support.errors import InputError
@@ -83,7 +82,8 @@ def checksums_of(model: Model) -> list[Checksum]:
 def identity(model: Model, shares: Sequence[Sequence[Checksum]]) -> tuple[object, ...]:
     """What tells a model from others, however its states were shared out."""
     # Checkpoints store a hash of this tuple's repr, so its items and their types must not change.
-    criterion = model.question.criterion
-    average, must_end = isinstance(criterion, Average), bool(criterion.must_end)
-    question = criterion.discount, criterion.horizon, average, must_end, model.sign
-    return *question, *map(joined_crc, zip(*shares, strict=True))
+    return (
+        *model.question.criterion.identity(),
+        model.sign,
+        *map(joined_crc, zip(*shares, strict=True)),
+    )

@@ -7,48 +7,27 @@ but a good start. Only under a horizon is the bound so far stored too.
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mdpsolve.model.model import Model
-from mdpsolve.numerics.communicator import Communicator
+from mdpsolve.numerics.communicator import SERIAL, Communicator
 from mdpsolve.parallel.checkpoint import Checkpoint, checksums_of, identity
 from mdpsolve.solvers.iterate import Iterate
 from mdpsolve.support.files import FilePath
 
-if TYPE_CHECKING:
-    from mdpsolve.parallel.communicator import MpiCommunicator
-
 _log = logging.getLogger("mdpsolve")
-
-
-class _SerialCommunicator(Communicator):
-    """The collective calls that a checkpoint needs, for one process."""
-
-    def gather(self, item: object) -> list[Any]:
-        return [item]
-
-    def broadcast(self, item: object) -> Any:
-        return item
-
-    def scatter_states(self, by_state: NDArray[Any] | None) -> Any:
-        return by_state
 
 
 class FileCheckpointer:
     """A solve may run several iterations in turn. Each has its arrays, under its number."""
 
     def __init__(
-        self,
-        path: FilePath,
-        model: Model,
-        relative: bool,
-        comm: MpiCommunicator | None = None,
+        self, path: FilePath, model: Model, relative: bool, comm: Communicator = SERIAL
     ) -> None:
         """With `comm`, each rank passes its part of the model, before it has ghosts."""
-        self._comm = comm or _SerialCommunicator()
+        self._comm = comm
         self._state: Iterate | None = None
         self._number = 0
         self._file: Checkpoint | None = None

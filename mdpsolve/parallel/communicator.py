@@ -93,11 +93,9 @@ class MpiCommunicator(Communicator):
             signal.signal(signal.SIGINT, before)
 
     def gather(self, item: object) -> list[Any]:
-        """On rank 0, every rank's item; elsewhere, none."""
         return self._synchronized().gather(item) or []
 
     def broadcast(self, item: object) -> Any:
-        """Rank 0's item, on every rank."""
         return self._synchronized().bcast(item)
 
     def scatter(self, items: list[Any] | None) -> Any:
@@ -105,7 +103,6 @@ class MpiCommunicator(Communicator):
         return self._synchronized().scatter(items)
 
     def scatter_states(self, by_state: NDArray[Any] | None) -> Any:
-        """This rank's share of rank 0's array, whose last axis runs over all the states."""
         shares = [
             None if by_state is None else by_state[..., a:b] for a, b in pairwise(self._offsets)
         ]

@@ -1,4 +1,4 @@
-"""Solving one model on many ranks. Each runs the ordinary planner on its own range of states."""
+"""Solving one model on many ranks. Each runs the ordinary solver on its own range of states."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ import numpy as np
 from mpi4py import MPI
 from mpi4py.util import pkl5
 
-from mdpsolve.model.criteria import Finite
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.question import Question
@@ -120,7 +119,7 @@ def _spread(
     source = model.source
     offsets = source.offsets(min(ranks.size, len(model.states)))
     builders = [source.builder(*span) for span in pairwise(offsets)]
-    all_pairs = model.with_q or _is_staged(model.question)
+    all_pairs = model.with_q or model.question.criterion.is_staged
     # Each rank's threads are set as the task is dispatched.
     limits = replace(limits, threads=None)
     task = _Task(offsets, model.question, len(model.actions), method, limits, checkpoint, all_pairs)
@@ -134,11 +133,6 @@ def _spread(
         # One process has exact elimination.
         raise _NeedsWholeGraph("a bound this near to rounding")
     return solution
-
-
-def _is_staged(question: Question) -> bool:
-    """Backward induction may choose any pair at a later step, and needs no graph for dead ends."""
-    return isinstance(question.criterion, Finite)
 
 
 def _solve_on_rank(
@@ -166,7 +160,7 @@ def _solve_local(
     if isinstance(part, InputError):
         return part
     rounding, worst = comm.max(part.rounding, -part.rows.reward.min(initial=0.0))
-    if worst == np.inf and not _is_staged(task.question):
+    if worst == np.inf and not task.question.criterion.is_staged:
         return _NeedsWholeGraph("a model with dead ends")
     model = Model(
         **part._replace(rounding=rounding)._asdict(),

@@ -115,10 +115,9 @@ def _induct(state: _Normwise, choices: Integers, policy: Policy | None, run: Run
     later = state.answer()
     if saved := checkpointer and checkpointer.resume(state):
         step, state.margin = saved["step"], saved["margin"]
-        state.bound = saved["bound"]
-        if np.ndim(state.bound):
-            # A rank saves the bounds of its own states alone.
-            state.bound = np.resize(state.bound, len(state.values))
+        # A rank saves the bounds of its own states alone.
+        by_state = np.resize(saved["bound"], len(state.values))
+        state.bound = by_state if np.ndim(state.bound) else saved["bound"]
         choices[step:, : saved["choices"].shape[1]] = saved["choices"]
 
     def save(now: bool) -> None:

@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.numerics.communicator import Communicator
+from mdpsolve.numerics.linear import Goal
 from mdpsolve.solvers.iterate import Check, Iterate
 from mdpsolve.solvers.loop import Incumbent, Method
 from mdpsolve.solvers.methods.value_iteration import sweep_policy
@@ -100,8 +101,8 @@ class PolicyIteration(Method):
         state.prepare_policy(self._rough)
         self._rough = False
         size = _largest(state.residual, comm)
-        given = (state.choice, damping, state.residual, reduction, max(_MIN_WORK, state.work))
-        solved = operator.solve_policy(*given, run.expired)
+        goal = Goal(reduction, max(_MIN_WORK, state.work), run.expired)
+        solved = operator.solve_policy(state.choice, damping, state.residual, goal)
         state.work += solved.work
         extent = _largest(step := solved.solution, comm)
         # An unfinished solve will do if it is better than the best values yet.
