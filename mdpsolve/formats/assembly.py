@@ -1,7 +1,5 @@
 """What every reader ends with: checked arrays, made into a Model."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,6 +15,12 @@ from mdpsolve.support.names import made_distinct
 
 # A small archive can unpack to more than memory holds.
 MAX_UNPACKED_BYTES = 16 << 30
+
+# Kinds of model that UMB and DRN hold and mdpsolve does not solve: the cause, and a fix.
+INTERVALS = ("the model has intervals in place of numbers", "export it with single numbers")
+CONTINUOUS = ("the model is in continuous time", "export a discrete-time model")
+PLAYERS = ("the model is a game of several players", "export an MDP")
+HIDDEN = ("the model has observations, which are not read from this format", "use a .pomdp file")
 
 
 class PairArrays(NamedTuple):
@@ -50,6 +54,31 @@ def assembled(pairs: PairArrays, labels: Mapping[str, Mask] | None = None, **opt
     model = Model.from_pairs(state, action, matrix, reward, **options)
     model = with_outcomes(model, model.sign, (state, action, matrix), entry_reward, reward_error)
     return replace(model, labels=labels or {}).asking(unstated=frozenset(unstated))
+
+
+def checker_model(
+    pairs: PairArrays,
+    labels: Mapping[str, Mask],
+    rewards: Sequence[str],
+    asked: str | None,
+    **options: Any,
+) -> Model:
+    """A UMB or DRN model, which starts at `init`. `rewards` names those still to choose from.
+
+    What an infinite number means depends on the objective. If none is `asked`, it rules out.
+    """
+    for paid in (pairs.reward, pairs.entry_reward):
+        if paid is not None and len(infinite := paid[np.isinf(paid)]):
+            options.setdefault(
+                "objective", asked or ("minimize" if infinite[0] > 0 else "maximize")
+            )
+    if options.get("start") is None and "init" in labels and labels["init"].any():
+        options["start"] = labels["init"] / labels["init"].sum()
+    model = assembled(pairs, labels, **options)
+    unstated = set(model.question.unstated) | ({"reward"} if len(rewards) > 1 else set())
+    if np.all(pairs.state[1:] != pairs.state[:-1]):
+        unstated.discard("objective")  # a Markov chain leaves nothing to choose
+    return model.asking(unstated=frozenset(unstated), reward_names=rewards)
 
 
 def with_mean_rewards(pairs: PairArrays) -> PairArrays:

@@ -1,7 +1,5 @@
 """Reading Cassandra's .mdp and .pomdp files: a stream of tokens, in which lines mean nothing."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Writing Cassandra's .mdp and .pomdp files, in the plainest form that other readers take."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import BinaryIO

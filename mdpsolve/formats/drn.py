@@ -1,7 +1,5 @@
 """Reading Storm's explicit DRN format."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import lzma
@@ -15,8 +13,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from mdpsolve.formats import assembly
 from mdpsolve.formats.assembly import PairArrays, added, chosen_reward, local_actions
-from mdpsolve.formats.checkers import CONTINUOUS, HIDDEN, INTERVALS, PLAYERS, checker_model
 from mdpsolve.model.matrices import Matrix
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import owners
@@ -28,11 +26,11 @@ from mdpsolve.support.names import made_distinct
 _Lines = Iterator[tuple[int, str]]
 
 _UNSUPPORTED = {
-    "CTMC": CONTINUOUS,
-    "MA": CONTINUOUS,
-    "MARKOV AUTOMATON": CONTINUOUS,
-    "POMDP": HIDDEN,
-    "SMG": PLAYERS,
+    "CTMC": assembly.CONTINUOUS,
+    "MA": assembly.CONTINUOUS,
+    "MARKOV AUTOMATON": assembly.CONTINUOUS,
+    "POMDP": assembly.HIDDEN,
+    "SMG": assembly.PLAYERS,
 }
 _UNPACKERS: dict[str, Unpacker] = {".gz": gzip.open, ".xz": lzma.open}
 _UNNAMED = "default"
@@ -79,7 +77,7 @@ def read_drn(path: str, reward: str | None = None, objective: str | None = None)
         labels[name][states] = True
     pairs = PairArrays(state, action, matrix, paid, reward_error=reward_error)
     unchosen = names if reward is None else []
-    return checker_model(pairs, labels, unchosen, objective, actions=actions or None)
+    return assembly.checker_model(pairs, labels, unchosen, objective, actions=actions or None)
 
 
 def _reward_names(header: dict[str, list[str]], text: str) -> list[str]:
@@ -120,7 +118,7 @@ def _header(lines: _Lines) -> dict[str, list[str]]:
         cause = f"the model has parameters ({', '.join(parameters[:12])})"
         raise InputError(cause, "export it with a number in the place of each")
     if "interval" in "".join(header.get("value_type", [])).lower():
-        raise InputError(*INTERVALS)
+        raise InputError(*assembly.INTERVALS)
     return header
 
 
@@ -184,7 +182,7 @@ class _Body:
         if "[" not in text or not (match := _REWARDS.fullmatch(text)):
             return text, 0.0
         if "[" in match[2]:
-            raise InputError(*INTERVALS)
+            raise InputError(*assembly.INTERVALS)
         rewards = match[2].split(",")
         if len(rewards) != self.reward_count:
             raise InputError(f"there are {len(rewards)} rewards here, not {self.reward_count}")
@@ -196,7 +194,7 @@ class _Body:
             return float(text)
         except ValueError:
             if "[" in text:
-                raise InputError(*INTERVALS) from None
+                raise InputError(*assembly.INTERVALS) from None
             text = self.placeholders.get(text.strip(), text)
             numerator, slash, denominator = text.partition("/")
             return float(Fraction(int(numerator), int(denominator)) if slash else text)

@@ -1,7 +1,5 @@
 """Fitting a model to a format that holds less: an equivalent, a notice or a refusal."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Collection
 from dataclasses import replace
@@ -11,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from mdpsolve.formats.rewiring import AddedPairs, rewired
-from mdpsolve.model.criteria import Average
 from mdpsolve.model.model import Model, posed_model
 from mdpsolve.model.process import Observations
 from mdpsolve.support.errors import InputError, option
@@ -43,13 +40,14 @@ def check_held(
     """
     if not model.question.unstated <= set(may_omit):
         posed_model(model)
+    criterion, final = model.question.criterion, model.final_value
     essential = {
         Feature.OBSERVATIONS: model.observations,
         Feature.HORIZON: model.horizon,
-        Feature.AVERAGE: isinstance(model.question.criterion, Average),
-        Feature.FINAL: model.horizon and model.final_value is not None and model.final_value.any(),
+        Feature.AVERAGE: criterion.is_per_step,
+        Feature.FINAL: criterion.counts_final_value and final is not None and final.any(),
         # Where every step costs something, never ending is infinite by itself.
-        Feature.MUST_END: model.question.criterion.must_end
+        Feature.MUST_END: criterion.must_end
         and (model.sign * model.rows.reward).min(initial=1.0) <= 0,
     }
     for feature in lacks:
@@ -103,7 +101,7 @@ def without_terminals(model: Model) -> Model:
     ended, value = model.rows.terminal(), model.terminal_value
     state = np.flatnonzero(ended)
     moves = AddedPairs(state, np.where(value[state] != 0, len(value) - 1, state), value[state])
-    observations = model.observations
+    observations, counts_final = model.observations, model.question.criterion.counts_final_value
     if observations is not None:
         seen = np.pad(observations.probability, [(0, 0), (0, 0), (0, 1)])
         seen[:, state] = np.arange(seen.shape[2]) == seen.shape[2] - 1
@@ -111,7 +109,7 @@ def without_terminals(model: Model) -> Model:
     return replace(
         rewired(model, np.ones(model.rows.pair_count, bool), moves=moves),
         terminal_value=np.zeros(len(value)),
-        final_value=model.values_at_horizon() if model.horizon else None,
+        final_value=model.values_at_horizon() if counts_final else None,
         observations=observations,
         expect=model.expect,
     )

@@ -1,7 +1,5 @@
 """Gymnasium environments, by name."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from contextlib import closing

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.model import Model
@@ -17,7 +18,16 @@ if TYPE_CHECKING:
     from mdpsolve.spec.program import Program
 
 _READ = (".mdp", ".pomdp", ".umb", ".drn", ".npz", ".csv", ".tsv")
-_WRITTEN = (".yaml", ".yml", ".json", ".csv", ".mdp", ".pomdp", ".umb", ".npz")
+# The module and function that write each format.
+_WRITTEN = {
+    **dict.fromkeys([".yaml", ".yml"], ("tables", "write_yaml")),
+    ".json": ("tables", "write_json"),
+    ".csv": ("tables", "write_csv"),
+    ".mdp": ("cassandra_writer", "write_mdp"),
+    ".pomdp": ("cassandra_writer", "write_pomdp"),
+    ".umb": ("umb_writer", "write_umb"),
+    ".npz": ("npz", "write_npz"),
+}
 _WITH_NAMED_REWARDS = (".umb", ".drn")
 _COMPRESSED = (".gz", ".xz")
 _GYM = "gym:"
@@ -164,7 +174,7 @@ def is_spec(path: FilePath) -> bool:
 
 
 def _read(name: str, params: Mapping[str, Any], reward: str | None, objective: str | None) -> Model:
-    """Each format's module is imported only when it is needed, here and in `_writer`."""
+    """Each format's module is imported only when it is needed, here and in `convert`."""
     if name.startswith(_GYM):
         from mdpsolve.formats.gym import read_named_environment
 
@@ -206,26 +216,8 @@ def convert(model: Model | FilePath, out: FilePath) -> None:
     if suffix not in _WRITTEN:
         fix = f"end the name in one of: {', '.join(_WRITTEN)}"
         raise InputError(f"models are not written as '{suffix}' files", fix, name)
+    module, writer = _WRITTEN[suffix]
     with keeping_inputs():
         source = model if isinstance(model, Model) else load(model)
         with blaming(name), replacing(name) as file:
-            _writer(suffix)(source, file)
-
-
-def _writer(suffix: str) -> Callable[[Model, BinaryIO], None]:
-    match suffix:
-        case ".umb":
-            from mdpsolve.formats.umb_writer import write_umb
-
-            return write_umb
-        case ".npz":
-            from mdpsolve.formats.npz import write_npz
-
-            return write_npz
-        case ".mdp" | ".pomdp":
-            from mdpsolve.formats.cassandra_writer import write_mdp, write_pomdp
-
-            return write_mdp if suffix == ".mdp" else write_pomdp
-    from mdpsolve.formats.tables import write_csv, write_json, write_yaml
-
-    return {".csv": write_csv, ".json": write_json}.get(suffix, write_yaml)
+            getattr(import_module(f"mdpsolve.formats.{module}"), writer)(source, file)

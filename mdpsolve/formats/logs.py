@@ -1,7 +1,5 @@
 """What every CSV log of steps has: actions, rewards, episodes and their ends."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import chain
 

@@ -4,8 +4,6 @@ The writer stores its arrays uncompressed and its pairs in order of state, so th
 read a range of states alone.
 """
 
-from __future__ import annotations
-
 import lzma
 import zipfile
 import zlib

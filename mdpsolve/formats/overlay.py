@@ -4,8 +4,6 @@ The table is never expanded: a cell's value is that of the last entry to match i
 search for each pattern of wildcards in use.
 """
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Asking a model for the probability of reaching a label, or for the total until then."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,10 +40,8 @@ def asked(
             )
         if not until:
             return model
-        target, total = (
-            _states(model, until, option("until")),
-            isinstance(model.question.criterion, Total),
-        )
+        target = _states(model, until, option("until"))
+        total = model.question.criterion.can_require_end
         ended = (totalling_until if total else stopping_at)(model, target)
         # A total turns the other terminal states into loops, and forgets what they were worth.
         others = model.rows.terminal() & ~target

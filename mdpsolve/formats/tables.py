@@ -1,7 +1,5 @@
 """Models as tables: YAML and JSON specs, which `spec` reads, and CSV records."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json
@@ -111,7 +109,7 @@ def _sections(model: Model, quote: _Quote) -> Iterator[_Section]:
             yield key, quote(text)
     for key, value in model.question.criterion.options().items():
         yield key, quote(str(value)) if isinstance(value, str) else repr(value)
-    if model.horizon and model.final_value is not None:
+    if model.question.criterion.counts_final_value and model.final_value is not None:
         final = np.where(model.rows.terminal(), 0.0, model.sign * model.final_value)
         yield f"final_{paid}", _by_name(states, final) if final.any() else "0"
     yield "states", f"[{', '.join(states)}]"
@@ -120,10 +118,8 @@ def _sections(model: Model, quote: _Quote) -> Iterator[_Section]:
         yield "terminal", f"[{', '.join(states[state] for state in terminal)}]"
     if model.start is not None:
         yield "start", _by_name(states, model.start)
-    yield (
-        "transitions",
-        _grouped(model, states, actions, _outcome_texts(model, states, quote, paid)),
-    )
+    outcomes = _outcome_texts(model, states, quote, paid)
+    yield "transitions", _grouped(model, states, actions, outcomes)
     if model.observations is not None:
         names = list(map(quote, model.observations.names))
         rows = (
@@ -175,9 +171,8 @@ def _rewards(
 ) -> Iterator[tuple[str, str]]:
     if reward.any():
         texts = [_number(each) if each else "" for each in reward.tolist()]
-        yield from (
-            (name, _braced(items)) for name, items in _grouped(model, states, actions, texts)
-        )
+        for name, items in _grouped(model, states, actions, texts):
+            yield name, _braced(items)
     for state in np.flatnonzero(model.terminal_value).tolist():
         yield states[state], repr(float(model.sign * model.terminal_value[state]))
 
@@ -194,19 +189,10 @@ def _expected(
     for key, value in model.expect._asdict().items() if model.expect else ():
         if key in ("values", "policy"):
             text: Callable[[Any], str] = _number if key == "values" else choice
-            if value:
-                yield (
-                    quote(key),
-                    _braced(f"{states[at]}: {text(each)}" for at, each in value.items()),
-                )
+            if items := [f"{states[at]}: {text(each)}" for at, each in value.items()]:
+                yield quote(key), _braced(items)
         elif value is not None:
             yield quote(key), _number(value)
-
-
-def read_csv(path: str) -> Model:
-    from mdpsolve.spec.reader import read_transitions
-
-    return read_transitions(path)
 
 
 def write_csv(model: Model, file: BinaryIO) -> None:

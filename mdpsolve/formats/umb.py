@@ -1,7 +1,5 @@
 """Reading UMB: a tar archive of index.json and little-endian arrays."""
 
-from __future__ import annotations
-
 import json
 import lzma
 import re
@@ -9,20 +7,13 @@ import tarfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.formats.assembly import (
-    PairArrays,
-    added,
-    check_pointers,
-    check_unpacked,
-    chosen_reward,
-    local_actions,
-)
-from mdpsolve.formats.checkers import CONTINUOUS, HIDDEN, INTERVALS, PLAYERS, checker_model
+from mdpsolve.formats import assembly
+from mdpsolve.formats.assembly import PairArrays, added, check_unpacked, local_actions
 from mdpsolve.model.matrices import Matrix
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import MAX_ENTRIES, Floats, Indices, Mask, owners
@@ -45,22 +36,18 @@ def read_umb(path: str, reward: str | None = None, objective: str | None = None)
     """An MDP or a Markov chain, with the reward of this name or its only one."""
     try:
         with reading(path) as file:
-            members = _unpack(file)
+            try:
+                with tarfile.open(fileobj=file) as archive:
+                    members = _members(archive)
+            except _DAMAGED as error:
+                cause = f"the archive is truncated or corrupt ({str(error).splitlines()[0]})"
+                raise InputError(cause, "copy or export it again") from None
         return _Archive(members).model(reward, objective)
     except InputError:
         raise
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         what = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"index.json is corrupt ({what})", "export the model again") from None
-
-
-def _unpack(file: BinaryIO) -> dict[str, NDArray[np.uint8]]:
-    try:
-        with tarfile.open(fileobj=file) as archive:
-            return _members(archive)
-    except _DAMAGED as error:
-        cause = f"the archive is truncated or corrupt ({str(error).splitlines()[0]})"
-        raise InputError(cause, "copy or export it again") from None
 
 
 def _members(archive: tarfile.TarFile) -> dict[str, NDArray[np.uint8]]:
@@ -105,9 +92,9 @@ class _Archive:
             raise InputError(cause, f"export it in version {FORMAT_VERSION}")
         self.system = system = self.index["transition-system"]
         for unsupported, reason in (
-            (system["time"] != "discrete", CONTINUOUS),
-            (system["#players"] > 1, PLAYERS),
-            (system.get("#observations", 0) > 0, HIDDEN),
+            (system["time"] != "discrete", assembly.CONTINUOUS),
+            (system["#players"] > 1, assembly.PLAYERS),
+            (system.get("#observations", 0) > 0, assembly.HIDDEN),
         ):
             if unsupported:
                 raise InputError(*reason)
@@ -137,7 +124,7 @@ class _Archive:
             raise InputError(f"{name} is missing from the archive")
         given = name in self.members
         pointer = self.array(name, "<u8", groups + 1) if given else np.arange(groups + 1)
-        check_pointers(pointer, groups, items, f"the pointers in {name}")
+        assembly.check_pointers(pointer, groups, items, f"the pointers in {name}")
         return pointer.astype(np.uint32)
 
     def indices(self, name: str, dtype: str, count: int, limit: int) -> Indices:
@@ -158,7 +145,7 @@ class _Archive:
     def numbers(self, name: str, kind: Mapping[str, Any], count: int) -> Floats:
         form = kind["type"]
         if form.endswith("interval"):
-            raise InputError(*INTERVALS)
+            raise InputError(*assembly.INTERVALS)
         size = kind.get("size", 128 if form == "rational" else 64)
         if size == 64 and form in ("double", "int", "uint"):
             dtype = {"double": "<f8", "int": "<i8", "uint": "<u8"}[form]
@@ -233,7 +220,7 @@ class _Archive:
     def model(self, reward: str | None, objective: str | None) -> Model:
         pairs, actions = self.pairs()
         rewards = self.annotations("rewards")
-        if (chosen := chosen_reward(list(rewards), reward)) is not None:
+        if (chosen := assembly.chosen_reward(list(rewards), reward)) is not None:
             pairs = self.rewarded(pairs, *list(rewards.values())[chosen])
         aps = self.annotations("aps")
         check_unpacked(len(aps) * self.count["states"])
@@ -245,7 +232,9 @@ class _Archive:
             pairs, labels = _restored(pairs, labels, extras)
         must_end = bool(extras.pop("must_end", False))
         unchosen = list(rewards) if reward is None else []
-        model = checker_model(pairs, labels, unchosen, objective, actions=actions, **extras)
+        model = assembly.checker_model(
+            pairs, labels, unchosen, objective, actions=actions, **extras
+        )
         about = self.index.get("model-data") or {}
         texts: dict[str, Any] = {key: str(about.get(key) or "") for key in ("name", "description")}
         model = replace(model, **texts)

@@ -1,7 +1,5 @@
 """Writing UMB."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import json

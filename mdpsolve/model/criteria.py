@@ -42,6 +42,11 @@ class OptimalityCriterion:
     requirement: ClassVar[str]
     # Whether solving starts with an analysis of the whole graph.
     needs_graph: ClassVar[bool] = False
+    counts_final_value: ClassVar[bool] = False
+    # Whether `must_end` has a meaning.
+    can_require_end: ClassVar[bool] = False
+    # Whether the answer is a reward for each step, not a sum.
+    is_per_step: ClassVar[bool] = False
     # Whether a policy has a stage for each step.
     is_staged: ClassVar[bool] = False
 
@@ -82,7 +87,7 @@ class Discounted(OptimalityCriterion):
 
 class Total(OptimalityCriterion):
     name, requirement = Criterion.TOTAL, "a discount of 1 and no horizon"
-    needs_graph = True
+    needs_graph = can_require_end = True
 
     @property
     def idling_is_ending(self) -> bool:
@@ -92,6 +97,7 @@ class Total(OptimalityCriterion):
 class Finite(OptimalityCriterion):
     name, requirement = Criterion.FINITE, "a horizon"
     is_staged = True
+    counts_final_value = True
     horizon: int
 
     @property
@@ -111,7 +117,7 @@ class Finite(OptimalityCriterion):
 
 class Average(OptimalityCriterion):
     name, requirement = Criterion.AVERAGE, "no discount or horizon"
-    needs_graph = True
+    needs_graph = is_per_step = True
 
     @property
     def idling_is_ending(self) -> bool:

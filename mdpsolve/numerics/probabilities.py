@@ -12,4 +12,5 @@ from mdpsolve.numerics.arrays import SUM_TOLERANCE, Mask
 
 def is_one(sums: NDArray[Any] | float) -> Mask:
     """Whether each sum is near enough to 1 for its terms to be rescaled. NaN is not."""
-    return np.asarray(np.abs(sums - 1) <= SUM_TOLERANCE)
+    # The slack lets a sum that is off by exactly the tolerance pass, however it was rounded.
+    return np.asarray(abs(sums - 1) <= SUM_TOLERANCE + 1e-15)

@@ -1,7 +1,5 @@
 """The meaning of a formula whose names are all constants."""
 
-from __future__ import annotations
-
 import ast
 import math
 from collections.abc import Callable, Collection, Mapping
@@ -152,16 +150,10 @@ def extended_number(
     return value
 
 
-def constant_number(
-    text: str,
-    file: str | None = None,
-    line: int | None = None,
-    params: Mapping[str, Any] | None = None,
-    listed: Collection[str] = (),
-) -> Fraction:
-    """The finite number that a formula over params comes to."""
-    origin = Origin(text, file, line)
-    return finite(extended_number(origin, params or {}, listed), origin)
+def constant_number(text: str) -> Fraction:
+    """The finite number that a formula without names comes to."""
+    origin = Origin(text)
+    return finite(extended_number(origin, {}, ()), origin)
 
 
 def finite(value: Fraction | float, origin: Origin) -> Fraction:

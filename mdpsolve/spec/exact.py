@@ -1,7 +1,5 @@
 """Arithmetic on constants, in exact fractions, so that a model's numbers are rounded only once."""
 
-from __future__ import annotations
-
 import math
 import operator
 import re

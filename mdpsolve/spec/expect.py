@@ -1,7 +1,5 @@
 """A spec's known answers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from mdpsolve.model.model import Expectation

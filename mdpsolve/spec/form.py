@@ -1,7 +1,5 @@
 """What a table, a grid and rules each provide, so that one reader can make a model of any."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -78,14 +76,11 @@ class Form(ABC):
         if node is None:
             return None
         source, weights = self.source, np.zeros(len(self.states))
-        if not isinstance(node.value, dict):
-            node = Node({source.text(node, "start"): Node("1", node.line)}, node.line)
-        named = source.mapping(node, "start")
+        named = source.outcomes(node, "start")
         for name, probability in source.probabilities(named, "start", node.line).items():
             with source.noting():
-                weights[source.position(name, self.states, "state", named[name].key_line)] += (
-                    probability
-                )
+                state = source.position(name, self.states, "state", named[name].key_line)
+                weights[state] += probability
         return weights
 
     def final_value(self, node: Node) -> Floats:

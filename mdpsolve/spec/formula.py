@@ -1,7 +1,5 @@
 """Parsing formulas. Python's parser sees only operators and placeholders, and nothing is run."""
 
-from __future__ import annotations
-
 import ast
 import logging
 import re

@@ -1,11 +1,8 @@
 """The grid form: four moves that may slip, on a map."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -209,14 +206,14 @@ class Grid(Form):
             self.moves.block(begin, min(begin + _BLOCK_STATES, stop))
             for begin in range(first, stop, _BLOCK_STATES)
         )
-        with fitting(stop - first, pairs, entries, self.source.file, self.line, self.solving):
+        with fitting((stop - first, pairs, entries), self.source.file, self.line, self.solving):
             return joined(blocks, stop - first, pairs, entries)
 
     def whole(self, part: Part, used: Mask | None = None) -> dict[str, Any]:
         by_outcome = self.moves.slip and any(each.on_enter for each in self.moves.meanings)
         return super().whole(part) | {
             "layout": Layout(np.array(self.map.symbols)[self.map.cells], self.state),
-            "unmerged": partial(GridMoves.outcomes, self.moves) if by_outcome else None,
+            "unmerged": self.moves.outcomes if by_outcome else None,
         }
 
     def start(self, node: Node | None) -> Floats | None:

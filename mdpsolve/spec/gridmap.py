@@ -1,7 +1,5 @@
 """A grid's map, and what its symbols mean."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Finding equal cases, so that the builders of grids and rules work out each only once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Refusing a model that cannot be built and solved in memory, before it is built."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -46,31 +44,23 @@ def ensure_fits(
     line: int | None,
     solving: Solving = _DISCOUNTED,
 ) -> None:
-    needed = solving.bytes_for(states, pairs, entries)
-    if needed > _limit():
+    if solving.bytes_for(states, pairs, entries) > _limit():
         limit = f"there are {_gigabytes(_limit())}"
     elif max(states, entries) > MAX_ENTRIES:
         limit = f"one process holds {MAX_ENTRIES:,} transitions"
     else:
         return
-    cause = f"the model is too large: {_need(states, entries, needed)}; {limit}"
+    cause = f"the model is too large: {_need(states, pairs, entries, solving)}; {limit}"
     raise InputError(cause, _SMALLER + ", or a shorter horizon" * bool(solving.horizon), file, line)
 
 
 @contextmanager
 def fitting(
-    states: float,
-    pairs: float,
-    entries: float,
-    file: str | None,
-    line: int | None,
-    solving: Solving,
+    size: tuple[float, float, float], file: str | None, line: int | None, solving: Solving
 ) -> Iterator[None]:
     """Build rows of about this size, if they should fit. Others may be using the memory, though."""
-    ensure_fits(states, pairs, entries, file, line, solving)
-    with telling_of_shortage(
-        file, _need(states, entries, solving.bytes_for(states, pairs, entries))
-    ):
+    ensure_fits(*size, file, line, solving)
+    with telling_of_shortage(file, _need(*size, solving)):
         yield
 
 
@@ -85,9 +75,9 @@ def telling_of_shortage(file: str | None, need: str = "") -> Iterator[None]:
         raise InputError(cause, "free some memory, or make the model smaller", file) from None
 
 
-def _need(states: float, entries: float, needed: float) -> str:
+def _need(states: float, pairs: float, entries: float, solving: Solving) -> str:
     size = f"{states:,.0f} states" + (f" and about {entries:,.0f} transitions" if entries else "")
-    return f"{size} need {_gigabytes(needed)} of memory to solve"
+    return f"{size} need {_gigabytes(solving.bytes_for(states, pairs, entries))} of memory to solve"
 
 
 def _gigabytes(count: float) -> str:

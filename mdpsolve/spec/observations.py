@@ -1,7 +1,5 @@
 """What is seen after each action and arrival, which makes a table a POMDP."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -27,7 +25,7 @@ def read_observations(form: Form, node: Node, arrivals: tuple[Integers, Integers
         for actions, by_state in _level(source, node, form.actions, "action")
         for states, seen in _level(source, by_state, form.states, "state")
     ]
-    spelt = [_by_observation(source, seen) for _, _, seen in stated]
+    spelt = [source.outcomes(seen, "an observation") for _, _, seen in stated]
     names = ListedNames(dict.fromkeys(name for seen in spelt for name in seen if name != ANY))
     shape = len(form.actions), len(form.states), len(names)
     if not 0 < shape[0] * shape[1] * shape[2] <= MAX_CELLS:
@@ -41,9 +39,8 @@ def read_observations(form: Form, node: Node, arrivals: tuple[Integers, Integers
             seen = {name: seen.get(name, seen[ANY]) for name in names}
         with source.noting():
             row = np.zeros(len(names))
-            for name, weight in source.probabilities(
-                seen, "these observations", leaf.key_line
-            ).items():
+            weights = source.probabilities(seen, "these observations", leaf.key_line)
+            for name, weight in weights.items():
                 row[names.require(name, "observation")] = weight
             probability[np.ix_(actions, states)] = row
     probability[:, form.terminal] = 0
@@ -67,9 +64,3 @@ def _level(source: Source, node: Node, names: Names, kind: str) -> Iterator[tupl
     yield from ((np.array([position]), below) for position, below in listed)
     if ANY in named:
         yield np.delete(np.arange(len(names)), [position for position, _ in listed]), named[ANY]
-
-
-def _by_observation(source: Source, node: Node) -> dict[str, Node]:
-    if isinstance(node.value, dict):
-        return node.value
-    return {source.text(node, "an observation"): Node("1", node.line)}

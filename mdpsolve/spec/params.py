@@ -1,7 +1,5 @@
 """A spec's named constants: numbers, lists, mappings and CSV tables, which may use each other."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

@@ -1,7 +1,5 @@
 """From a program to a model, in two steps: binding its params, then building its rows."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Mapping
@@ -65,11 +63,10 @@ def read_spec(
         draft = open_spec(path, params or {}, posed)
         with blaming(draft.form.source.file):
             question = draft.shared["question"].posed(discount, horizon, criterion)
-        draft.form.solving = Solving(
-            question.criterion.needs_graph, question.criterion.horizon or 0
-        )
+        asked = question.criterion
+        draft.form.solving = Solving(asked.needs_graph, asked.horizon or 0)
         model = replace(draft.model(), question=question)
-    if model.final_value is not None and model.horizon is None and not posed:
+    if model.final_value is not None and not (posed or question.criterion.counts_final_value):
         _log.info("%s: the final value counts only where there is a horizon", model.file)
     return model
 
@@ -98,9 +95,8 @@ def read_transitions(path: FilePath) -> Model:
         check_spelling(records)
         acting = set(records.coded["state"][0])
         ends = [name for name in records.coded["to"][0] if name not in acting]
-        table = TableForm(
-            source, {"terminal": Node([Node(end, None) for end in ends], None)}, records
-        )
+        terminal = Node([Node(end, None) for end in ends], None)
+        table = TableForm(source, {"terminal": terminal}, records)
     source.check()
     if ends:
         shown = first_few(ends, len(ends), 10)
@@ -122,7 +118,6 @@ def _draft(source: Source, program: Program, posed: bool) -> Draft:
     bind_params(source, program.params)
     shared: dict[str, Any] = {}
     criterion: OptimalityCriterion = Total()
-    unstated: frozenset[str] = frozenset()
     with source.noting():
         criterion = _criterion(source, fields, posed)
     if len(forms) != 1:
@@ -137,22 +132,15 @@ def _draft(source: Source, program: Program, posed: bool) -> Draft:
     if "final_reward" in fields:
         with source.noting():
             shared["final_value"] = source.sign * form.final_value(fields["final_reward"]) + 0.0
-    if (
-        forms[0] == "transitions"
-        and isinstance(fields[forms[0]].value, str)
-        and not source.pays_anything
-    ):
-        unstated = frozenset(["reward"])
-    as_written = (
-        None if program.params is program.declared else cache(partial(_as_written, program))
-    )
+    in_csv = forms[0] == "transitions" and isinstance(fields[forms[0]].value, str)
+    unstated = frozenset(["reward"] if in_csv and not source.pays_anything else [])
+    overridden = program.params is not program.declared
+    as_written = cache(partial(_as_written, program)) if overridden else None
     if "expect" in fields:
         _check_expect(form, fields["expect"], shared, as_written)
-    shared |= {
-        key: source.text(fields[key], key).strip()
-        for key in ("name", "description")
-        if key in fields
-    }
+    for key in ("name", "description"):
+        if key in fields:
+            shared[key] = source.text(fields[key], key).strip()
     source.check()
     shared |= _identity(source, criterion, unstated) | {"params": exact.plain(source.params)}
     return Draft(form, shared, fields.get("expect"), as_written)

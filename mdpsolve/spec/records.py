@@ -1,7 +1,5 @@
 """A table's transitions, however they were written, as columns of text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -155,8 +153,8 @@ def read_csv_records(source: Source, path: str) -> Records:
     table = table.with_numbers_in(prob, payoff)
     table.refuse_columns(_UNREADABLE | ({} if payoff is None else _PAYOFFS), *named, prob, payoff)
     table.refuse_totals(named[0], table.columns[named[2]])
-    unread = [name for at, name in enumerate(table.header) if at not in (*named, prob, payoff)]
-    if payoff is None and (unread := [name for name in unread if name]):
+    unread = [name for at, name in enumerate(table.header) if name and at not in (*named, prob)]
+    if payoff is None and unread:
         # It may hold the rewards, and must not be passed over in silence.
         fix = "name it reward, cost or prob; to have it ignored, add a reward or cost column"
         raise InputError(f"the column '{unread[0]}' is unknown", fix, table.file, table.header_line)

@@ -1,7 +1,5 @@
 """What a reward of -inf does to the rows that a spec builds: see `Rows.without_ruled_out`."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpsolve.model.process import Outcomes

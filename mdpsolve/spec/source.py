@@ -9,7 +9,7 @@ from copy import copy
 from fractions import Fraction
 from typing import Any, TypeVar
 
-from mdpsolve.numerics.arrays import SUM_TOLERANCE
+from mdpsolve.numerics.probabilities import is_one
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import extended_number, finite
 from mdpsolve.spec.formula import Formula, Origin, parse
@@ -205,6 +205,12 @@ class Source:
             return value
         return self.evaluated(Origin(text, self.file, node.line))
 
+    def outcomes(self, node: Node, what: str) -> dict[str, Node]:
+        """Probabilities by name. A name alone is certain."""
+        if isinstance(node.value, dict):
+            return node.value
+        return {self.text(node, what): Node("1", node.line)}
+
     def evaluated(self, origin: Origin) -> Fraction | float:
         return extended_number(origin, self.params, self.listed, self.parse)
 
@@ -231,20 +237,14 @@ class Source:
             raise self.error(cause, fix, next(negative, line)) from None
 
 
-def sums_to_one(total: Any) -> Any:
-    """Whether a sum of probabilities, or each in an array, is near enough to 1."""
-    # The slack lets a sum that is off by exactly the tolerance pass, however it was rounded.
-    return abs(total - 1) <= SUM_TOLERANCE + 1e-15
-
-
 def distribution(stated: Mapping[Any, Any], rest: Any, what: str) -> dict[Any, float]:
     """Exact probabilities, checked and scaled to sum to 1. The key `rest` gets what is left."""
     if (negative := next((each for each in stated.values() if each < 0), None)) is not None:
         raise exact.Undefined(*negative_probability(what, negative))
-    total = sum(stated.values(), Fraction(0))
+    total: Any = sum(stated.values(), Fraction(0))
     if rest is not None and 1 - total > REST_TOLERANCE:
         stated, total = {**stated, rest: stated.get(rest, 0) + 1 - total}, Fraction(1)
-    if not sums_to_one(total):
+    if not is_one(total):
         raise exact.Undefined(*wrong_sum(what, stated.values()))
     return {key: float(each / total) for key, each in stated.items()}
 

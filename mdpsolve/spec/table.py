@@ -1,8 +1,6 @@
 """The table form. Its sums are taken in 100-digit decimals, and only their results are rounded."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from decimal import Context, Decimal, localcontext
 from functools import partial
 from typing import Any, SupportsIndex
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 
 from mdpsolve.model.process import Outcomes
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
+from mdpsolve.numerics.probabilities import is_one
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import finite
 from mdpsolve.spec.form import Form, Part, RowBlock, joined
@@ -26,7 +25,6 @@ from mdpsolve.spec.source import (
     Source,
     endless_gain,
     negative_probability,
-    sums_to_one,
     wrong_sum,
 )
 from mdpsolve.support.errors import Fault, InputError
@@ -63,7 +61,7 @@ class TableForm(Form):
             self.probability, self.totals = self._probabilities()
             self.paid = np.full(len(state), _ZERO)
             if any(records.reward):
-                self.paid = self._decimals(records.reward, {"": _ZERO}, self._payoff)
+                self.paid = self._decimals(records.reward, {"": _ZERO}, pays=True)
             if "rewards" in fields:
                 self._add_rewards(fields["rewards"])
         # The outcomes that rule their pairs out. In sums they count as 0.
@@ -134,40 +132,31 @@ class TableForm(Form):
             found[code] = -1 - code
         return np.array(found, np.int64)[codes]
 
-    def _decimal(self, text: str, line: int | None, file: str) -> Decimal:
-        """A number, or NaN once its fault is noted."""
-        if (number := _LITERAL(text)).is_finite():
-            return number
-        with self.source.noting():
-            origin = Origin(text, file, line)
-            return exact.to_decimal(finite(self.source.evaluated(origin), origin))
-        return _NAN
-
-    def _payoff(self, text: str, line: int | None, file: str) -> Decimal:
-        """Likewise, but it may be the infinity that rules an action out."""
+    def _decimal(self, text: str, line: int | None, file: str, pays: bool) -> Decimal:
+        """A number, or NaN once its fault is noted. A payoff's infinity may rule an action out."""
         if (number := _LITERAL(text)).is_finite():
             return number
         source, origin = self.source, Origin(text, file, line)
         with source.noting():
             value = source.evaluated(origin)
-            if not isinstance(value, float):
-                return exact.to_decimal(value)
+            if not (pays and isinstance(value, float)):
+                return exact.to_decimal(finite(value, origin))
             if source.sign * value > 0:
                 raise origin.error(*endless_gain(source.sign))
             self._has_infinity = True
             return Decimal(value)
         return _NAN
 
-    def _decimals(
-        self, texts: list[str], words: Mapping[str, Decimal], read: Callable[..., Decimal]
-    ) -> Decimals:
+    def _decimals(self, texts: list[str], words: Mapping[str, Decimal], pays: bool) -> Decimals:
         """A column of the records, in sorted order."""
         values = np.fromiter(map(_LITERAL, texts), object, len(texts))
         others = np.flatnonzero(~np.fromiter(map(Decimal.is_finite, values), bool, len(texts)))
         known = {FAULTY: _NAN, **words}
         for record in others.tolist():
             if (text := texts[record]) not in known:
-                known[text] = read(text, self.records.line[record], self.records.file)
+                known[text] = self._decimal(
+                    text, self.records.line[record], self.records.file, pays
+                )
             values[record] = known[text]
         return values[self.order]
 
@@ -181,7 +170,7 @@ class TableForm(Form):
     def _probabilities(self) -> tuple[Floats, Floats]:
         """Each outcome's probability as stated, and each pair's sum of them."""
         texts = self.records.prob
-        stated = self.stated = self._decimals(texts, {"": _ONE, "rest": _ZERO}, self._decimal)
+        stated = self.stated = self._decimals(texts, {"": _ONE, "rest": _ZERO}, pays=False)
         pair_of = np.repeat(np.arange(len(self.firsts)), self.widths)
         if "rest" in texts:
             rests = np.flatnonzero(np.array([text == "rest" for text in texts])[self.order])
@@ -198,7 +187,7 @@ class TableForm(Form):
             line = self.records.line[self.order[at]]
             self._fault(*negative_probability(self._pair(pair_of[at])[0], probability[at]), line)
         # A sum that is NaN has had its fault noted.
-        for pair in np.flatnonzero(~sums_to_one(totals) & ~np.isnan(totals)):
+        for pair in np.flatnonzero(~is_one(totals) & ~np.isnan(totals)):
             what, line = self._pair(pair)
             cause, fix = wrong_sum(what, probability[self.firsts[pair] :][: self.widths[pair]])
             action = self.records.action[self.order[self.firsts[pair]]]
@@ -222,7 +211,7 @@ class TableForm(Form):
                         error.faults = [error.faults[0]._replace(fix=fix)]
                     source.note(error.faults)
             return tree
-        return self._payoff(source.text(node, "a reward"), node.line, source.file)
+        return self._decimal(source.text(node, "a reward"), node.line, source.file, pays=True)
 
     def _add_rewards(self, node: Node) -> None:
         levels = [(self.states, "state"), (self.actions, "action"), (self.states, "state")]

@@ -1,7 +1,5 @@
 """Finding a CSV text's separator and header, and splitting it into cells."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """The one way to report bad input, and the one way to cut a study short."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

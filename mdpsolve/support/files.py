@@ -1,7 +1,5 @@
 """Reading and writing users' files."""
 
-from __future__ import annotations
-
 import gc
 import os
 import stat

@@ -1,7 +1,5 @@
 """From formulas to steps of a graph. Parts that are constant are worked out exactly on the way."""
 
-from __future__ import annotations
-
 import ast
 import logging
 from collections.abc import Callable, Collection, Mapping
@@ -16,7 +14,7 @@ from mdpsolve.spec.exact import Undefined
 from mdpsolve.spec.formula import DRAWS, Formula
 from mdpsolve.spec.rules import draws
 from mdpsolve.spec.rules.continuous import CURVES, Continuous
-from mdpsolve.spec.rules.graph import FormulaGraph, Kinds, Lookup, Ref
+from mdpsolve.spec.rules.graph import FormulaGraph, Kinds, Lookup, Ref, Term
 from mdpsolve.spec.rules.keys import Keys
 from mdpsolve.spec.rules.traces import Traces
 from mdpsolve.support.errors import suggest
@@ -67,10 +65,10 @@ class Compiler(Evaluator):
         graph = self.graph
         return self.add("constant", data=graph.encode(value), kinds=graph.kinds_of([value]))
 
-    def lifted(self, value: Any, numeric: bool) -> Ref:
+    def term(self, value: Any, numeric: bool) -> Term:
         """A formula's result as a step."""
         try:
-            return self.lift(self.number(value) if numeric else value)
+            return Term(self.lift(self.number(value) if numeric else value), self.formula.origin)
         except Undefined as undefined:
             raise self.error(*undefined.args) from None
 
@@ -241,12 +239,14 @@ class Compiler(Evaluator):
             return self.choose([_ZERO, _ONE], [self.apply("-", _ONE, *arguments), *arguments])
         if name in CURVES:
             slices = None if rounded else self._slices(name, option)
-            return self._draw(Continuous(name, slices), arguments, Kinds(whole=rounded))
+            return self.add(
+                "draw", *arguments, data=Continuous(name, slices), kinds=Kinds(whole=rounded)
+            )
         if name in ("binomial", "geometric"):
             arguments.append(self.apply("-", _ONE, arguments[-1]))
         families = (draws.Poisson(), draws.Binomial(), draws.Geometric(), draws.Uniform())
         family = next(each for each in families if each.function == name)
-        return self._draw(family, arguments, Kinds(whole=True))
+        return self.add("draw", *arguments, data=family, kinds=Kinds(whole=True))
 
     def _slices(self, name: str, count: Any) -> int:
         if count is None:
@@ -255,9 +255,6 @@ class Compiler(Evaluator):
         if not isinstance(count, Fraction) or count % 1 or not 1 <= count <= MAX_SLICES:
             raise self.error(f"n must be a constant whole number from 1 to {MAX_SLICES:,}")
         return int(count)
-
-    def _draw(self, family: draws.Distribution, inputs: list[Any], kinds: Kinds) -> Ref:
-        return self.add("draw", *inputs, data=family, kinds=kinds)
 
     def _choice(self, arguments: list[Any], rest: Any) -> Any:
         probabilities = arguments[-1]
@@ -286,7 +283,8 @@ class Compiler(Evaluator):
                 probabilities = [probabilities[int(key)] for key in keys]
             keys += [rest] * (rest is not None)
             family = draws.Categorical(list(map(graph.encode, keys)))
-            return self._draw(family, list(map(self.number, probabilities)), graph.kinds_of(keys))
+            inputs = map(self.number, probabilities)
+            return self.add("draw", *inputs, data=family, kinds=graph.kinds_of(keys))
         rows: dict[float, dict[float, float] | Undefined] = {}
         keys = [rest] * (rest is not None)
         for code, table in self._tables(probabilities).items():
@@ -298,7 +296,9 @@ class Compiler(Evaluator):
                 }
             except Undefined as undefined:
                 rows[code] = undefined
-        return self._draw(draws.TableRow(rows), [probabilities], graph.kinds_of(keys))
+        return self.add(
+            "draw", probabilities, data=draws.TableRow(rows), kinds=graph.kinds_of(keys)
+        )
 
     def choose(self, values: list[Any], probabilities: list[Any]) -> Any:
         """A draw among values."""

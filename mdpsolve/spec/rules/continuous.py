@@ -1,7 +1,5 @@
 """Continuous distributions, made discrete by rounding or by slices of equal probability."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from statistics import NormalDist
@@ -131,11 +129,10 @@ class Continuous(Family):
     def fill(self, numbers: Floats, *arguments: Floats) -> Probabilities:
         curve = CURVES[self.function]
         if self.slices:
-            return curve.slice_means(self.slices, *arguments), np.full_like(
-                numbers, 1 / self.slices
-            )
+            means = curve.slice_means(self.slices, *arguments)
+            return means, np.full_like(numbers, 1 / self.slices)
         edges = np.concatenate([numbers[:1] - np.inf, numbers[:-1] + 0.5, numbers[:1] + np.inf])
         probability = lumped(_between(*curve.sides(edges, *arguments)))
-        return numbers, lumped(probability[::-1])[
-            ::-1
-        ] if self.function == "normal" else probability
+        if self.function == "normal":
+            probability = lumped(probability[::-1])[::-1]
+        return numbers, probability

@@ -1,7 +1,5 @@
 """Reading the domains of variables and decisions."""
 
-from __future__ import annotations
-
 import ast
 import math
 import re
@@ -128,20 +126,14 @@ class DomainReader:
             ensure_fits(float(count), 0, 0, origin.file, origin.line)
             if isinstance(low, Fraction) and isinstance(high, Fraction):
                 return _distinct_points(origin, evenly_spaced(low, high, int(count)), [low, high])
-            ends = [compiler.lifted(end, True) for end in (low, high)]
+            first, last = (compiler.term(end, True).ref for end in (low, high))
             if not varies(low) and not varies(high):
                 raise origin.error("a grid's ends must be finite numbers", _DOMAINS)
             shares = [at / max(count - 1, Fraction(1)) for at in range(int(count))]
-            items = [
-                compiler.apply(
-                    "+",
-                    compiler.apply("*", ends[0], 1 - share),
-                    compiler.apply("*", ends[1], share),
-                )
-                for share in shares
-            ]
+            apply = compiler.apply
+            items = [apply("+", apply("*", first, 1 - at), apply("*", last, at)) for at in shares]
         if any(map(varies, items)):
-            return Options([Term(compiler.lifted(item, True), origin) for item in items])
+            return Options([compiler.term(item, True) for item in items])
         if not items or not all(isinstance(item, Fraction) for item in items):
             raise origin.error("a grid's points must be finite numbers", _DOMAINS)
         return _distinct_points(origin, np.array(items, float), items)
@@ -151,7 +143,7 @@ class DomainReader:
     ) -> Listed | Options:
         if any(map(varies, items)):
             compiler = Compiler(Formula(origin), self.graph, {}, ())
-            return Options([Term(compiler.lifted(item, True), origin) for item in items])
+            return Options([compiler.term(item, True) for item in items])
         if not items or not all(isinstance(item, Fraction | str) for item in items):
             raise origin.error("a domain lists one or more names or finite numbers", _DOMAINS)
         labelled: dict[str, Fraction | str] = {}

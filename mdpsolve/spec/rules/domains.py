@@ -1,7 +1,5 @@
 """The values that a variable or decision can take, and the names of their combinations."""
 
-from __future__ import annotations
-
 import math
 import re
 from abc import ABC, abstractmethod
@@ -58,9 +56,8 @@ class Domain(ABC):
     def find(self, label: str) -> int | None:
         """The position of a value, however it is spelt."""
         value = exact.atom(label)
-        placed = self.place(
-            np.array([name_code(value) if isinstance(value, str) else float(value)])
-        )
+        code = name_code(value) if isinstance(value, str) else float(value)
+        placed = self.place(np.array([code]))
         return None if np.isnan(placed.position[0]) or placed.share else int(placed.position[0])
 
     def __str__(self) -> str:

@@ -1,7 +1,5 @@
 """Random draws as tables: a row for each possible value, and a column for each set of arguments."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from fractions import Fraction
@@ -10,16 +8,11 @@ from typing import Any
 import numpy as np
 
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask
+from mdpsolve.numerics.probabilities import is_one
 from mdpsolve.spec import exact
 from mdpsolve.spec.grouping import distinct
 from mdpsolve.spec.rules.keys import Keys
-from mdpsolve.spec.source import (
-    REST_TOLERANCE,
-    distribution,
-    negative_probability,
-    sums_to_one,
-    wrong_sum,
-)
+from mdpsolve.spec.source import REST_TOLERANCE, distribution, negative_probability, wrong_sum
 
 # In place of a probability: what the others leave.
 REST = "rest"
@@ -38,11 +31,13 @@ class Distribution(ABC):
 
     # The relative error of a probability, for each value that the draw has.
     error_a_value = 4 * ROUNDOFF
+    # The table's values, where the arguments cannot add to them.
+    values: Floats
     _fixed: tuple[list[float], Probabilities] | None = None
 
-    @abstractmethod
     def width(self, *arguments: Floats) -> float:
         """At least as many rows as `table` gives."""
+        return len(self.values)
 
     @abstractmethod
     def table(self, *arguments: Floats) -> Probabilities:
@@ -104,9 +99,6 @@ class Categorical(Distribution):
     def __init__(self, values: Sequence[float]) -> None:
         self.values = np.array(values)[:, None]
 
-    def width(self, *arguments: Floats) -> float:
-        return len(self.values)
-
     def table(self, *arguments: Floats) -> Probabilities:
         probability = np.stack(arguments)
         if len(arguments) < len(self.values):
@@ -115,7 +107,7 @@ class Categorical(Distribution):
         # 1 - a - b may come out a trace below 0.
         sound = probability.min(axis=0) >= -REST_TOLERANCE
         total = np.maximum(probability, 0, out=probability).sum(axis=0)
-        sound &= sums_to_one(total)
+        sound &= is_one(total)
         return _undefined_where(~sound, self.values, probability / total)
 
     def fault(self, *arguments: float) -> tuple[str, str]:
@@ -146,9 +138,6 @@ class TableRow(Distribution):
         for at, column in enumerate(columns):
             self.values[: len(column), at] = list(column)
             self.probability[: len(column), at] = list(column.values())
-
-    def width(self, *arguments: Floats) -> float:
-        return len(self.values)
 
     def table(self, *arguments: Floats) -> Probabilities:
         column = self.tables.find(arguments[0])

@@ -44,7 +44,7 @@ class Dynamics:
     drawn: Mapping[str, Ref]
 
     @cached_property
-    def _groups(self) -> list[tuple[list[str], Summation]]:
+    def groups(self) -> list[tuple[list[str], Summation]]:
         """Sets of variables that share no draw, and so move independently. Certain ones first."""
         groups: list[tuple[list[str], frozenset[Ref]]] = []
         for name, term in self.next.items():
@@ -59,12 +59,8 @@ class Dynamics:
             for names, _ in groups
         ]
 
-    @property
-    def summations(self) -> list[Summation]:
-        return [summation for _, summation in self._groups]
-
     def factors(self, pairs: Pairs) -> list[Factor]:
-        return [self._factor(names, summation, pairs) for names, summation in self._groups]
+        return [self._factor(names, summation, pairs) for names, summation in self.groups]
 
     def _factor(self, names: list[str], summation: Summation, pairs: Pairs) -> Factor:
         start, case = summation.cases(pairs.known, len(pairs.state))

@@ -1,7 +1,5 @@
 """The rules form: from its keys to rows, a bounded block of states at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -26,6 +24,7 @@ from mdpsolve.spec.rules.space import BLOCK, Choices, Pairs, by_state, list_stat
 from mdpsolve.spec.rules.summation import MAX_OUTCOMES
 from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import InputError
+from mdpsolve.support.names import ListedNames
 
 # Beyond these, building would take many minutes: actions to test, and outcomes to sum.
 MAX_CANDIDATES = 2e10
@@ -95,9 +94,8 @@ class RuleForm(Form):
             self.fatal = fatal_states(self.terminal_value)
         stated = {name: reader.domains[name] for name in decisions}
         conditions = reader.conditions + ([allowed] if allowed else [])
-        self.choice_line = fields.get(
-            "allowed", fields.get("decisions", fields["variables"])
-        ).key_line
+        choosing = fields.get("allowed") or fields.get("decisions") or fields["variables"]
+        self.choice_line = choosing.key_line
         self.choices = Choices(
             graph, self.states, ~self.terminal, stated, conditions, source.file, self.choice_line
         )
@@ -133,15 +131,13 @@ class RuleForm(Form):
         return term
 
     def _next(self, variables: list[str]) -> dict[str, Term]:
-        source = self.source
+        source, names = self.source, ListedNames(variables)
         terms = {
             name: Term(self.graph.given(name), Origin(name, source.file)) for name in variables
         }
         for name, node in source.mapping(self.fields.get("next"), "next").items():
             with source.noting():
-                if name not in terms:
-                    fix = source.suggest(name, variables)
-                    raise source.error(f"there is no variable '{name}'", fix, node.key_line)
+                source.position(name, names, "variable", node.key_line)
                 terms[name] = self.scope.term(node, f"the next {name}", numeric=False)
         return terms
 
@@ -182,7 +178,8 @@ class RuleForm(Form):
         block = self.choices.allowed(self.choices.candidates(some))
         if not (count := len(block.state)):
             return
-        for each in self.dynamics.summations + Mean(self.graph, self.dynamics.reward.ref).random:
+        moving = [summation for _, summation in self.dynamics.groups]
+        for each in moving + Mean(self.graph, self.dynamics.reward.ref).random:
             total = each.work(block.known, count) / count * pairs * len(acting)
             if total > MAX_SUMMED:
                 cause = f"about {total:.2g} outcomes must be summed; the limit is {MAX_SUMMED:.0g}"
@@ -209,7 +206,7 @@ class RuleForm(Form):
         errors = [4 * ROUNDOFF]
         spans = [(begin, min(begin + states, stop)) for begin in range(first, stop, states)]
         pairs, entries = (each * len(acting) for each in size[1:])
-        with fitting(stop - first, pairs, entries, self.source.file, self.line, self.solving):
+        with fitting((stop - first, pairs, entries), self.source.file, self.line, self.solving):
             blocks = self._blocks(spans, errors)
             part = joined(blocks, stop - first, int(1.2 * pairs), int(1.2 * entries))
         return part._replace(rounding=max(errors))
@@ -312,9 +309,7 @@ class RuleForm(Form):
 
     def _start_weights(self, name: str, node: Node) -> Floats:
         source, domains = self.source, self.states.domains
-        if name not in domains:
-            fix = source.suggest(name, domains)
-            raise source.error(f"there is no variable '{name}'", fix, node.key_line)
+        source.position(name, ListedNames(domains), "variable", node.key_line)
         domain, text = domains[name], source.text(node, f"the start of {name}")
         weights = np.zeros(domain.size)
         if text in domain.names:

@@ -4,8 +4,6 @@ NaN marks a value that is undefined. It spreads to all that depends on it, but n
 that is not taken, so it is an error only if it reaches a result that counts.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Every value of a formula is a float. Names and tables are coded as floats too large to be met."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from hashlib import blake2b
 

@@ -1,7 +1,5 @@
 """A formula's expected value. Each term of a sum is averaged over its own draws alone."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpsolve.model.process import Means

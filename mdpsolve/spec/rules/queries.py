@@ -20,7 +20,7 @@ from mdpsolve.spec.params import from_plain, names_in
 from mdpsolve.spec.rules.compiler import Compiler
 from mdpsolve.spec.rules.domains import Combinations, Domain, Listed, Points
 from mdpsolve.spec.rules.dynamics import Dynamics
-from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Term
+from mdpsolve.spec.rules.graph import FormulaGraph, Ref
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.space import BLOCK, Pairs, finite_values, known_values
 from mdpsolve.support.errors import InputError, suggest
@@ -65,7 +65,8 @@ class CompiledRules:
 
     def mean(self, formula: str) -> Means:
         graph, count = self.dynamics.graph, len(self.pair_action)
-        term = _compile(formula, graph, self.declared, self.listed)
+        compiler = Compiler(parse(Origin(formula)), graph, self.declared, self.listed)
+        term = compiler.term(compiler.result(), True)
         mean, rounding = Mean(graph, term.ref), 0.0
         value, noise = np.empty(count), np.zeros(count)
         for first in range(0, count, BLOCK):
@@ -75,17 +76,6 @@ class CompiledRules:
             if len(block.noise):
                 noise[first : first + BLOCK] = block.noise
         return Means(value, rounding, noise)
-
-
-def _compile(
-    text: str,
-    graph: FormulaGraph,
-    declared: Mapping[str, Any],
-    listed: Collection[str],
-    numeric: bool = True,
-) -> Term:
-    compiler = Compiler(parse(Origin(text)), graph, declared, listed)
-    return Term(compiler.lifted(compiler.result(), numeric), compiler.formula.origin)
 
 
 class _StateFormulas:
@@ -125,12 +115,13 @@ class _StateFormulas:
         return f"in state {self.model.states[int(self.which[at])]}"
 
     def __call__(self, text: str, numeric: bool = True) -> Floats:
-        graph = self.graph
-        for name in parse(Origin(text)).names:
+        graph, formula = self.graph, parse(Origin(text))
+        for name in formula.names:
             free = name not in self.declared and name not in self.listed
             if free and (state := self.model.states.find(name)) is not None:
                 self._give(name, self.which == state)
-        term = _compile(text, graph, self.declared, self.listed, numeric)
+        compiler = Compiler(formula, graph, self.declared, self.listed)
+        term = compiler.term(compiler.result(), numeric)
         step = graph[term.ref]
         if step.draws or step.givens - self.known.keys():
             fix = "use only what a state fixes: its variables, and params"

@@ -1,7 +1,5 @@
 """The names that a rule spec declares, each compiled after those that it uses."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -47,11 +45,6 @@ class Scope(Mapping[str, Any]):
         texts = [text for key, node in fields.items() if key != "params" for text in _texts(node)]
         self._quoted = {"".join(found) for text in texts for found in _QUOTED.findall(text)}
         self._list_names()
-
-    def compile_all(self, read_domain: ReadDomain) -> None:
-        for section in SECTIONS:
-            for name in self.sections[section]:
-                self._compile(name, read_domain)
 
     def __getitem__(self, name: str) -> Any:
         if name in self._section_of and name not in self.compiled:
@@ -118,6 +111,10 @@ class Scope(Mapping[str, Any]):
             return entries
         return [t if is_name(t) else entry for t, entry in zip(texts, entries, strict=True)]
 
+    def compile_all(self, read_domain: ReadDomain) -> None:
+        for name in self._section_of:
+            self._compile(name, read_domain)
+
     def _compile(self, name: str, read_domain: ReadDomain) -> None:
         waiting = [name] * (name not in self.compiled)
         while waiting:
@@ -159,7 +156,7 @@ class Scope(Mapping[str, Any]):
             # A name such as out-of-stock needs no second pair of quotes where it stands alone.
             text = f"'{text}'"
         compiler = self.compiler(text, node.line)
-        return Term(compiler.lifted(compiler.result(), numeric), compiler.formula.origin)
+        return compiler.term(compiler.result(), numeric)
 
     def value_of(self, entry: Any) -> Any:
         if not isinstance(entry, Formula):

@@ -5,8 +5,6 @@ rounded or taken near a pole, it is moved onto the mark if rounding alone can ha
 How far that is follows from its size: what it would be if none of its terms cancelled.
 """
 
-from __future__ import annotations
-
 from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.rules.graph import FormulaGraph, Kinds, Ref
 
