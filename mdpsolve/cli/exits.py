@@ -1,7 +1,5 @@
 """Exit codes, and the one way that an error reaches the user."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -69,11 +67,8 @@ def ending_cleanly() -> Iterator[None]:
     """Turn all that can go wrong without a bug into a message and an exit code."""
     try:
         yield
-    except InputError as error:
-        complain(error)
-        sys.exit(Exit.BAD_INPUT)
-    except MemoryError as error:
-        complain(_shortage(error))
+    except (InputError, MemoryError) as error:
+        complain(error if isinstance(error, InputError) else _shortage(error))
         sys.exit(Exit.BAD_INPUT)
     except KeyboardInterrupt:
         tell("interrupted")

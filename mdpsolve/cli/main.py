@@ -1,7 +1,5 @@
 """The `mdpsolve` program. Only the command that runs is imported."""
 
-from __future__ import annotations
-
 import gc
 import os
 from collections import Counter
@@ -54,11 +52,8 @@ def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
     """Of an option that takes one value, click would keep the last and drop the others."""
     _, _, given = ctx.command.make_parser(ctx).parse_args(list(args))
     for option, times in Counter(given).items():
-        if (
-            times > 1
-            and isinstance(option, click.Option)
-            and not (option.multiple or option.is_flag)
-        ):
+        single = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+        if single and times > 1:
             name = max(option.opts, key=len)
             raise InputError(f"{name} is given {times} times, but takes one value", "keep one")
 

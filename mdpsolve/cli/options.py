@@ -1,7 +1,5 @@
 """The options that commands share. Each group reaches a command as one argument."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import wraps
@@ -62,6 +60,18 @@ def example(*lines: str) -> str:
 
 def _option(*names: str, **settings: Any) -> click.Option:
     return click.Option(names, **settings)
+
+
+def _label(name: str, about: str) -> click.Option:
+    return _option(name, multiple=True, metavar="LABEL", help=about)
+
+
+def count_option(name: str, about: str) -> Decorator:
+    return click.option(name, type=count, metavar="N", help=about)
+
+
+def seed_option(about: str) -> Decorator:
+    return click.option("--seed", type=whole, default=0, metavar="N", help=about)
 
 
 def _group(name: str, make: Callable[..., Any], *parameters: click.Parameter) -> Decorator:
@@ -128,24 +138,9 @@ def _model_options(argument: click.Argument, setting: str, about: str) -> Decora
             type=click.Choice([each.value for each in Criterion]),
             help="Use this criterion.",
         ),
-        _option(
-            "--reach",
-            multiple=True,
-            metavar="LABEL",
-            help="Ask for the chance of reaching these states.",
-        ),
-        _option(
-            "--avoid",
-            multiple=True,
-            metavar="LABEL",
-            help="With --reach: without passing through these.",
-        ),
-        _option(
-            "--until",
-            multiple=True,
-            metavar="LABEL",
-            help="Ask for the total reward until these states.",
-        ),
+        _label("--reach", "Ask for the chance of reaching these states."),
+        _label("--avoid", "With --reach: without passing through these."),
+        _label("--until", "Ask for the total reward until these states."),
         _option("--maximize", is_flag=True, help="Maximize, where the file does not say."),
         _option("--minimize", is_flag=True, help="Minimize, where the file does not say."),
         _option("--reward", metavar="NAME", help="Which of the file's rewards to use."),
@@ -241,7 +236,8 @@ class View(NamedTuple):
     def of(self, model: Model) -> dict[str, Any]:
         """The keywords of a SolutionReport."""
         if self.step is not None and self.step > (model.horizon or 0):
-            has = f"{model.horizon:,} steps" if model.horizon else "no horizon"
+            staged = model.question.criterion.is_staged
+            has = f"{model.horizon:,} steps" if staged else "no horizon"
             raise InputError(f"there is no step {self.step}: the model has {has}", file=model.file)
         return {"states": self._states(model), "q": self.q, "step": self.step}
 
@@ -280,12 +276,6 @@ def method_option(**settings: Any) -> Decorator:
     return click.option("--method", metavar="NAME", shell_complete=_methods, **settings)
 
 
-def _target(_context: object, _parameter: object, path: str | None) -> str | None:
-    if path is not None:
-        check_target(path)
-    return path
-
-
 jobs_option = click.option(
     "--jobs", "-j", type=count, metavar="N", help="Run this many at once.  [default: every core]"
 )
@@ -293,7 +283,7 @@ checkpoint_option = click.option(
     "--checkpoint",
     type=PATH,
     metavar="FILE",
-    callback=_target,
+    callback=lambda _context, _parameter, path: check_target(path),
     help="Save progress here now and then, and resume from it if it exists.",
 )
 start_option = click.option("--start", metavar="STATE", help="Start here.")

@@ -1,11 +1,9 @@
 """Where a report goes, and in which format."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import click
 
@@ -26,8 +24,10 @@ _NOT_REPORTS = {
 }
 
 
-def check_target(path: str) -> None:
+def check_target(path: str | None) -> str | None:
     """Refuse now, rather than after a long solve, a file that must not or cannot be written."""
+    if path is None:
+        return None
     targets = click.get_current_context().meta.setdefault("targets", [])
     if os.path.realpath(path) in map(os.path.realpath, targets) and not is_device(path):
         raise InputError("two outputs would be written to it", "name another file", path)
@@ -40,6 +40,7 @@ def check_target(path: str) -> None:
         raise InputError(f"cannot write it: there is no folder {folder}", "make it first", path)
     if not is_device(path) and not os.access(folder, os.W_OK | os.X_OK):
         raise InputError("cannot write it: its folder is read-only", file=path)
+    return path
 
 
 def recheck_targets() -> None:
@@ -56,12 +57,8 @@ class Output(NamedTuple):
 
     @classmethod
     def checked(
-        cls,
-        format: str | None,
-        file: str | None,
-        everything: bool,
-        plot: str | None = None,
-    ) -> Output:
+        cls, format: str | None, file: str | None, everything: bool, plot: str | None = None
+    ) -> Self:
         file = None if file == "-" else file
         if file is not None:
             check_target(file)

@@ -1,7 +1,5 @@
 """What standard error shows during long work: notices always, a progress bar on a terminal."""
 
-from __future__ import annotations
-
 import logging
 import os
 import sys

@@ -1,12 +1,10 @@
 """How each file of a batch fared: for people, for programs, and as JUnit XML."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from mdpsolve.report.blocks import BREAK, Block, CheckedItem, Checklist, Note, Page, Role
+from mdpsolve.report.blocks import BREAK, Blocks, CheckedItem, Checklist, Note, Page, Role
 from mdpsolve.report.numbers import seconds_text
 from mdpsolve.report.text import counted, plain
 from mdpsolve.report.writers import Columns, columns_of
@@ -24,7 +22,7 @@ class BatchReport(NamedTuple):
     results: Sequence[FileResult]
     seconds: float
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         yield Checklist(list(map(_item, self.results)))
         tally = Counter(result.status for result in self.results)
         counts = ", ".join(f"{tally[each]:,} {each}" for each in Verdict if tally[each])
@@ -38,9 +36,7 @@ class BatchReport(NamedTuple):
         return {"passed": passed, "seconds": self.seconds, "results": results}
 
     def sheet(self) -> list[Columns]:
-        records = [
-            {**each._asdict(), "messages": " | ".join(_lines(each))} for each in self.results
-        ]
+        records = [each._asdict() | {"messages": " | ".join(_lines(each))} for each in self.results]
         return [columns_of(records)]
 
     def junit(self) -> bytes:

@@ -1,12 +1,9 @@
 """The answer to a POMDP, and the belief after a history."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
 from math import ceil, floor, log10
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +14,7 @@ from mdpsolve.report import captions
 from mdpsolve.report.blocks import (
     BREAK,
     MAX_ROWS,
-    Block,
+    Blocks,
     DataTable,
     Facts,
     Note,
@@ -27,7 +24,7 @@ from mdpsolve.report.blocks import (
     Verbatim,
 )
 from mdpsolve.report.numbers import DIGITS, ESTIMATE, Precision, bound_text, seconds_text
-from mdpsolve.report.plots import label
+from mdpsolve.report.plots import Canvas, label
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns
 from mdpsolve.solvers.pomdp.controller import NO_NODE, Controller
@@ -36,9 +33,6 @@ from mdpsolve.solvers.pomdp.solution import BeliefSolution
 from mdpsolve.studies.belief import Belief
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import Names
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _ANSWER_KEYS = (
     "method",
@@ -53,14 +47,13 @@ _ANSWER_KEYS = (
 _MAX_CLAUSES = 4
 
 
-@dataclass(frozen=True)
-class PolicyReport:
+class PolicyReport(NamedTuple):
     """With `as_alpha`, the only block is pomdp-solve's .alpha file."""
 
     solution: BeliefSolution
     as_alpha: bool = False
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         solution, model, controller = self.solution, self.solution.model, self.solution.controller
         if self.as_alpha:
             yield Verbatim(_alpha_lines(solution))
@@ -115,7 +108,7 @@ class PolicyReport:
         values = {f"value {name}": solution.vectors[:, at] for at, name in enumerate(model.states)}
         return [{"action": model.actions.take(solution.vector_actions), **values}]
 
-    def draw(self, figure: Figure) -> None:
+    def draw(self, figure: Canvas) -> None:
         solution, model, axes = self.solution, self.solution.model, figure.subplots()
         first, second = two_states(model)
         chance = np.linspace(0, 1, 1001)
@@ -150,7 +143,7 @@ def two_states(model: Model) -> list[int]:
 class BeliefReport(NamedTuple):
     belief: Belief
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         model, history, chances, likelihood, solution = self.belief
         yield from captions.heading(model, f"after {counted(len(history), 'step')}")
         states = np.flatnonzero(chances)
@@ -205,7 +198,7 @@ def _answer_fields(solution: BeliefSolution) -> dict[str, Any]:
     return fields | ({"notes": solution.notes} if solution.notes else {})
 
 
-def _closing(solution: BeliefSolution) -> Iterator[Block]:
+def _closing(solution: BeliefSolution) -> Blocks:
     yield from captions.cautions(solution.notes, stop="")
     work, gap = counted(solution.iterations, "iteration"), bound_text(solution.gap)
     yield Note(

@@ -155,6 +155,7 @@ Block = (
     | Picture
     | Verbatim
 )
+Blocks = Iterator[Block]
 BREAK = Break()
 
 

@@ -1,7 +1,5 @@
 """The blocks that open and close a report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,7 +7,7 @@ from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective
 from mdpsolve.model.solution import Progress, Solution, Status
-from mdpsolve.report.blocks import BREAK, Block, Heading, Note, Role
+from mdpsolve.report.blocks import BREAK, Blocks, Heading, Note, Role
 from mdpsolve.report.numbers import are_uneven, bound_text, seconds_text
 from mdpsolve.report.text import counted
 
@@ -56,7 +54,7 @@ def question(model: Model) -> str:
     return f"{model.objective} {amount}{discount}"
 
 
-def heading(model: Model, subject: str = "") -> Iterator[Block]:
+def heading(model: Model, subject: str = "") -> Blocks:
     size = f"{counted(len(model.states), 'state')}, {counted(len(model.actions), 'action')}"
     if model.observations is not None:
         size += f", {counted(len(model.observations.names), 'observation')}"
@@ -69,7 +67,7 @@ def cautions(notes: Iterable[str], stop: str = ".") -> Iterator[Note]:
     return (Note(f"Note: {note}{stop}", Role.CAUTION) for note in notes)
 
 
-def closing(solution: Solution) -> Iterator[Block]:
+def closing(solution: Solution) -> Blocks:
     """The solver's notes, and one line of method, iterations, bound and time."""
     yield from cautions(solution.notes, stop="")
     if solution.status != Status.CONVERGED:

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mdpsolve.model.solution import Status
+from mdpsolve.model.solution import Solution, Status
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Block, DataTable, Note, Page, Picture, Role
-from mdpsolve.report.numbers import bound_text, seconds_text
-from mdpsolve.report.plots import label
+from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Note, Page, Picture, Role
+from mdpsolve.report.numbers import bound_text, score_text, seconds_text
+from mdpsolve.report.plots import Canvas, label
+from mdpsolve.report.text import counted
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.compare import Comparison, MethodRun
+from mdpsolve.studies.results import headline
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from mdpsolve.studies.learn import Learning
 
 
 class ComparisonReport(NamedTuple):
-    comparison: Comparison
+    """Any learners come after the methods, and have no say in whether those agree."""
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    comparison: Comparison
+    learnings: Sequence[Learning] = ()
+
+    def blocks(self, page: Page) -> Blocks:
         model, runs, agree, time_limit = self.comparison
         yield from captions.heading(model)
         yield Picture(self.draw)
@@ -44,22 +49,36 @@ class ComparisonReport(NamedTuple):
             yield Note("The methods agree within their bounds.", Role.GOOD)
         else:
             yield Note("The methods disagree by more than their bounds allow.", Role.BAD)
+        if self.learnings:
+            yield from self._learner_blocks()
+
+    def _learner_blocks(self) -> Blocks:
+        records = list(map(_learner_record, self.learnings))
+        columns = {
+            "learner": [each["method"] for each in records],
+            "time": [seconds_text(each["seconds"]) for each in records],
+        }
+        for key in ("value_error", "policy_loss", "regret"):
+            columns[key.replace("_", " ")] = [score_text(each[key]) for each in records]
+        yield BREAK
+        yield DataTable(columns, list(columns)[1:])
+        yield BREAK
+        steps, seed = counted(records[0]["steps"], "step"), self.learnings[0].runs[0].seed
+        yield Note(f"Each learner had {steps}, default settings and seed {seed}.", Role.FAINT)
 
     def _records(self) -> list[dict[str, Any]]:
         return [
             {
                 "method": run.method,
                 "status": run.status,
-                "seconds": run.seconds,
-                "iterations": run.iterations,
-                "error_bound": run.error_bound,
+                **_work(run),
                 captions.headline_key(self.comparison.model): run.start_value,
                 "distance": run.distance,
                 "suboptimal_states": run.suboptimal_states,
                 **dict(zip(("lower_bound", "upper_bound"), run.bounds or (), strict=False)),
             }
             for run in self.comparison.results
-        ]
+        ] + list(map(_learner_record, self.learnings))
 
     def document(self) -> dict[str, Any]:
         question = captions.question_fields(self.comparison.model)
@@ -68,7 +87,7 @@ class ComparisonReport(NamedTuple):
     def sheet(self) -> list[Columns]:
         return [columns_of(self._records())]
 
-    def draw(self, figure: Figure) -> None:
+    def draw(self, figure: Canvas) -> None:
         figure.set_size_inches(10, 4.2)
         figure.suptitle(label(captions.title(self.comparison.model)))
         by_iteration, by_time = figure.subplots(1, 2, sharey=True)
@@ -82,9 +101,25 @@ class ComparisonReport(NamedTuple):
                 style: Any = {"marker": "o", "markevery": [-1]}
                 by_iteration.loglog(iterations, bounds, label=run.method, **style)
                 by_time.loglog(seconds, bounds, **style)
+        for solution, name in ((each.solution, each.settings.name) for each in self.learnings):
+            by_time.loglog(solution.seconds, solution.error_bound, "x", label=name)
         by_iteration.set(xlabel="iterations", ylabel="error bound")
         by_time.set_xlabel("seconds")
         figure.legend(loc="outside right upper")
+
+
+def _work(run: MethodRun | Solution) -> dict[str, Any]:
+    return {"seconds": run.seconds, "iterations": run.iterations, "error_bound": run.error_bound}
+
+
+def _learner_record(learning: Learning) -> dict[str, Any]:
+    return {
+        "method": learning.settings.name,
+        "status": "diverged" if learning.diverged else "learned",
+        **_work(learning.solution),
+        captions.headline_key(learning.settings.model): headline(learning.solution),
+        **learning.runs[0].scores[-1]._asdict(),
+    }
 
 
 def _cells(run: MethodRun) -> dict[str, str]:

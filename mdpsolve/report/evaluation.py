@@ -1,8 +1,5 @@
 """A given policy, beside the optimum."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +8,7 @@ import numpy as np
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Status
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
-from mdpsolve.report.blocks import Block, Page
+from mdpsolve.report.blocks import Blocks, Page
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, bound_text, percent_text
 from mdpsolve.report.solution import SolutionReport
@@ -30,11 +27,8 @@ class EvaluationReport(SolutionReport):
         self, evaluation: Evaluation, subject: str, states: Integers | None = None, **options: Any
     ) -> None:
         super().__init__(evaluation.solution, states, **options)
-        self.evaluation, self.subject, self.chance = (
-            evaluation,
-            subject,
-            evaluation.policy.probability,
-        )
+        self.evaluation, self.subject = evaluation, subject
+        self.chance = evaluation.policy.probability
         self.random = bool(((self.chance > 0) & (self.chance < 1)).any())
         wanted = evaluation.shares_asked or is_average(self.model)
         cheap = len(self.model.states) <= _MAX_STATES_FOR_SHARES and not self.staged
@@ -84,7 +78,7 @@ class EvaluationReport(SolutionReport):
             )
         return listed(words, len(pairs), 3) or "-"
 
-    def regions(self, page: Page) -> Iterator[Block]:
+    def regions(self, page: Page) -> Blocks:
         return iter(()) if self.random else super().regions(page)
 
     def facts(self) -> dict[str, str]:

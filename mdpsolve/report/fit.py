@@ -1,15 +1,12 @@
 """What a log shows, and what it shows too rarely to trust."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Block, DataTable, Facts, Note, Page
+from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Note, Page
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.states import Listing
 from mdpsolve.report.text import counted, listed
@@ -67,7 +64,7 @@ class FitReport(NamedTuple):
             )
         return notes
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         fit, rare = self.fit, self.fit.rare_pairs
         yield from captions.heading(fit.model, "fitted model")
         if len(shown := rare[: page.shown(len(rare))]):
@@ -111,16 +108,13 @@ class LogValuesReport(NamedTuple):
         cut = f"left out, as the log breaks off first: {counted(left_out, 'return')}"
         return notes + [cut] * bool(left_out)
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         fit, method, values, samples, _ = self.learned
         yield from captions.heading(fit.model, f"the log's own policy, by batch {method}")
         shown = page.shown(len(values))
-        numbers = {
-            "value (estimate)": [
-                text.replace("nan", "-") for text in ESTIMATE.texts(values[:shown])
-            ],
-            "steps" if method == "td" else "returns": [f"{each:,}" for each in samples[:shown]],
-        }
+        texts = [text.replace("nan", "-") for text in ESTIMATE.texts(values[:shown])]
+        counts = [f"{each:,}" for each in samples[:shown]]
+        numbers = {"value (estimate)": texts, "steps" if method == "td" else "returns": counts}
         names = fit.model.states[:shown]
         yield DataTable({"state": names, **numbers}, numbers)
         yield from page.rest(len(values), "state")

@@ -1,8 +1,6 @@
 """A grid's values and policy, as blocks."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,7 +26,7 @@ class GridDrawing(NamedTuple):
     # Whether the others go in brackets, as a tied action may only idle.
     singles_out: bool
 
-    def marking(self, marked: Mask) -> GridDrawing:
+    def marking(self, marked: Mask) -> Self:
         """With the arrows of these pairs alone. The chosen one stays first if it is among them."""
         stays = np.append(marked, True)[self.pairs]
         pairs = np.where(stays, self.pairs, self.model.rows.best_pairs(marked.astype(float)))

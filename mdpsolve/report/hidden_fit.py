@@ -1,14 +1,11 @@
 """What `fit --hidden-states` found."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Block, DataTable, Note, Page, Role
+from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Note, Page, Role
 from mdpsolve.report.text import counted
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.solvers.pomdp.fitting import HiddenFit
@@ -39,16 +36,12 @@ class HiddenFitReport(NamedTuple):
             cautions.append(f"{counted(int(rare), 'pair')} had under {_FEW_STEPS} steps to go on")
         return cautions
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         model, history, _, counts, episodes = self.fit
         yield from captions.heading(model, "fitted")
         records, word = self._records(), captions.reward_word(model)
-        cells: dict[str, Any] = {
-            "state": str,
-            "action": str,
-            "count": "{:,.1f}".format,
-            word: "{:.4g}".format,
-        }
+        cells: dict[str, Any] = {"state": str, "action": str, "count": "{:,.1f}".format}
+        cells[word] = "{:.4g}".format
         shown = records[: page.shown(len(records))]
         columns = {key: [text(record[key]) for record in shown] for key, text in cells.items()}
         yield DataTable(columns, ["count", word])

@@ -1,19 +1,17 @@
 """What a learner learned, and how it scored."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import isnan
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mdpsolve.numerics.arrays import Integers, Mask
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Block, DataTable, Facts, Note, Page, Picture, Role
+from mdpsolve.report.blocks import BREAK, Block, Blocks, DataTable, Facts, Note, Page, Picture, Role
 from mdpsolve.report.captions import is_average
-from mdpsolve.report.numbers import ESTIMATE, Precision, seconds_text
-from mdpsolve.report.plots import label
+from mdpsolve.report.numbers import ESTIMATE, Precision, score_text, seconds_text
+from mdpsolve.report.plots import Canvas, label
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.text import counted
 from mdpsolve.solvers.learning import records as at
@@ -21,9 +19,6 @@ from mdpsolve.studies.learn import Learning, mean_and_margin
 from mdpsolve.studies.results import headline
 from mdpsolve.studies.scorer import Score
 from mdpsolve.support.errors import InputError
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 DIVERGENCE = "diverged: the estimates grew without bound; try a smaller --alpha, or other features"
 SCORES = {
@@ -44,7 +39,7 @@ _REMARKS = {
 class LearningReport(SolutionReport):
     """The first seed's estimates, and all the seeds' scores."""
 
-    stars_best_q = False
+    singles_out = stars_best_q = False
 
     def __init__(self, learning: Learning, states: Integers | None = None, **view: Any) -> None:
         super().__init__(learning.solution, states, **view)
@@ -61,10 +56,6 @@ class LearningReport(SolutionReport):
     def marked(self) -> Mask:
         return self.chosen()
 
-    @property
-    def singles_out(self) -> bool:
-        return False
-
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
         exact = self.learning.exact
         precision = ESTIMATE if is_average(self.model) else Precision.of(exact)
@@ -75,7 +66,7 @@ class LearningReport(SolutionReport):
         cells = super().action_cells(states)
         return {"or" if key == "tied with" else key: each for key, each in cells.items()}
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         learning, runs = self.learning, self.learning.runs
         yield from captions.heading(self.model, self.subject)
         yield Picture(self.draw)
@@ -154,8 +145,8 @@ class LearningReport(SolutionReport):
     def document(self) -> dict[str, Any]:
         learning, fields = self.learning, super().document()
         first = learning.runs[0]
-        summary = {
-            "status": status_of(learning),
+        summary: dict[str, Any] = {
+            "status": "diverged" if learning.diverged else "learned",
             "seed": first.seed,
             "steps": first.scores[-1].steps,
             "episodes": first.scores[-1].episodes,
@@ -172,7 +163,7 @@ class LearningReport(SolutionReport):
         ]
         return summary | fields | summary | {"runs": runs, "notes": self._notes()}
 
-    def draw(self, figure: Figure) -> None:
+    def draw(self, figure: Canvas) -> None:
         runs = self.learning.runs
         length = min(len(run.scores) for run in runs)
         # By field, run and point.
@@ -201,11 +192,3 @@ class LearningReport(SolutionReport):
                 place.set_yscale("log")
         for place in places[1]:
             place.set_xlabel("steps")
-
-
-def score_text(score: float, digits: int = 4) -> str:
-    return "-" if isnan(score) else f"{float(f'{score:.{digits}g}'):,.10g}"
-
-
-def status_of(learning: Learning) -> str:
-    return "diverged" if learning.diverged else "learned"

@@ -1,10 +1,8 @@
 """Numbers as text, with no digit that their bound does not support."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from math import ceil, floor, isfinite, log10
-from typing import NamedTuple
+from math import ceil, floor, isfinite, isnan, log10
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -33,7 +31,7 @@ class Precision(NamedTuple):
     digits: int = DIGITS
 
     @classmethod
-    def of(cls, solution: Solution, tol: float | None = None) -> Precision:
+    def of(cls, solution: Solution, tol: float | None = None) -> Self:
         """That of each state's value, or gain. A fine `tol` brings out further digits."""
         if solution.status != Status.CONVERGED:
             return cls()
@@ -44,15 +42,15 @@ class Precision(NamedTuple):
         return cls(solution.error_bounds, relative, digits)
 
     @classmethod
-    def of_start(cls, solution: Solution, tol: float | None = None) -> Precision:
+    def of_start(cls, solution: Solution, tol: float | None = None) -> Self:
         """That of the start value, or gain."""
         return cls.of(solution, tol).within(solution.start_error_bound)
 
-    def within(self, bound: Floats | float) -> Precision:
+    def within(self, bound: Floats | float) -> Self:
         """That of other numbers from the same answer. Estimates stay estimates."""
         return self if self.bound is None else self._replace(bound=bound)
 
-    def at(self, positions: Integers | Sequence[int]) -> Precision:
+    def at(self, positions: Integers | Sequence[int]) -> Self:
         """That of some of the numbers."""
         bound = self.bound
         return self.within(bound[positions]) if isinstance(bound, np.ndarray) else self
@@ -110,6 +108,10 @@ def seconds_text(seconds: float) -> str:
     if seconds >= 0.9995:
         return f"{seconds:.{2 if seconds < 10 else 1}f} s"
     return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+
+
+def score_text(score: float, digits: int = 4) -> str:
+    return "-" if isnan(score) else f"{float(f'{score:.{digits}g}'):,.10g}"
 
 
 def percent_text(share: float) -> str:

@@ -1,7 +1,5 @@
 """Pictures of values and a policy: on a grid, over one or two variables, or state by state."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 

@@ -1,24 +1,19 @@
 """A route from the start."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Block, DataTable, Facts, Page, Picture
+from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Page, Picture
 from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
+from mdpsolve.report.plots import Canvas
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.text import counted
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.plan import Ending, Plan
 from mdpsolve.studies.results import headline
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class PlanReport(NamedTuple):
@@ -38,7 +33,7 @@ class PlanReport(NamedTuple):
             for number, step in enumerate(self.plan.steps[:count], 1)
         ]
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         plan, solution = self.plan, self.plan.solution
         model, word = solution.model, captions.reward_word(solution.model)
         sure = plan.probability > 1 - 1e-12
@@ -94,7 +89,7 @@ class PlanReport(NamedTuple):
     def sheet(self) -> list[Columns]:
         return [columns_of(self._records()) or {"step": [], "state": [], "action": []}]
 
-    def draw(self, figure: Figure) -> None:
+    def draw(self, figure: Canvas) -> None:
         SolutionReport(self.plan.solution).draw(figure)
         if layout := self.plan.solution.model.layout:
             route = [self.plan.start, *(step.successor for step in self.plan.steps)]

@@ -1,12 +1,10 @@
 """Saving a figure. matplotlib is imported only when there is one to draw."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mdpsolve.report.text import plain
 from mdpsolve.support.errors import InputError
@@ -14,6 +12,9 @@ from mdpsolve.support.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# What a report draws on, named without importing matplotlib.
+Canvas: TypeAlias = "Figure"
 
 # Without a date in it, the same result makes the same file.
 _METADATA: dict[str, dict[str, Any]] = {
@@ -48,7 +49,7 @@ def check_plot(path: str) -> str:
     return kind
 
 
-def save_plot(draw: Callable[[Figure], None], path: str) -> None:
+def save_plot(draw: Callable[[Canvas], None], path: str) -> None:
     kind = check_plot(path)
     from matplotlib import rc_context
     from matplotlib.figure import Figure

@@ -1,7 +1,5 @@
 """A rule spec's policy as a person would put it: ranges of one variable, or a table of two."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -49,11 +47,11 @@ class VariableAxis(NamedTuple):
         order = np.argsort(first)
         return cls(name, values[order], np.argsort(order)[position])
 
-    def around(self, states: Integers) -> VariableAxis:
+    def around(self, states: Integers) -> Self:
         """The stretch that these states span, gaps included, and their positions in it."""
         position = self.position[states]
         first, last = position.min(), position.max()
-        return VariableAxis(self.name, self.values[first : last + 1], position - first)
+        return self._replace(values=self.values[first : last + 1], position=position - first)
 
     @property
     def numeric(self) -> bool:

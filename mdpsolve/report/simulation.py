@@ -1,25 +1,20 @@
 """The returns of simulated episodes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from math import floor, isfinite, log10
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpsolve.model.solution import Solution
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Block, DataTable, Facts, Note, Page, Picture, Role
+from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Note, Page, Picture, Role
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
-from mdpsolve.report.plots import label
+from mdpsolve.report.plots import Canvas, label
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import CHUNK, Columns, chunks
 from mdpsolve.studies.simulate import CUT_SHORT, DEAD_END, HORIZON, IDLE, NEGLIGIBLE, Simulation
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _ENDINGS = {HORIZON: "horizon", CUT_SHORT: "cut-short", IDLE: "idle", DEAD_END: "dead-end"}
 _QUANTILE_NAMES = {0.0: "least", 0.5: "median", 1.0: "most"}
@@ -73,7 +68,7 @@ class SimulationReport(NamedTuple):
         precision = Precision.of_start(solution)
         return {"Estimate" if precision.bound is None else "Exact": precision.text(value)}
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         run, model = self.simulation, self.simulation.solution.model
         yield from captions.heading(model, self.subject)
         yield Picture(self.draw)
@@ -150,7 +145,7 @@ class SimulationReport(NamedTuple):
                 "terminal_state": [next(names) if code >= 0 else "" for code in codes.tolist()],
             }
 
-    def draw(self, figure: Figure) -> None:
+    def draw(self, figure: Canvas) -> None:
         run, axes = self.simulation, figure.subplots()
         finite = run.returns[np.isfinite(run.returns)]
         values, counts = np.unique(finite, return_counts=True)

@@ -1,10 +1,8 @@
 """Values and a policy."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +14,7 @@ from mdpsolve.report.blocks import (
     BREAK,
     MAX_ROWS,
     Block,
+    Blocks,
     Cases,
     DataTable,
     Facts,
@@ -27,12 +26,10 @@ from mdpsolve.report.blocks import (
 )
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, are_uneven
+from mdpsolve.report.plots import Canvas
 from mdpsolve.report.states import Listing
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # Q-values this close, relatively, differ only by the order in which their terms were added.
 _SAME_Q = 1e-13
@@ -93,7 +90,7 @@ class SolutionReport:
         """Whether a tied action may be a worse choice than the chosen one, by idling."""
         return self.model.criterion == Criterion.TOTAL
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         yield from captions.heading(self.model, self.subject)
         yield Picture(self.draw)
         yield from self._sections(page)
@@ -119,7 +116,7 @@ class SolutionReport:
                 facts["Policy"] = f"at step {self.step or 1}; --step picks another"
         return facts
 
-    def _sections(self, page: Page) -> Iterator[Block]:
+    def _sections(self, page: Page) -> Blocks:
         average, tiled, q_grid = is_average(self.model), False, None
         if (layout := self.model.layout) and self.whole:
             from mdpsolve.report.grid import GridDrawing
@@ -171,11 +168,9 @@ class SolutionReport:
 
     def _state_list(self, page: Page) -> DataTable:
         states = self.states[: page.shown(len(self.states))]
-        numbers = (
-            {}
-            if self.gains is None
-            else {"gain": self.precision.at(states).texts(self.gains[states])}
-        )
+        numbers = {}
+        if self.gains is not None:
+            numbers["gain"] = self.precision.at(states).texts(self.gains[states])
         name = "bias" if is_average(self.model) else "value"
         name += " (estimate)" * (self.value_precision.bound is None)
         numbers[name] = self.value_precision.at(states).texts(self.solution.values[states])
@@ -233,7 +228,7 @@ class SolutionReport:
         more = f"... {total - count:,} more: see --state, --all and -o FILE.csv" * (total > count)
         return [DataTable(long, ["Q"], {"Q": starred[:count]}), Note(more, Role.FAINT)]
 
-    def regions(self, page: Page) -> Iterator[Block]:
+    def regions(self, page: Page) -> Blocks:
         """The policy over a rule spec's variables."""
         from mdpsolve.report import regions
 
@@ -299,7 +294,7 @@ class SolutionReport:
         ties = self.listing.other_actions(states, self.solution.tied, pairs)
         return {**self.listing.action_columns(pairs[states]), "ties": list(map(", ".join, ties))}
 
-    def draw(self, figure: Figure) -> None:
+    def draw(self, figure: Canvas) -> None:
         from mdpsolve.report.pictures import draw_solution
 
         opacity = np.where(self.chosen(), 1.0, self.marked * (0.35 if self.singles_out else 1.0))

@@ -1,7 +1,5 @@
 """A solution state by state, for JSON and CSV: a chunk of states at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -38,10 +36,8 @@ class Listing(NamedTuple):
 
         def encode(some: Integers) -> list[str]:
             pairs, cuts = self.pairs(some, tied)
-            return [
-                f"[{', '.join(each)}]"
-                for each in _groups(self.action_names(pairs, json_strings), cuts)
-            ]
+            names = self.action_names(pairs, json_strings)
+            return [f"[{', '.join(each)}]" for each in _groups(names, cuts)]
 
         counts = np.diff(pointers(tied)[self.model.rows.first_pair])
         return self._by_pair(counts > 1, encode)

@@ -1,8 +1,6 @@
 """What `check` found."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +8,7 @@ import numpy as np
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Mask
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Block, DataTable, Facts, Heading, Note, Page, Role
+from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Heading, Note, Page, Role
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, columns_of
@@ -29,7 +27,7 @@ class SummaryReport(NamedTuple):
     def _summaries(self) -> dict[str, Summary]:
         return {file: each for file, each in self.results.items() if isinstance(each, Summary)}
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         for number, (file, summary) in enumerate(self._summaries().items()):
             yield from [BREAK] * bool(number)
             yield Heading(f"{file}: valid", level=1)
@@ -117,9 +115,8 @@ def _facts(summary: Summary) -> dict[str, str]:
     if summary.reward_range:
         ends = " to ".join(dict.fromkeys(ESTIMATE.texts(summary.reward_range)))
         facts[f"{captions.reward_word(model).title()}s"] = f"{ends} a step, on average"
-    facts["Start"] = (
-        "" if model.start is None else _some_of(model, model.start > 0).removeprefix("1: ")
-    )
+    if model.start is not None:
+        facts["Start"] = _some_of(model, model.start > 0).removeprefix("1: ")
     labels = (f"{name} ({mask.sum():,})" for name, mask in model.labels.items())
     facts["Labels"] = listed(labels, len(model.labels), 30)
     params = (
@@ -133,7 +130,7 @@ def _some_of(model: Model, chosen: Mask) -> str:
     return f"{np.count_nonzero(chosen):,}: {model.states.some(chosen, 4)}"
 
 
-def _state_blocks(model: Model, state: int, choices: list[Choice], page: Page) -> Iterator[Block]:
+def _state_blocks(model: Model, state: int, choices: list[Choice], page: Page) -> Blocks:
     name, word = model.states[state], captions.reward_word(model)
     if not choices:
         value = ESTIMATE.text(model.sign * model.terminal_value[state])
@@ -145,22 +142,16 @@ def _state_blocks(model: Model, state: int, choices: list[Choice], page: Page) -
     yield Heading(f"{name} has {counted(len(choices), 'action')}")
     records = []
     for action, reward, successors, chances in choices[: page.shown(len(choices))]:
-        lead = [action, ESTIMATE.text(reward)]
+        lead = {"action": action, f"mean {word}": ESTIMATE.text(reward)}
         order = np.argsort(-chances, kind="stable")
         shown = len(order) if page.everything or len(order) <= _LIKELIEST + 1 else _LIKELIEST
         order, rest = np.sort(order[:shown]), order[shown:]
-        outcomes: list[tuple[str | Note, float]] = [
-            (model.states[successors[at]], chances[at]) for at in order
-        ]
+        outcomes: list[Any] = [(model.states[successors[at]], chances[at]) for at in order]
         if len(rest):
-            outcomes.append(
-                (Note(f"{len(rest):,} others (see --all)", Role.FAINT), chances[rest].sum())
-            )
+            others = Note(f"{len(rest):,} others (see --all)", Role.FAINT)
+            outcomes.append((others, chances[rest].sum()))
         for to, chance in outcomes:
-            cells = [*lead, to, ESTIMATE.text(chance)]
-            records.append(
-                dict(zip(["action", f"mean {word}", "to", "probability"], cells, strict=True))
-            )
-            lead = ["", ""]
+            records.append({**lead, "to": to, "probability": ESTIMATE.text(chance)})
+            lead = dict.fromkeys(lead, "")
     yield DataTable(columns_of(records), [f"mean {word}"])
     yield from page.rest(len(choices), "action")

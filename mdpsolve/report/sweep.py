@@ -1,9 +1,6 @@
 """A sweep's values, and the points where the policy changes."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +8,7 @@ from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
 from mdpsolve.report.blocks import (
     BREAK,
-    Block,
+    Blocks,
     DataTable,
     Facts,
     Heading,
@@ -22,16 +19,13 @@ from mdpsolve.report.blocks import (
 )
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, bound_text
-from mdpsolve.report.plots import label
+from mdpsolve.report.plots import Canvas, label
 from mdpsolve.report.regions import value_text
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.sweep import Sweep
 from mdpsolve.studies.sweep_points import Point
 from mdpsolve.support.csvfile import plain_number
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # Longer lists would crowd out the plot, or the table.
 _MAX_IN_LEGEND = 12
@@ -51,7 +45,7 @@ class SweepReport(NamedTuple):
     def _setting(self, point: Point, names: list[str]) -> str:
         return ", ".join(f"{name}={value_text(point.params[name])}" for name in names)
 
-    def blocks(self, page: Page) -> Iterator[Block]:
+    def blocks(self, page: Page) -> Blocks:
         model, names, points = self.sweep
         yield Heading(f"{captions.title(model)}: sweep of {', '.join(names)}", level=1)
         yield Picture(self.draw)
@@ -87,7 +81,7 @@ class SweepReport(NamedTuple):
             yield Note(warning, Role.CAUTION)
         yield Note(f"{counted(len(points), 'point')}, error bound {bound_text(bound)}", Role.FAINT)
 
-    def _changes(self, page: Page) -> Iterator[Block]:
+    def _changes(self, page: Page) -> Blocks:
         model, names, points = self.sweep
         changes = [(each, each.change) for each in points if each.change and each.change.states]
         if len(points) == 1:
@@ -163,7 +157,7 @@ class SweepReport(NamedTuple):
             {f"params.{k}" if k in numbers else k: each for k, each in params.items()} | numbers
         ]
 
-    def draw(self, figure: Figure) -> None:
+    def draw(self, figure: Canvas) -> None:
         model, names, points = self.sweep
         axes = figure.subplots()
         across = max(names[::-1], key=lambda name: len({str(each.params[name]) for each in points}))

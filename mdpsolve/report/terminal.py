@@ -1,7 +1,5 @@
 """Blocks as lines for a terminal. Plain strings, because importing rich would slow every start."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress

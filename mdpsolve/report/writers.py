@@ -1,7 +1,5 @@
 """A report as JSON or CSV text, in pieces, so that a million states need little memory."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress

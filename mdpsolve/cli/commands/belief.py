@@ -1,11 +1,7 @@
-from typing import Any
-
 import click
 
 from mdpsolve.cli import options
-from mdpsolve.cli.exits import finish, so_far
-from mdpsolve.cli.output import Output
-from mdpsolve.cli.progress import working
+from mdpsolve.cli.job import CommandJob, job_options
 from mdpsolve.report.beliefs import BeliefReport
 from mdpsolve.studies.belief import belief
 
@@ -22,25 +18,15 @@ from mdpsolve.studies.belief import belief
     help="What was done and seen, first step first.  [default: nothing yet]",
 )
 @options.method_option(help="As for solve.")
-@options.model_options
-@options.limit_options
-@options.unplotted_output_options
-def command(
-    history: tuple[str, ...],
-    method: str,
-    source: options.ModelSource,
-    limits: dict[str, Any],
-    output: Output,
-) -> None:
+@job_options(outputs=options.unplotted_output_options)
+def command(history: tuple[str, ...], method: str, job: CommandJob) -> None:
     """Show the belief after a history, and the best action there.
 
     MODEL has observations.
     """
     steps = ",".join(history)
-    with working("loading") as meter:
-        model = source.load()
-        meter.say("solving")
-        limits.update(method=method, on_iteration=meter.iteration, strict=False)
-        found, interrupted = so_far(lambda: belief(model, steps, **limits))
-    output.emit(BeliefReport(found))
-    finish(found.solution.status if found.solution else "", interrupted=interrupted)
+    with job.loaded("solving") as (model, meter):
+        found = job.run(
+            belief, model, steps, method=method, on_iteration=meter.iteration, strict=False
+        )
+    job.finish(BeliefReport(found), found.solution.status if found.solution else "")

@@ -13,6 +13,5 @@ def command(context: click.Context, shell: str) -> None:
     """
     completion = get_completion_class(shell)
     assert completion is not None
-    click.echo(
-        completion(context.find_root().command, {}, "mdpsolve", "_MDPSOLVE_COMPLETE").source()
-    )
+    program = context.find_root().command
+    click.echo(completion(program, {}, "mdpsolve", "_MDPSOLVE_COMPLETE").source())

@@ -28,13 +28,10 @@ from mdpsolve.studies.fit import fit
     metavar="N",
     help=f"Report the pairs seen fewer times.  [default: {RARE}]",
 )
-@click.option(
-    "--hidden-states",
-    type=options.count,
-    metavar="N",
-    help="Fit a POMDP, to a log of episode, action, observation and reward.",
+@options.count_option(
+    "--hidden-states", "Fit a POMDP, to a log of episode, action, observation and reward."
 )
-@click.option("--seed", type=options.whole, default=0, metavar="N", help="With --hidden-states.")
+@options.seed_option("With --hidden-states.")
 @click.option(
     "--format",
     type=click.Choice(["table", "json", "csv"], case_sensitive=False),
@@ -42,11 +39,7 @@ from mdpsolve.studies.fit import fit
 )
 @click.option("--all", "everything", is_flag=True, help="Print every row of a long table.")
 def command(
-    log: str,
-    spec: str | None,
-    format: str | None,
-    everything: bool,
-    **settings: Any,
+    log: str, spec: str | None, format: str | None, everything: bool, **settings: Any
 ) -> None:
     """Estimate a model from logged steps.
 
@@ -54,8 +47,7 @@ def command(
     -o or --format, the spec goes to standard output and the report to standard error.
     """
     spec = None if spec == "-" else spec
-    if spec is not None:
-        check_target(spec)
+    check_target(spec)
     with working("fitting"):
         fitted = fit(log, **settings)
         if spec is not None:

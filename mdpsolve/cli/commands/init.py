@@ -15,9 +15,8 @@ _PACKAGE = Path(__file__).parents[2]
 
 def _examples() -> dict[str, Path]:
     # A wheel carries the examples inside the package; a checkout has them beside it.
-    folder = (
-        _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent / "specs"
-    )
+    packaged = _PACKAGE / "examples"
+    folder = packaged if packaged.is_dir() else _PACKAGE.parent / "specs"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
@@ -41,10 +40,8 @@ def command(name: str | None, output: str | None) -> None:
     """
     examples = _examples()
     if name is None:
-        for line in Screen().lines(
-            [Facts({each: _about(path) for each, path in examples.items()})]
-        ):
-            click.echo(line)
+        about = Facts({each: _about(path) for each, path in examples.items()})
+        click.echo("\n".join(Screen().lines([about])))
         return
     name = name.removesuffix(".yaml")
     if name not in examples:

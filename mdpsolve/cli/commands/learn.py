@@ -7,7 +7,6 @@ from mdpsolve.cli import options
 from mdpsolve.cli.exits import Exit, finish, so_far, tell
 from mdpsolve.cli.output import Output
 from mdpsolve.cli.progress import working
-from mdpsolve.model.criteria import Criterion
 from mdpsolve.report.learning import DIVERGENCE, LearningReport
 from mdpsolve.solvers.learning.methods import CONTROL, PREDICTION
 from mdpsolve.solvers.learning.options import EXPLORATIONS, IMPORTANCES
@@ -19,10 +18,6 @@ def _in_place_of_model(context: click.Context, _: object, log: str | None) -> st
     if log is not None:
         context.default_map = {"model": log}
     return log
-
-
-def _count(name: str, about: str) -> options.Decorator:
-    return click.option(name, type=options.count, metavar="N", help=about)
 
 
 def _rate(name: str, about: str) -> options.Decorator:
@@ -42,11 +37,15 @@ def _rate(name: str, about: str) -> options.Decorator:
     help=f"One of: {', '.join(CONTROL)}. With --policy: {', '.join(PREDICTION)}.  "
     "[default: q-learning; r-learning for average reward; td with --policy]",
 )
-@_count("--steps", "Learn for this many steps.  [default: 1e6, more for a large model]")
-@_count("--episodes", "Learn for this many episodes.")
-@_count("--episode-steps", "Cut an episode short after this many.  [default: by the model]")
+@options.count_option(
+    "--steps", "Learn for this many steps.  [default: 1e6, more for a large model]"
+)
+@options.count_option("--episodes", "Learn for this many episodes.")
+@options.count_option(
+    "--episode-steps", "Cut an episode short after this many.  [default: by the model]"
+)
 @click.option("--seed", type=options.whole, metavar="N", help="[default: 0]")
-@_count("--runs", "Learn with this many seeds, and give means with intervals.")
+@options.count_option("--runs", "Learn with this many seeds, and give means with intervals.")
 @_rate("--epsilon", "The chance of acting at random.")
 @click.option("--exploration", type=click.Choice(EXPLORATIONS))
 @_rate("--temperature", "Explore by softmax, at this temperature.")
@@ -77,7 +76,7 @@ def _rate(name: str, about: str) -> options.Decorator:
     callback=_in_place_of_model,
     help="Run batch td or monte-carlo on logged steps. MODEL is then optional.",
 )
-@_count("--threads", "Use this many for --runs.  [default: every core]")
+@options.count_option("--threads", "Use this many for --runs.  [default: every core]")
 @options.view_options
 @options.model_options
 @options.output_options
@@ -119,6 +118,7 @@ def _replay(
     log: str, method: str, source: options.ModelSource, output: Output, unused: list[str]
 ) -> None:
     from mdpsolve.report.fit import LogValuesReport
+    from mdpsolve.solvers.learning.criteria import discount_for_log
     from mdpsolve.solvers.learning.replay import learn_from_log
 
     alone = source.paths[0] == log
@@ -129,13 +129,6 @@ def _replay(
         name = {"names": "state", "rules": "rule"}.get(unused[0], unused[0].strip("_"))
         raise InputError(f"--log takes no --{name.replace('_', '-')}", "drop it")
     with working("learning"):
-        discount = source.options["discount"]
-        if not alone:
-            model = source.load()
-            if model.unposed or model.criterion == Criterion.AVERAGE or model.horizon:
-                raise InputError(
-                    "--log needs a model with a discount", "drop the model", model.file
-                )
-            discount = model.discount
+        discount = source.options["discount"] if alone else discount_for_log(source.load())
         learned = learn_from_log(log, method, discount=discount)
     output.emit(LogValuesReport(learned))

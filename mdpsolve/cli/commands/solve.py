@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from mdpsolve.cli import options
-from mdpsolve.cli.exits import finish, tell
+from mdpsolve.cli.exits import tell
+from mdpsolve.cli.job import CommandJob, job_options
 from mdpsolve.cli.output import Output
 from mdpsolve.cli.progress import working
 from mdpsolve.formats.loading import load
@@ -41,19 +42,9 @@ from mdpsolve.support.errors import InputError
 )
 @options.checkpoint_option
 @options.view_options
-@options.model_options
-@options.limit_options
-@options.output_options
+@job_options()
 def command(
-    method: str,
-    sweeps: int | None,
-    trace: bool,
-    epsilon: float | None,
-    checkpoint: str | None,
-    view: options.View,
-    source: options.ModelSource,
-    limits: dict[str, Any],
-    output: Output,
+    trace: bool, epsilon: float | None, view: options.View, job: CommandJob, **run: Any
 ) -> None:
     """Find the values and an optimal policy.
 
@@ -65,11 +56,9 @@ def command(
 
         # Softening a model takes all its rows.
         loader = load_distributed if epsilon is None else load
-    limits.update(sweeps=sweeps, checkpoint=checkpoint, strict=False)
-    interrupted = False
     with working("loading", bar=not trace) as meter:
-        model = source.load(read=loader)
-        report = _reporter(model, view, output, limits["tol"])
+        model = job.source.load(read=loader)
+        report = _reporter(model, view, job.output, job.limits["tol"])
         if epsilon is not None:
             from mdpsolve.model.softening import softened
 
@@ -79,11 +68,10 @@ def command(
         meter.say("solving")
         watch = (lambda progress: tell(trace_line(progress))) if trace else meter.iteration
         try:
-            solution = solve(model, method, on_iteration=watch, **limits)
+            solution = solve(model, on_iteration=watch, strict=False, **run, **job.limits)
         except Interrupted as interruption:
-            solution, interrupted = interruption.solution, True
-    output.emit(report(solution))
-    finish(solution.status, interrupted=interrupted)
+            solution, job.interrupted = interruption.solution, True
+    job.finish(report(solution), solution.status)
 
 
 def _reporter(

@@ -24,25 +24,14 @@ from mdpsolve.studies.sweep import sweep
 @options.limit_options
 @options.output_options
 def command(
-    source: options.ModelSource,
-    rules: tuple[str, ...],
-    method: str,
-    jobs: int | None,
-    checkpoint: str | None,
-    limits: dict[str, Any],
-    output: Output,
+    source: options.ModelSource, limits: dict[str, Any], output: Output, **run: Any
 ) -> None:
     """Vary params, and show where the policy changes.
 
     A NAME is a param, `discount`, `horizon`, or a name that only a --rule uses.
     """
-    limits.update(checkpoint=checkpoint)
     with working("solving") as meter:
-        limits.update(method=method, jobs=jobs, load_options=source.options, strict=False)
-        result, interrupted = so_far(
-            lambda: sweep(
-                source.paths[0], source.settings, rules=rules, on_progress=meter.count, **limits
-            )
-        )
+        run.update(limits, on_progress=meter.count, load_options=source.options, strict=False)
+        result, interrupted = so_far(lambda: sweep(source.paths[0], source.settings, **run))
     output.emit(SweepReport(result))
     finish(*(point.status for point in result.points), interrupted=interrupted)

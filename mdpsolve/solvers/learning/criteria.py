@@ -179,3 +179,10 @@ def task_of(model: Model) -> LearningTask:
         Finite: _FiniteTask,
     }
     return tasks[type(model.question.criterion)](model)
+
+
+def discount_for_log(model: Model) -> float:
+    """A log's returns are sums to the end of an episode, which only a discount can weigh."""
+    if model.unposed or not isinstance(model.question.criterion, Discounted | Total):
+        raise InputError("--log needs a model with a discount", "drop the model", model.file)
+    return model.discount
