@@ -40,14 +40,8 @@ class Entries(NamedTuple):
         lines: Sequence[int] | Integers | None = None,
     ) -> Entries:
         """From names. An empty action is none, and a terminal state's action is ignored."""
-        found = cls(
-            model,
-            positions(model.states, states),
-            positions(model.actions, actions),
-            probabilities,
-            file,
-            lines,
-        )
+        numbered = positions(model.states, states), positions(model.actions, actions)
+        found = cls(model, *numbered, probabilities, file, lines)
         found.refuse(
             found.states < 0,
             lambda at: (f"there is no state '{states[at]}'", suggest(states[at], model.states)),
@@ -76,10 +70,8 @@ class Entries(NamedTuple):
 
     def policy(self) -> Policy:
         """A state that has only one action may be left out."""
-        rows = self.model.rows
-        probabilities = (
-            np.ones(len(self.states)) if self.probabilities is None else self.probabilities
-        )
+        rows, given = self.model.rows, self.probabilities
+        probabilities = np.ones(len(self.states)) if given is None else given
         self.refuse(
             ~(np.isfinite(probabilities) & (probabilities >= 0)),
             lambda at: (
@@ -104,7 +96,10 @@ class Entries(NamedTuple):
             ),
         )
         widths = np.diff(rows.first_pair)
-        self._refuse_gaps((sums == 0) & (widths > 1))
+        if (missing := (sums == 0) & (widths > 1)).any():
+            cause = f"the policy has no action for {self.model.states.some(missing)}"
+            fix = 'give every state an action; in YAML or JSON, "*" stands for those not listed'
+            raise InputError(cause, fix, self.file)
         by_pair = np.zeros(rows.pair_count)
         by_pair[rows.first_pair[:-1][widths == 1]] = 1.0
         by_pair[pairs] = probabilities[counted] / sums[self.states[counted]]
@@ -128,18 +123,12 @@ class Entries(NamedTuple):
         )
         return pairs[counted]
 
-    def _refuse_gaps(self, missing: Mask) -> None:
-        if missing.any():
-            cause = f"the policy has no action for {self.model.states.some(missing)}"
-            fix = 'give every state an action; in YAML or JSON, "*" stands for those not listed'
-            raise InputError(cause, fix, self.file)
-
 
 def of_stages(stages: Sequence[Entries]) -> Policy:
     """A policy for each step, first step first."""
     model, file = stages[0].model, stages[0].file
-    if len(stages) != model.horizon:
-        has = f"a horizon of {model.horizon:,}" if model.horizon else "no horizon"
+    if len(stages) != (horizon := model.horizon):
+        has = f"a horizon of {horizon:,}" if horizon else "no horizon"
         cause = f"the policy is for {len(stages):,} steps, and the model has {has}"
         raise InputError(cause, f"give {option('horizon', len(stages))}", file)
     pairs, state = np.full((len(stages), len(model.states)), -1), model.rows.pair_state()

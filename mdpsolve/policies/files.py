@@ -1,7 +1,5 @@
 """Policy files: YAML, JSON and CSV, as people write them and as `solve` does."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections import Counter
@@ -180,10 +178,7 @@ def _from_probability_columns(model: Model, table: Table, states: list[str]) -> 
         table.require("action")
     probabilities = np.stack([table.numbers(at, empty=0.0) for at in columns.values()], axis=1)
     rows, places = np.nonzero(probabilities)
-    names = (
-        np.array(states, object)[rows].tolist(),
-        np.array(list(columns), object)[places].tolist(),
-    )
-    return Entries.named(
-        model, *names, probabilities[rows, places], table.file, table.lines[rows]
-    ).policy()
+    states = np.array(states, object)[rows].tolist()
+    actions = np.array(list(columns), object)[places].tolist()
+    given = probabilities[rows, places]
+    return Entries.named(model, states, actions, given, table.file, table.lines[rows]).policy()

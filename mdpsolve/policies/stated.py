@@ -1,7 +1,5 @@
 """A policy, from whichever way the user states one."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any

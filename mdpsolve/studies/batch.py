@@ -13,10 +13,10 @@ from mdpsolve.formats.loading import MODEL_SUFFIXES, format_suffix
 from mdpsolve.model.model import Expectation, Model
 from mdpsolve.model.solution import Solution, Status
 from mdpsolve.parallel.executor import Executor, Lost, executor_for
-from mdpsolve.studies.results import headline
+from mdpsolve.studies.results import headline, if_interrupted
 from mdpsolve.studies.settings import Loader
 from mdpsolve.studies.solve import solve
-from mdpsolve.support.errors import InputError, Unfinished
+from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath, keeping_inputs, note_inputs
 
 
@@ -73,16 +73,14 @@ def batch(
     options = {"method": method, "tol": tol, "relative": relative, "threads": threads}
     options |= {"max_iterations": max_iterations, "time_limit": time_limit}
     job = partial(_run_file, load_options or {}, params or {}, options)
-    results = []
-    try:
+    results: list[FileResult] = []
+    with if_interrupted(lambda: results):
         for file, result in zip(files, executor.map(job, files), strict=True):
             if isinstance(result, Lost):
                 result = FileResult(file, Verdict.ERROR, (f"{file}: {result.cause}",)), {file}
             results.append(result[0])
             note_inputs(result[1])
             on_progress(len(results), len(files))
-    except KeyboardInterrupt:
-        raise Unfinished(results) from None
     return results
 
 
@@ -130,7 +128,11 @@ def _judge(file: str, model: Model, options: dict[str, Any]) -> FileResult:
         status, messages, checks = Verdict.NOT_CONVERGED, solution.notes, 0
     else:
         numbers = list(_numbers(solution, expect))
-        bounds = [each.error_bound for each in numbers if _too_close_to_call(each, expect)]
+        bounds = [  # of those that are too close to call
+            bound
+            for _, found, wanted, bound in numbers
+            if found is not None and abs(abs(found - wanted) - expect.tolerance) < bound
+        ]
         if options.get("tol") is None and bounds:
             finer = {**options, "tol": max(expect.tolerance, min(bounds) / 1e4) / 100}
             again: Any = solve(model, strict=False, **finer)
@@ -157,11 +159,6 @@ def _numbers(solution: Solution, expect: Expectation) -> Iterator[_Number]:
         yield _Number("the start value", solution.start_value, expect.start_value, bound)
     if expect.gain is not None:
         yield _Number("the gain", solution.gain, expect.gain, bound)
-
-
-def _too_close_to_call(number: _Number, expect: Expectation) -> bool:
-    _, found, wanted, bound = number
-    return found is not None and abs(abs(found - wanted) - expect.tolerance) < bound
 
 
 def _wrong_numbers(numbers: Iterable[_Number], expect: Expectation) -> Iterator[str]:

@@ -12,8 +12,7 @@ from mdpsolve.model.model import Model, posed_model
 from mdpsolve.model.solution import Interrupted
 from mdpsolve.numerics.arrays import Floats, owners
 from mdpsolve.solvers.pomdp.solution import BeliefSolution
-from mdpsolve.studies.options import MethodOptions
-from mdpsolve.studies.solve import solve
+from mdpsolve.studies.solve import MethodOptions, solve
 from mdpsolve.support.errors import InputError, Unfinished
 from mdpsolve.support.names import Names
 
@@ -50,10 +49,9 @@ def belief(model: Model, history: str | History = (), **options: Unpack[MethodOp
     if len(found.history) == model.horizon:
         return found
     left = model.horizon and model.horizon - len(found.history)
+    onward = replace(model, start=found.probabilities).posed(horizon=left)
     try:
-        solution: Any = solve(
-            replace(model, start=found.probabilities).posed(horizon=left), **options
-        )
+        solution: Any = solve(onward, **options)
     except Interrupted as interruption:
         solution = interruption.solution
         raise Unfinished(found._replace(solution=solution)) from None
@@ -64,7 +62,10 @@ def updated(model: Model, history: str | History) -> Belief:
     """The belief after a history, by Bayes' rule, without solving."""
     if (observations := posed_model(model).observations) is None:
         raise InputError("the model has no observations, so its state is known", file=model.file)
-    steps = _steps(history, model.actions)
+    steps: list[tuple[str, str]] = []
+    for step in [history] if isinstance(history, str) else history:
+        is_text = isinstance(step, str)
+        steps += _parsed(str(step), model.actions) if is_text else [(str(step[0]), str(step[1]))]
     if len(steps) > (model.horizon or np.inf):
         raise InputError(f"the history has {len(steps)} steps, but the horizon is {model.horizon}")
     rows, (names, seen) = model.rows, observations
@@ -89,13 +90,6 @@ def updated(model: Model, history: str | History) -> Belief:
                 )
     scaled = np.exp(weights - weights.max())
     return Belief(model, steps, scaled / scaled.sum(), float(np.exp(weights).sum()))
-
-
-def _steps(history: str | History, actions: Names) -> History:
-    steps: list[tuple[str, str]] = []
-    for step in [history] if isinstance(history, str) else history:
-        steps += _parsed(step, actions) if isinstance(step, str) else [(str(step[0]), str(step[1]))]
-    return steps
 
 
 def _parsed(text: str, actions: Names) -> History:

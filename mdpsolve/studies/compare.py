@@ -19,9 +19,8 @@ from mdpsolve.solvers.methods.table import Task, method_named, methods_for
 from mdpsolve.solvers.pomdp.budget import DEFAULT_SECONDS
 from mdpsolve.solvers.pomdp.solution import BeliefSolution
 from mdpsolve.solvers.run import LimitOptions
-from mdpsolve.studies.results import differences, headline
+from mdpsolve.studies.results import differences, headline, if_interrupted
 from mdpsolve.studies.solve import solve
-from mdpsolve.support.errors import Unfinished
 
 # Unless told otherwise, a method gets this many times as long as `auto` took, or a few seconds.
 _PATIENCE = 10
@@ -107,7 +106,7 @@ def compare(
         overlap = all(lower <= upper for lower, _ in bounds for _, upper in bounds)
         return Comparison(model, runs, overlap, limit)
 
-    try:
+    with if_interrupted(judged):
         while len(runs) < len(waiting):
             method, compiled = waiting[len(runs)], is_compiling()
             on_method(method)
@@ -121,8 +120,6 @@ def compare(
                 best = min(best, _run(model, method, tol, options, runs), key=_roughness)
                 if compiled != is_compiling():
                     runs.clear()  # times from before the kernels were compiled are not comparable
-    except KeyboardInterrupt:
-        raise Unfinished(judged()) from None
     return judged()
 
 
@@ -181,15 +178,12 @@ def _run_linear(
 
 
 def _judged(runs: list[MethodRun], best: Solution, time_limit: float) -> Comparison:
-    def apart(first: Floats, second: Floats) -> float:
-        return float(np.abs(differences(first, second)).max())
-
     def judge(run: MethodRun) -> MethodRun:
         if run.values is None or run.pairs is None:
             return run
         return replace(
             run,
-            distance=apart(run.values, best.proven),
+            distance=float(np.abs(differences(run.values, best.proven)).max()),
             suboptimal_states=int(np.count_nonzero(~best.tied[run.pairs[run.pairs >= 0]])),
         )
 

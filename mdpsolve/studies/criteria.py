@@ -1,7 +1,5 @@
 """What a simulated episode is under each criterion."""
 
-from __future__ import annotations
-
 from math import ceil, log
 from typing import NamedTuple
 

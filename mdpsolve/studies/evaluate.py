@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -20,7 +20,7 @@ from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.occupancy import Occupancy, occupancy
 from mdpsolve.solvers.run import LimitOptions
-from mdpsolve.studies.results import differences, headline
+from mdpsolve.studies.results import OfSolution, differences, headline, if_interrupted
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError, Unfinished
 
@@ -42,34 +42,16 @@ class Evaluation:
     # When the time limit ends, by `perf_counter`.
     deadline: float = inf
 
+    values = OfSolution[Floats]()
+    q = OfSolution[Floats]()
+    error_bound = OfSolution[float]()
+    start_value = OfSolution[float | None]()
+    gain = OfSolution[float | None]()
+    gains = OfSolution[Floats | None]()
+
     def __repr__(self) -> str:
         loss = "" if self.policy_loss is None else f", policy loss {self.policy_loss:.3g}"
         return f"<Evaluation: {self.status}{loss}>"
-
-    @property
-    def values(self) -> Floats:
-        return self.solution.values
-
-    @property
-    def q(self) -> Floats:
-        return self.solution.q
-
-    @property
-    def error_bound(self) -> float:
-        return self.solution.error_bound
-
-    @property
-    def start_value(self) -> float | None:
-        return self.solution.start_value
-
-    @property
-    def gain(self) -> float | None:
-        return self.solution.gain
-
-    @property
-    def gains(self) -> Floats | None:
-        """Each state's gain, under average reward."""
-        return self.solution.gains
 
     @property
     def status(self) -> Status:
@@ -148,7 +130,8 @@ class Evaluation:
         """The one that was asked for, or else one that is quick to prove within the time limit."""
         if self.shares_asked:
             return self.occupancy
-        return occupancy(self.solution.model, self.policy, False, _timer(self.deadline))
+        model = self.solution.model
+        return occupancy(model, self.policy, False, lambda: perf_counter() > self.deadline)
 
     @cached_property
     def _means(self) -> dict[str, tuple[float, float]]:
@@ -159,10 +142,10 @@ class Evaluation:
     def _proven(self) -> Occupancy:
         found = self.occupancy
         if not self.shares_asked:
-            found = occupancy(self.solution.model, self.policy, True, _timer(inf))
+            found = occupancy(self.solution.model, self.policy, True, lambda: False)
         if found is None:
-            notes = tuple(dict.fromkeys([*self.solution.notes, _NO_SHARES]))
-            raise NotConverged(replace(self.solution, status=Status.NOT_CONVERGED, notes=notes))
+            noted = _noted(self.solution, _NO_SHARES)
+            raise NotConverged(replace(noted, status=Status.NOT_CONVERGED))
         return found
 
 
@@ -212,26 +195,22 @@ def evaluate(
     except InputError as refusal:
         if solution is None:
             raise
-        note = f"there is no optimum to compare with: {refusal.faults[0].cause}"
-        solution = replace(solution, notes=(*solution.notes, note))
+        cause = refusal.faults[0].cause
+        solution = _noted(solution, f"there is no optimum to compare with: {cause}")
     deadline = inf if limit is None else began + limit
     asked = shares or bool(quantities)
     evaluation = Evaluation(acting, solution, optimum, quantities, asked, deadline=deadline)
     if not asked:
         return evaluation
-    try:
-        found = occupancy(model, acting, True, _timer(deadline))
-    except KeyboardInterrupt:
-        raise Unfinished(evaluation) from None
+    with if_interrupted(lambda: evaluation):
+        found = occupancy(model, acting, True, lambda: perf_counter() > deadline)
     if found is None:
         late = ["stopped at the time limit"] * (perf_counter() > deadline)
-        solution = replace(
-            solution, notes=tuple(dict.fromkeys([*solution.notes, *late, _NO_SHARES]))
-        )
+        solution = _noted(solution, *late, _NO_SHARES)
         if options.get("strict", True):
             raise NotConverged(replace(solution, status=Status.NOT_CONVERGED))
     return replace(evaluation, solution=solution, occupancy=found)
 
 
-def _timer(deadline: float) -> Callable[[], bool]:
-    return lambda: perf_counter() > deadline
+def _noted(solution: Solution, *notes: str) -> Solution:
+    return replace(solution, notes=tuple(dict.fromkeys([*solution.notes, *notes])))

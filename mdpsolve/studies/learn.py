@@ -28,7 +28,7 @@ from mdpsolve.solvers.learning.learner import STAGES, Learner
 from mdpsolve.solvers.learning.methods import CONTROL
 from mdpsolve.solvers.learning.options import LearnerOptions
 from mdpsolve.solvers.learning.settings import LearnerSettings, settings_of
-from mdpsolve.studies.results import student_t
+from mdpsolve.studies.results import OfSolution, student_t
 from mdpsolve.studies.scorer import EXACTLY, Score, Scorer
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError, Unfinished, whole_number
@@ -69,6 +69,9 @@ class Learning:
     learned: Learned
     runs: list[SeedRun]
 
+    values = OfSolution[Floats]()
+    policy = OfSolution[Integers]()
+
     def __repr__(self) -> str:
         state = "diverged" if self.diverged else f"policy loss {self.policy_loss:.3g}"
         return f"<Learning by {self.settings.name}: {state}>"
@@ -77,14 +80,6 @@ class Learning:
     def solution(self) -> Solution:
         """The estimates in the form of a solution, which `evaluate` and `simulate` take."""
         return self.learned.solution
-
-    @property
-    def values(self) -> Floats:
-        return self.solution.values
-
-    @property
-    def policy(self) -> Integers:
-        return self.solution.policy
 
     @property
     def diverged(self) -> bool:
@@ -256,19 +251,13 @@ def _run(scorer: Scorer, watch: _Watch, curves: bool, first_seed: int, seed: int
         learned = None
         if seed == first_seed:
             solution = scorer.solution(learner, estimates, seconds)
-            weights = _weights(settings, estimates.weights)
+            weights, basis = estimates.weights, settings.basis
+            if weights is not None and basis:
+                rows = settings.model.sign * weights.reshape(-1, basis.features.width) + 0.0
+                weights = rows if basis.back is None else rows @ basis.back.T
             learned = Learned(solution, estimates.has_q, learner.walk.visits, weights)
-    size = len(settings.model.states)
-    met = (scorer.visited(learner) | settings.env.ends)[
-        : size * settings.model.question.criterion.stages
-    ]
+    size, stages = len(settings.model.states), settings.model.question.criterion.stages
+    met = (scorer.visited(learner) | settings.env.ends)[: size * stages]
     unvisited = int(np.count_nonzero(~met.reshape(-1, size).any(axis=0)))
     cut_short = int(learner.walk.tally[at.CUT])
     return SeedRun(seed, scores, cut_short, unvisited, learner.diverged, seconds, learned)
-
-
-def _weights(settings: LearnerSettings, weights: Floats | None) -> Floats | None:
-    if weights is None or settings.basis is None:
-        return weights
-    rows = settings.model.sign * weights.reshape(-1, settings.basis.features.width) + 0.0
-    return rows if settings.basis.back is None else rows @ settings.basis.back.T

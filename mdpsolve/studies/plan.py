@@ -13,8 +13,7 @@ from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.solution import Interrupted, Solution
 from mdpsolve.numerics.arrays import as_floats
 from mdpsolve.studies.check import Choice, choice_of
-from mdpsolve.studies.options import SolveOptions
-from mdpsolve.studies.solve import solve
+from mdpsolve.studies.solve import SolveOptions, solve
 from mdpsolve.support.errors import InputError, Unfinished, option
 
 # Probabilities this close differ only by rounding.
@@ -63,9 +62,8 @@ def plan(
 
     The options are those of `solve`, for a model that is not solved yet.
     """
-    solution, model = (
-        (model, model.model) if isinstance(model, Solution) else (None, observed_model(model))
-    )
+    solution = model if isinstance(model, Solution) else None
+    model = model.model if isinstance(model, Solution) else observed_model(model)
     first, probability = start_of(model, start)
     try:
         solution = solution or solve(model, **options)
@@ -81,11 +79,7 @@ def plan(
         seen.add(state)
         pair = int(solution.chosen.pairs_at(len(route), slice(state, state + 1))[0])
         choice = choice_of(model, pair)
-        outcome = _likeliest(choice, solution, seen)
-        successor, likelihood = (
-            int(choice.successors[outcome]),
-            float(choice.probabilities[outcome]),
-        )
+        successor, likelihood = _likeliest(choice, solution, seen)
         route.append(PlanStep(state, choice.action, choice.reward, successor, likelihood))
         total += weight * choice.reward
         state, weight, probability = successor, weight * model.discount, probability * likelihood
@@ -122,11 +116,10 @@ def _ending(
     return Ending.LOOP if repeats and most is None else None
 
 
-def _likeliest(choice: Choice, solution: Solution, seen: Container[int]) -> int:
-    """Among equally likely outcomes, a new state, and then the best."""
-    probabilities, states = choice.probabilities, choice.successors.tolist()
-    equals: list[int] = np.flatnonzero(
-        probabilities >= probabilities.max() - _SAME_PROBABILITY
-    ).tolist()
-    sign = solution.model.sign
-    return max(equals, key=lambda at: (states[at] not in seen, sign * solution.values[states[at]]))
+def _likeliest(choice: Choice, solution: Solution, seen: Container[int]) -> tuple[int, float]:
+    """A successor and its probability. Among equally likely ones, a new state, then the best."""
+    equal = choice.probabilities >= choice.probabilities.max() - _SAME_PROBABILITY
+    states, probabilities = choice.successors[equal].tolist(), choice.probabilities[equal].tolist()
+    outcomes = zip(states, probabilities, strict=True)
+    sign, values = solution.model.sign, solution.values
+    return max(outcomes, key=lambda each: (each[0] not in seen, sign * values[each[0]]))

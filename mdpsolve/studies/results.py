@@ -1,16 +1,40 @@
-"""The numbers that studies set side by side."""
+"""What the results of studies share."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 
 from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Floats
+from mdpsolve.support.errors import Unfinished
 
 if TYPE_CHECKING:
     from mdpsolve.solvers.pomdp.solution import BeliefSolution
+
+Value = TypeVar("Value")
+
+
+class OfSolution(Generic[Value]):
+    """An attribute that a result takes from its `solution`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, result: Any, owner: type | None = None) -> Value:
+        return cast(Value, self if result is None else getattr(result.solution, self._name))
+
+
+@contextmanager
+def if_interrupted(so_far: Callable[[], object]) -> Iterator[None]:
+    """Ctrl-C raises Unfinished, with the result so far."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Unfinished(so_far()) from None
 
 
 def headline(solution: Solution | BeliefSolution) -> float | None:

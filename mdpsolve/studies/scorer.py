@@ -1,7 +1,5 @@
 """Scoring a learner against the exact answer."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from math import nan

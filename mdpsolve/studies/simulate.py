@@ -18,9 +18,8 @@ from mdpsolve.numerics.sampling import Sampler
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.studies.criteria import design_for
-from mdpsolve.studies.options import MethodOptions
 from mdpsolve.studies.results import headline, student_t
-from mdpsolve.studies.solve import solve
+from mdpsolve.studies.solve import MethodOptions, solve
 from mdpsolve.support.errors import Unfinished, whole_number
 
 if TYPE_CHECKING:
@@ -82,11 +81,8 @@ class Simulation:
 
     @cached_property
     def deviation(self) -> float | None:
-        return (
-            float(self.returns.std(ddof=1))
-            if len(self.returns) > 1 and isfinite(self.mean)
-            else None
-        )
+        known = len(self.returns) > 1 and isfinite(self.mean)
+        return float(self.returns.std(ddof=1)) if known else None
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -126,7 +122,10 @@ def simulate(
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     steps = whole_number("steps", design.steps if steps is None else steps, 1)
     steps, seed = min(steps, model.horizon or steps), whole_number("seed", seed, 0)
-    initial = _start_probabilities(model, start)
+    if start is None:
+        initial = model.start_or_anywhere()
+    else:
+        initial = as_floats(np.arange(len(model.states)) == model.states.require(start, "state"))
     follow = None
     if is_optimal(policy, rules, by_default=True):
         # A policy for hidden states is made for its start.
@@ -160,12 +159,6 @@ def simulate(
     except KeyboardInterrupt as interruption:
         raise Unfinished(so_far()) if parts else interruption from None
     return so_far()
-
-
-def _start_probabilities(model: Model, start: str | None) -> Floats:
-    if start is None:
-        return model.start_or_anywhere()
-    return as_floats(np.arange(len(model.states)) == model.states.require(start, "state"))
 
 
 class _Runner:

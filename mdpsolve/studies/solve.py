@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from numpy.typing import ArrayLike
 
 from mdpsolve.model.model import Model, posed_model
 from mdpsolve.model.solution import Progress, Solution
 from mdpsolve.parallel.launch import led_ranks
 from mdpsolve.solvers.mdp import solve_mdp
-from mdpsolve.solvers.run import Checkpointer, Limits
+from mdpsolve.solvers.run import Checkpointer, LimitOptions, Limits
 from mdpsolve.support.errors import InputError, option
 from mdpsolve.support.files import FilePath
 
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+
+class MethodOptions(LimitOptions, total=False):
+    """The keywords of `solve` that also apply to a given policy, and to hidden states."""
+
+    method: str
+    tol: float | None
+
+
+class SolveOptions(MethodOptions, total=False):
+    sweeps: int | None
+    initial: ArrayLike | None
+    checkpoint: FilePath | None
 
 
 def solve(

@@ -19,14 +19,13 @@ from mdpsolve.model.solution import Solution, mean_bound
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.parallel.executor import Executor, Lost, executor_for
 from mdpsolve.parallel.launch import led_ranks
-from mdpsolve.solvers.run import LimitOptions
 from mdpsolve.spec.params import is_csv
 from mdpsolve.studies.evaluate import evaluate
-from mdpsolve.studies.results import headline
+from mdpsolve.studies.results import headline, if_interrupted
 from mdpsolve.studies.settings import MAX_POINTS, Loader, swept_values
-from mdpsolve.studies.solve import solve
+from mdpsolve.studies.solve import MethodOptions, solve
 from mdpsolve.studies.sweep_points import Change, Point, PointStore, same_names
-from mdpsolve.support.errors import InputError, Unfinished, option
+from mdpsolve.support.errors import InputError, option
 from mdpsolve.support.files import FilePath, keeping_inputs, note_inputs, reading
 from mdpsolve.support.names import Names
 
@@ -59,9 +58,7 @@ def sweep(
     checkpoint: FilePath | None = None,
     load_options: Mapping[str, Any] | None = None,
     on_progress: Callable[[int, int], None] = lambda *_: None,
-    method: str = "auto",
-    tol: float | None = None,
-    **limits: Unpack[LimitOptions],
+    **options: Unpack[MethodOptions],
 ) -> Sweep:
     """Solve a file or a model for every combination of these values, and price `rules` at each.
 
@@ -69,11 +66,10 @@ def sweep(
     does a name that only the rules use. Finished points are saved to `checkpoint`, and those
     that it already has are not solved again. The other options are those of `solve`.
     """
-    options: dict[str, Any] = {"method": method, "tol": tol, **limits}
     axes = _checked_axes(params)
     settings = [dict(zip(axes, each, strict=True)) for each in product(*axes.values())]
     loader = Loader(path, load_options or {}, rules)
-    solver = _PointSolver(loader, rules, options)
+    solver = _PointSolver(loader, rules, dict(options))
     # The first point shows up bad input, and loads the kernels for workers to inherit.
     with keeping_inputs() as inputs:
         model = solver.model(settings[0])
@@ -101,7 +97,7 @@ def sweep(
         done = takewhile(points.__contains__, range(len(settings)))
         return _with_changes(model, axes, [points[position] for position in done])
 
-    try:
+    with if_interrupted(finish):
         for run in chain([first], executor.map(partial(solver, in_turn=workers == 1), rest)):
             if isinstance(run, Lost):
                 raise InputError(f"a point was lost: {run.cause}", f"run fewer {option('jobs')}")
@@ -110,8 +106,6 @@ def sweep(
                 if store:
                     store.add(position, point)
             on_progress(len(points), len(settings))
-    except KeyboardInterrupt:
-        raise Unfinished(finish()) from None
     return finish()
 
 
@@ -202,7 +196,7 @@ class _PointSolver:
         model = self._loader.load(setting)
         solution = self._optimum(model, setting)
         self._last = _Solved(setting, solution)
-        value, from_start = _summary(solution)
+        value, bound, from_start = _summary(solution)
         point = Point(
             setting,
             solution.status,
@@ -212,7 +206,7 @@ class _PointSolver:
             model.states,
             model.actions,
             _by_step(solution),
-            value_error_bound=_summary_bound(solution),
+            value_error_bound=bound,
             ties=_ties(solution),
         )
         if not self._rules:
@@ -220,12 +214,13 @@ class _PointSolver:
         limits = {key: each for key, each in self._options.items() if key != "method"}
         priced = evaluate(model, rules=self._rules, optimum=solution, **limits)
         assert priced.losses is not None
+        rule_value, rule_bound, _ = _summary(priced.solution)
         return replace(
             point,
             status=priced.status,
             error_bound=solution.error_bound + priced.error_bound,
-            value_error_bound=_summary_bound(solution) + _summary_bound(priced.solution),
-            rule_value=_summary(priced.solution)[0],
+            value_error_bound=bound + rule_bound,
+            rule_value=rule_value,
             rule_loss=priced.policy_loss if from_start else _mean(priced.losses),
         )
 
@@ -239,21 +234,16 @@ class _PointSolver:
 
 
 def _by_step(solution: Solution) -> Integers:
-    choices = solution.chosen.choices
-    stages = solution.stages if choices.size <= _MAX_STEP_CELLS else None
+    stages = solution.stages if solution.chosen.choices.size <= _MAX_STEP_CELLS else None
     return solution.policy[None] if stages is None else stages
 
 
-def _summary(solution: Solution) -> tuple[float, bool]:
-    value = headline(solution)
-    return (_mean(solution.proven), False) if value is None else (value, True)
-
-
-def _summary_bound(solution: Solution) -> float:
-    if headline(solution) is not None:
-        return solution.start_error_bound
+def _summary(solution: Solution) -> tuple[float, float, bool]:
+    """A point's value, its bound, and whether it is the start's."""
+    if (value := headline(solution)) is not None:
+        return value, solution.start_error_bound, True
     evenly = np.full(len(solution.values), 1 / len(solution.values))
-    return mean_bound(evenly, solution.proven, solution.error_bounds)
+    return _mean(solution.proven), mean_bound(evenly, solution.proven, solution.error_bounds), False
 
 
 def _ties(solution: Solution) -> Integers:
@@ -276,14 +266,11 @@ def _mean(numbers: Floats) -> float:
 
 def _with_changes(model: Model, axes: dict[str, list[Any]], points: list[Point]) -> Sweep:
     """Compare each point with the nearest earlier one that differs in a single name."""
-    sizes = [len(values) for values in axes.values()]
-    strides = [prod(sizes[at + 1 :]) for at in reversed(range(len(sizes)))]
+    sizes = [len(values) for values in reversed(axes.values())]
+    strides = [(prod(sizes[:at]), size) for at, size in enumerate(sizes)]
     compared = points[:1]
     for position, point in enumerate(points[1:], 1):
-        stride = next(
-            each for each, size in zip(strides, sizes[::-1], strict=True) if position // each % size
-        )
-        since = position - stride
+        since = position - next(stride for stride, size in strides if position // stride % size)
         compared.append(replace(point, change=_change(since, points[since], point)))
     swept = [name for name, values in axes.items() if len(values) > 1]
     return Sweep(model, swept or list(axes), compared)

@@ -1,7 +1,5 @@
 """The points of a sweep, and their place in a checkpoint."""
 
-from __future__ import annotations
-
 import json
 import logging
 from collections.abc import Mapping, Sequence
@@ -16,15 +14,8 @@ from mdpsolve.numerics.arrays import Integers
 from mdpsolve.support.files import FilePath
 from mdpsolve.support.names import ListedNames, Names
 
-_NUMBERS = (
-    "status",
-    "error_bound",
-    "value",
-    "from_start",
-    "rule_value",
-    "rule_loss",
-    "value_error_bound",
-)
+# The fields of a point that are no part of its JSON record.
+_KEPT_APART = ("params", "states", "actions", "policy", "change", "ties")
 
 
 class Change(NamedTuple):
@@ -74,7 +65,7 @@ class PointStore:
         first = identity(model, [checksums_of(model)]), start, dict(model.params)
         self._file = Checkpoint(path, ("sweep", first, settings, sorted(question.items())))
         self._model, self._arrays = model, self._file.found
-        self._records: dict[str, Any] = json.loads(_text(self._arrays.get("points")) or "{}")
+        self._records: dict[str, Any] = self._unpacked("points") or {}
         self.found = {int(at): self._point(at, settings[int(at)]) for at in self._records}
         if self.found:
             notice = "resuming from %s, which has %d of %d points"
@@ -82,7 +73,9 @@ class PointStore:
 
     def add(self, position: int, point: Point) -> None:
         if point.status == Status.CONVERGED:
-            self._records[str(position)] = {name: getattr(point, name) for name in _NUMBERS}
+            self._records[str(position)] = {
+                name: each for name, each in vars(point).items() if name not in _KEPT_APART
+            }
             kind = np.min_scalar_type(-len(point.actions))
             self._arrays[f"{position}.policy"] = point.policy.astype(kind)
             if point.ties is not None and len(point.ties):
@@ -97,22 +90,19 @@ class PointStore:
         self._file.save(self._arrays | {"points": _packed(self._records)})
 
     def _point(self, at: str, setting: dict[str, Any]) -> Point:
-        fields = self._records[at] | {
-            "status": Status.CONVERGED,
-            "ties": self._arrays.get(f"{at}.ties"),
-        }
+        ties = self._arrays.get(f"{at}.ties")
+        fields = self._records[at] | {"status": Status.CONVERGED, "ties": ties}
         for name in ("states", "actions"):
-            own = _text(self._arrays.get(f"{at}.{name}"))
-            fields[name] = ListedNames(json.loads(own)) if own else getattr(self._model, name)
+            own = self._unpacked(f"{at}.{name}")
+            fields[name] = getattr(self._model, name) if own is None else ListedNames(own)
         return Point(setting, policy=self._arrays[f"{at}.policy"].astype(np.int32), **fields)
+
+    def _unpacked(self, key: str) -> Any:
+        return json.loads(self._arrays[key].tobytes()) if key in self._arrays else None
 
 
 def _packed(document: object) -> Integers:
     return np.frombuffer(json.dumps(document).encode(), np.uint8)
-
-
-def _text(array: Integers | None) -> bytes:
-    return b"" if array is None else array.tobytes()
 
 
 def same_names(first: Names, second: Names) -> bool:

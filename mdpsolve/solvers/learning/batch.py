@@ -10,8 +10,6 @@ Steps from the same pair have the same prediction, so it is enough to keep their
 total reward and how often they led to each state.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """How each criterion is put to a learner: its episodes, and the truth that estimates aim at."""
 
-from __future__ import annotations
-
 from math import ceil, inf
 from typing import ClassVar
 
@@ -31,6 +29,13 @@ _STEPS_A_STATE = 10
 def effective_horizon(discount: float) -> float:
     """The sum of all powers of the discount."""
     return 1 / (1 - discount) if discount < 1 else inf
+
+
+def require_criterion(discount: float | None, horizon: int | None, criterion: str | None) -> None:
+    """A model that is fitted to a log has only these to say what is to be optimised."""
+    if discount is None and horizon is None and criterion in (None, "discounted"):
+        fix = f"give {option('discount')}, {option('horizon')} or {option('criterion')}"
+        raise InputError("a log states no discount", fix)
 
 
 class LearningTask:

@@ -1,7 +1,5 @@
 """Linear features of states: formulas, tiles, one-hot, or a caller's own matrix."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -41,10 +39,6 @@ class Basis(NamedTuple):
             entry = first[states] + place
             total += weight[blocks + index[entry]] * value[entry]
         return total
-
-
-def no_features() -> Features:
-    return Features(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), 0, True)
 
 
 def basis_of(model: Model, given: FeaturesLike, acting: Mask, whiten: bool) -> Basis:

@@ -1,7 +1,5 @@
 """The maximum-likelihood model of a log: each outcome's frequency and mean reward."""
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import dataclass, replace
@@ -18,7 +16,7 @@ from mdpsolve.model.policy import Policy
 from mdpsolve.model.question import Objective
 from mdpsolve.numerics.arrays import Integers, pointers
 from mdpsolve.operators.choice import operator_of
-from mdpsolve.solvers.learning.criteria import task_of
+from mdpsolve.solvers.learning.criteria import require_criterion, task_of
 from mdpsolve.solvers.learning.logs import Log, read_log
 from mdpsolve.support.errors import InputError, blaming, option
 from mdpsolve.support.files import FilePath, replacing
@@ -90,9 +88,7 @@ def fit_seen(
     rare: int = RARE,
 ) -> Fit:
     """The model of a log that names its states."""
-    if discount is None and horizon is None and criterion in (None, "discounted"):
-        fix = f"give {option('discount')}, {option('horizon')} or {option('criterion')}"
-        raise InputError("a log states no discount", fix)
+    require_criterion(discount, horizon, criterion)
     steps = read_log(log)
     state_count, action_count = len(steps.states), len(steps.actions)
     pairs, pair, counts = np.unique(

@@ -10,10 +10,9 @@ import numpy as np
 from mdpsolve.numerics.arrays import Floats, Indices, owners
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.environment import Stock
-from mdpsolve.solvers.learning.features import no_features
 from mdpsolve.solvers.learning.loop import advance
 from mdpsolve.solvers.learning.options import MAX_STEPS
-from mdpsolve.solvers.learning.records import Kept, Memory, Scene, UpdateRule, Walk
+from mdpsolve.solvers.learning.records import Features, Kept, Memory, Scene, UpdateRule, Walk
 from mdpsolve.solvers.learning.settings import LearnerSettings
 
 if TYPE_CHECKING:  # it imports SciPy, which only least squares needs
@@ -24,6 +23,7 @@ STAGES = 100
 
 # The random buffer holds this many steps: few refills, and it stays in the processor's cache.
 _STEPS_AT_ONCE = 1 << 16
+_NO_FEATURES = Features(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), 0, True)
 
 
 class Estimates(NamedTuple):
@@ -49,7 +49,7 @@ class Learner:
 
             self.batch = batch.Batch(model, env, settings.target is None)
         self._basis = None if self.batch else settings.basis
-        self._features = self._basis.features if self._basis else no_features()
+        self._features = self._basis.features if self._basis else _NO_FEATURES
         self.memory = self._blank_memory()
         whole, real = np.zeros((3, span), np.int64), np.zeros((2, span))
         self._kept = Kept(whole[0], whole[1], whole[2], real[0], real[1], np.zeros(span, bool))

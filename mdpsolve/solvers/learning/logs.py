@@ -1,7 +1,5 @@
 """A CSV log of steps, and which of its episodes really ended."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

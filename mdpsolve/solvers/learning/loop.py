@@ -11,23 +11,11 @@ mean in expected SARSA, the next state's value in TD, and the rest of the return
 See Sutton and Barto, Reinforcement Learning: An Introduction (2018), chapters 5, 6, 12 and 13.
 """
 
-from __future__ import annotations
-
 from math import exp
 
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.numerics.jit import helper, kernel, unsigned
 from mdpsolve.solvers.learning import records as at
-from mdpsolve.solvers.learning.records import (
-    Counts,
-    Draws,
-    Environment,
-    Features,
-    Kept,
-    Memory,
-    Scene,
-    UpdateRule,
-)
 
 _GRAIN = 2.0**-32
 # The processor guesses its way through a scan of this many outcomes faster than it halves them.
@@ -39,7 +27,7 @@ _RECENT = 1000
 
 
 @kernel
-def advance(scene: Scene, until_step: int, until_episode: int, last_step: int) -> int:
+def advance(scene: at.Scene, until_step: int, until_episode: int, last_step: int) -> int:
     """Act and learn up to that step or episode, or until something is needed; say which."""
     env, draws, features, rule, _, _, _ = scene
     plain = rule.span == 0 and rule.trace_steps == 0 and features.width == 0
@@ -51,7 +39,7 @@ def advance(scene: Scene, until_step: int, until_episode: int, last_step: int) -
 
 
 @helper
-def _loop(scene: Scene, until_step: int, until_episode: int, last_step: int) -> int:
+def _loop(scene: at.Scene, until_step: int, until_episode: int, last_step: int) -> int:
     env, draws, _, rule, memory, kept, (tally, sums, random_buffer, arrivals, visits) = scene
     state, pair, age, steps = tally[at.STATE], tally[at.PAIR], tally[at.AGE], tally[at.STEPS]
     used, pause = tally[at.RANDOMS_USED], at.ARRIVED
@@ -59,10 +47,8 @@ def _loop(scene: Scene, until_step: int, until_episode: int, last_step: int) -> 
         if used + 2 > len(random_buffer):
             pause = at.OUT_OF_RANDOMS
             break
-        where, which = (
-            random_buffer[unsigned(used)] * _GRAIN,
-            random_buffer[unsigned(used + 1)] * _GRAIN,
-        )
+        where = random_buffer[unsigned(used)] * _GRAIN
+        which = random_buffer[unsigned(used + 1)] * _GRAIN
         used += 2
         if pair < 0:
             reached = env.starts[_search(env.start_reached, 0, len(env.starts), where)]
@@ -138,7 +124,7 @@ def _search(reached: Floats, first: int, stop: int, uniform: float) -> int:
 
 @helper
 def _draw(
-    env: Environment, draws: Draws, tally: Counts, pair: int, uniform: float
+    env: at.Environment, draws: at.Draws, tally: at.Counts, pair: int, uniform: float
 ) -> tuple[int, float, int]:
     """The next state, the reward, and whether that was the pair's last draw."""
     later, pause = 0, at.ARRIVED
@@ -159,7 +145,7 @@ def _draw(
 
 
 @helper
-def _look(scene: Scene, state: int, explore: float, uniform: float) -> tuple[int, float, float]:
+def _look(scene: at.Scene, state: int, explore: float, uniform: float) -> tuple[int, float, float]:
     """The pair to take, the rule's estimate of the state, and the pair's importance ratio."""
     env, _, features, rule, memory, _, _ = scene
     first, stop = env.first_pair[unsigned(state)], env.first_pair[unsigned(state + 1)]
@@ -246,7 +232,7 @@ def _soften(
 
 
 @helper
-def _combine(features: Features, memory: Memory, state: int, block: int) -> float:
+def _combine(features: at.Features, memory: at.Memory, state: int, block: int) -> float:
     total = 0.0
     for entry in range(features.first[state], features.first[state + 1]):
         weight = memory.weight[unsigned(block + features.column[unsigned(entry)])]
@@ -255,7 +241,7 @@ def _combine(features: Features, memory: Memory, state: int, block: int) -> floa
 
 
 @helper
-def _learn_step(scene: Scene, state: int, pair: int, target: float, steps: int) -> bool:
+def _learn_step(scene: at.Scene, state: int, pair: int, target: float, steps: int) -> bool:
     """Move the estimate of a pair, or of its state, towards `target`. False on divergence."""
     env, _, features, rule, memory, _, walk = scene
     tally, sums, by_pair = walk.tally, walk.sums, rule.update < at.TD
@@ -302,7 +288,7 @@ def _learn_step(scene: Scene, state: int, pair: int, target: float, steps: int) 
 
 @helper
 def _follow_traces(
-    rule: UpdateRule, memory: Memory, tally: Counts, error: float, steps: int
+    rule: at.UpdateRule, memory: at.Memory, tally: at.Counts, error: float, steps: int
 ) -> None:
     live = 0
     for place in range(tally[at.TRACED]):
@@ -318,14 +304,14 @@ def _follow_traces(
 
 
 @helper
-def _drop_traces(memory: Memory, tally: Counts) -> None:
+def _drop_traces(memory: at.Memory, tally: at.Counts) -> None:
     for place in range(tally[at.TRACED]):
         memory.mark[memory.traced[place]] = 0
     tally[at.TRACED] = 0
 
 
 @helper
-def _keep(scene: Scene, state: int, pair: int, successor: int, reward: float) -> None:
+def _keep(scene: at.Scene, state: int, pair: int, successor: int, reward: float) -> None:
     _, _, _, rule, memory, kept, walk = scene
     place, cell = unsigned(walk.tally[at.KEPT]), unsigned(pair if rule.update < at.TD else state)
     kept.state[place], kept.pair[place], kept.successor[place] = state, pair, successor
@@ -337,7 +323,12 @@ def _keep(scene: Scene, state: int, pair: int, successor: int, reward: float) ->
 
 @helper
 def _learn_returns(
-    env: Environment, rule: UpdateRule, memory: Memory, kept: Kept, tally: Counts, ahead: float
+    env: at.Environment,
+    rule: at.UpdateRule,
+    memory: at.Memory,
+    kept: at.Kept,
+    tally: at.Counts,
+    ahead: float,
 ) -> None:
     """Monte Carlo: move estimates towards the returns of the kept steps, last step first."""
     estimate, count, total, ratio = memory.estimate, memory.seen, ahead, 1.0

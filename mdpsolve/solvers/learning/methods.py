@@ -1,7 +1,5 @@
 """The learners by name, and what each can be asked."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from mdpsolve.solvers.learning import records as at

@@ -1,7 +1,5 @@
 """What the sampling loop reads and writes. With a horizon, a state is a step and a state."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

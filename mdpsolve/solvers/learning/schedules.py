@@ -1,7 +1,5 @@
 """How a rate, such as epsilon or the step size, changes during a run."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from math import inf
 from typing import NamedTuple

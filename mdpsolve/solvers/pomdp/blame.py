@@ -4,8 +4,6 @@ One trace follows the upper bound's actions and splits, and blames each split fo
 that it gives away. The other follows true successors, and blames the gap where they run out.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers, Mask

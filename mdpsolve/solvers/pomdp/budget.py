@@ -1,7 +1,5 @@
 """The limits of one solve. A round over beliefs is long, so each is foreseen from the last."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -54,11 +52,6 @@ class Budget:
             self.stop(f"stopped at the limit of {run.iterations:,} iterations")
         if not self.has_time_for(foresight):
             self.stop(f"stopped at the time limit of {run.time_limit:g} s")
-
-    def is_over(self, lower: float, upper: float) -> bool:
-        """Count an iteration that ends with these bounds, and say whether it is the last."""
-        self.count((upper - lower) / 2)
-        return bool(self.note) or self.is_close(lower, upper)
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:

@@ -1,7 +1,5 @@
 """How a POMDP is solved and bounded under each criterion. Quick upper bounds are Q-values."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +11,7 @@ from mdpsolve.solvers.mdp import solve_mdp
 from mdpsolve.solvers.pomdp.budget import Budget
 from mdpsolve.solvers.pomdp.controller import Controller
 from mdpsolve.solvers.pomdp.finite import backward_induction
-from mdpsolve.solvers.pomdp.informed import (
-    blind_values,
-    blind_values_until,
-    informed_backup,
-    informed_bounds,
-)
+from mdpsolve.solvers.pomdp.informed import blind_values, informed_backup, informed_bounds, repeated
 from mdpsolve.solvers.pomdp.process import HiddenProcess
 from mdpsolve.solvers.pomdp.search import search
 from mdpsolve.solvers.run import Limits
@@ -64,10 +57,14 @@ class _FiniteProblem(BeliefProblem):
         return bounds
 
     def blind(self, budget: Budget) -> Floats:
-        return blind_values_until(self.process, self.model.question.criterion.stages)
+        """Lower bounds, by action and state, on what repeating that action to the horizon earns."""
+        process = self.process
+        values, going = np.tile(process.final, (process.action_count, 1)), process.seen.sum(axis=2)
+        for _ in range(self.model.question.criterion.stages):
+            values = repeated(process, going * values) - process.allowance
+        return values
 
 
 def belief_problem(model: Model) -> BeliefProblem:
-    return (_FiniteProblem if isinstance(model.question.criterion, Finite) else BeliefProblem)(
-        model
-    )
+    finite = isinstance(model.question.criterion, Finite)
+    return _FiniteProblem(model) if finite else BeliefProblem(model)

@@ -8,8 +8,6 @@ exact at the start, if those are few enough to list; otherwise the fast informed
 bound.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from functools import partial
 

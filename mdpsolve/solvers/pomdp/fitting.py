@@ -95,7 +95,7 @@ class _Scratch(NamedTuple):
 
 
 def fit_hidden(
-    steps: FilePath | HiddenLog,
+    path: FilePath,
     hidden_states: int,
     *,
     seed: int = 0,
@@ -103,7 +103,7 @@ def fit_hidden(
     horizon: int | None = None,
 ) -> HiddenFit:
     """The likeliest model found with this many hidden states, which are named by rising reward."""
-    logged = steps if isinstance(steps, HiddenLog) else read_hidden_log(steps)
+    logged = read_hidden_log(path)
     if not 1 <= hidden_states <= MAX_HIDDEN_STATES or seed < 0:
         fix = f"give 1 to {MAX_HIDDEN_STATES} hidden states, and a seed from 0 up"
         raise InputError("the hidden states or the seed are out of range", fix)
@@ -128,9 +128,8 @@ def fit_hidden(
     ]
     best, _ = max(trials, key=lambda trial: trial[1][-1])
     # What the first steps never show must stay possible.
-    probabilities, history = _climb(
-        data, _normalised(_Tables(*(t + 1e-3 for t in best))), _MAX_ROUNDS
-    )
+    widened = _normalised(_Tables(*(table + 1e-3 for table in best)))
+    probabilities, history = _climb(data, widened, _MAX_ROUNDS)
     counts, paid, _ = _expected(data, probabilities)
     visits = counts.given.sum(axis=2)
     overall = paid.sum(axis=1, keepdims=True) / visits.sum(axis=1, keepdims=True)
@@ -138,9 +137,7 @@ def fit_hidden(
         visits > _MIN_PROBABILITY, paid / np.maximum(visits, _MIN_PROBABILITY), overall
     )
     order = np.argsort(reward.mean(axis=0), kind="stable")
-    model = replace(
-        _model(logged, probabilities, reward, order, discount, horizon), file=logged.file
-    )
+    model = _model(logged, probabilities, reward, order, discount, horizon)
     converged = len(history) < _MAX_ROUNDS
     return HiddenFit(model, history, converged, visits.T[order], int(logged.begins.sum()))
 
@@ -167,14 +164,9 @@ def _guess(generator: np.random.Generator, action_count: int, widths: tuple[int,
 
 def _normalised(counts: _Tables) -> _Tables:
     """Chances in proportion to the counts. The last observation, nothing, is no evidence."""
-
-    def shares(table: Floats) -> Floats:
-        padded = table + 1e-200
-        result: Floats = padded / padded.sum(axis=-1, keepdims=True)
-        return result
-
-    seen = np.pad(shares(counts.seen[..., :-1]), [(0, 0), (0, 0), (0, 1)], constant_values=1.0)
-    return _Tables(shares(counts.start), shares(counts.moves), seen, shares(counts.given))
+    tables = counts._replace(seen=counts.seen[..., :-1])
+    start, moves, seen, given = (_shares(table + 1e-200) for table in tables)
+    return _Tables(start, moves, np.pad(seen, [(0, 0), (0, 0), (0, 1)], constant_values=1.0), given)
 
 
 def _climb(data: _Steps, probabilities: _Tables, rounds: int) -> tuple[_Tables, list[float]]:
@@ -190,13 +182,9 @@ def _climb(data: _Steps, probabilities: _Tables, rounds: int) -> tuple[_Tables, 
 
 def _expected(data: _Steps, probabilities: _Tables) -> tuple[_Tables, Floats, float]:
     """Expected counts, the rewards put down to each action and state, and the log-likelihood."""
-    counts, paid = (
-        _Tables(*map(np.zeros_like, probabilities)),
-        np.zeros(probabilities.given.shape[:2]),
-    )
-    flat, flat_counts = (
-        _Tables(*(table.ravel() for table in each)) for each in (probabilities, counts)
-    )
+    counts = _Tables(*map(np.zeros_like, probabilities))
+    paid = np.zeros(probabilities.given.shape[:2])
+    flat, flat_counts = (_Tables(*map(np.ravel, each)) for each in (probabilities, counts))
     steps, count = len(data.action), len(probabilities.start)
     scratch = _Scratch(*map(np.ones, [(steps + 1) * count, steps, count, count]))
     widths = probabilities.seen.shape[2], probabilities.given.shape[2]
@@ -290,11 +278,15 @@ def _model(
         horizon=horizon,
     )
     seen = padded(_tidied(probabilities.seen[:, order, :-1]), 1)
-    return replace(model, observations=Observations(ListedNames(logged.observations), seen))
+    observations = Observations(ListedNames(logged.observations), seen)
+    return replace(model, observations=observations, file=logged.file)
 
 
 def _tidied(probabilities: Floats) -> Floats:
     """Without the traces that the rounds leave of what never happens."""
-    kept = np.where(probabilities > _MIN_PROBABILITY, probabilities, 0.0)
-    shares: Floats = kept / kept.sum(axis=-1, keepdims=True)
+    return _shares(np.where(probabilities > _MIN_PROBABILITY, probabilities, 0.0))
+
+
+def _shares(table: Floats) -> Floats:
+    shares: Floats = table / table.sum(axis=-1, keepdims=True)
     return shares

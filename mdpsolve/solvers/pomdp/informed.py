@@ -7,8 +7,6 @@ The first is the fast informed bound, above. The second is the value of a blind 
 Hauskrecht, Value-Function Approximations for Partially Observable Markov Decision Processes (2000).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
@@ -56,20 +54,12 @@ def blind_values(process: HiddenProcess, precision: float, must_stop: Callable[[
         staying = process.discount * np.array(process.moves) * going[:, None, :]
         values = np.linalg.solve(np.eye(process.state_count) - staying, values[..., None])[..., 0]
     while True:
-        before, values = values, _repeated(process, going * values)
+        before, values = values, repeated(process, going * values)
         changes = values - before
         if process.is_settled(changes, precision) or must_stop():
             sure: Floats = values + np.array([[process.floor(row)] for row in changes])
             return sure
 
 
-def blind_values_until(process: HiddenProcess, horizon: int) -> Floats:
-    """Lower bounds, by action and state, on what repeating that action to the horizon earns."""
-    values, going = np.tile(process.final, (process.action_count, 1)), process.seen.sum(axis=2)
-    for _ in range(horizon):
-        values = _repeated(process, going * values) - process.allowance
-    return values
-
-
-def _repeated(process: HiddenProcess, arrivals: Floats) -> Floats:
+def repeated(process: HiddenProcess, arrivals: Floats) -> Floats:
     return np.array([process.values_before(*each) for each in enumerate(arrivals)])

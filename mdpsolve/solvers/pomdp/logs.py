@@ -1,7 +1,5 @@
 """A log of actions, observations and rewards, in which no state is given."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +20,8 @@ class HiddenLog(NamedTuple):
     observation: Integers
     reward: Floats
     begins: Mask
-    is_cost: bool = False
-    file: str | None = None
+    is_cost: bool
+    file: str
 
 
 def read_hidden_log(path: FilePath) -> HiddenLog:

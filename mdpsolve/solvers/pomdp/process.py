@@ -5,8 +5,6 @@ So the probabilities of an action's observations may sum to less than 1. A belie
 vector of weights that are not negative, and values scale with it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,9 +39,7 @@ class HiddenProcess:
         rows = operator_of(model).require_matrix()
         self.pairs, terminal = rows, rows.terminal()
         self.discount, self.leaks = model.discount, bool(terminal.any())
-        self.action_count, self.state_count, self.observation_count = shape = (
-            model.observations.probability.shape
-        )
+        _, self.state_count, self.observation_count = shape = model.observations.probability.shape
         self.offered, self.terminal = _offered(model, np.diff(rows.first_pair)), terminal
         self.start = model.start_or_anywhere()
 
@@ -54,13 +50,12 @@ class HiddenProcess:
         self.reward[model.pair_action, pair_state] = rows.reward + model.discount * parting
         self.moves = [
             _matrix(state[own], rows.successor[own], rows.probability[own], shape[1])
-            for own in (action == each for each in range(shape[0]))
+            for own in (action == each for each in self.offered)
         ]
         arrives = np.zeros(shape[:2], bool)
         arrives[action, rows.successor] = True
         self.seen: Floats = model.observations.probability * (arrives & ~terminal)[:, :, None]
         self.reward, self.seen = self.reward[self.offered], self.seen[self.offered]
-        self.moves = [self.moves[each] for each in self.offered]
         self.action_count = len(self.offered)
 
         self.final = model.values_at_horizon()

@@ -1,7 +1,5 @@
 """Dropping the vectors that are nowhere the best."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -8,8 +8,6 @@ most to blame for the gap at the start. The work is done on all beliefs at once,
 The idea is that of HSVI (Smith and Simmons, 2004) and SARSOP (Kurniawati, Hsu and Lee, 2008).
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats
@@ -56,7 +54,8 @@ def search(process: HiddenProcess, budget: Budget) -> tuple[Controller, float]:
             worth_proving = unproven > max(_PRECISION * gap, rise / _PRECISION)
             if worth_proving or budget.is_close(state.estimate, state.upper_bound):
                 state.prove()
-            if budget.is_over(state.lower_bound, state.upper_bound):
+            budget.count((state.upper_bound - state.lower_bound) / 2)
+            if budget.note or budget.is_close(state.lower_bound, state.upper_bound):
                 break
             idle = size == last_size and gap > last_gap - 4 * process.allowance
             idle_rounds, last_gap, last_size = (idle_rounds + 1) * idle, gap, size
@@ -67,8 +66,9 @@ def search(process: HiddenProcess, budget: Budget) -> tuple[Controller, float]:
             if budget.note:
                 break
             state.extend()
-        if not budget.note:
-            state.polish()
+        if not budget.note and state.graph.cells <= _FEW_CELLS:
+            # The gap is already close enough, but narrowing it costs next to nothing.
+            state.upper.settle(_MAX_SWEEPS, state.precision)
     state.prove()
     return state.controller, state.upper_bound
 
@@ -96,7 +96,7 @@ class _BeliefSearch:
         return self.process.at_start(self.controller.vectors[0])
 
     @property
-    def _precision(self) -> float:
+    def precision(self) -> float:
         return _PRECISION * max(self.upper_bound - self.estimate, 0.0)
 
     @property
@@ -107,22 +107,17 @@ class _BeliefSearch:
 
     def settle(self) -> None:
         """Sweep both bounds, until they hardly change or have had their turn."""
-        self.upper.settle(self._sweeps, self._precision)
-        self._plan = self.lower.improve(self._sweeps, self._precision)
+        self.upper.settle(self._sweeps, self.precision)
+        self._plan = self.lower.improve(self._sweeps, self.precision)
         self.estimate, self._unproven = float(self.lower.q[self.graph.root].max()), True
 
     def prove(self) -> None:
         """Evaluate the latest plan, and keep it if it is the best so far."""
         if self._unproven:
-            found = proven(self.graph, self._plan, self._precision / 10, self.budget.is_overdue)
+            found = proven(self.graph, self._plan, self.precision / 10, self.budget.is_overdue)
             if self.process.at_start(found.vectors[0]) > self.lower_bound:
                 self.controller = found
             self._unproven = False
-
-    def polish(self) -> None:
-        """Narrow a gap that is already close enough, where that costs next to nothing."""
-        if self.graph.cells <= _FEW_CELLS:
-            self.upper.settle(_MAX_SWEEPS, self._precision)
 
     def extend(self) -> None:
         """Split the edges that matter afresh, and add the points that promise the most."""

@@ -4,10 +4,6 @@ Callers check what they take from here, so an answer that is not optimal, or tha
 rounding, costs tightness and never truth.
 """
 
-from __future__ import annotations
-
-from typing import NamedTuple
-
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers
@@ -18,27 +14,20 @@ _MIN_IMPROVEMENT = 1e-12
 _MIN_PIVOT = 1e-9
 
 
-class Mixtures(NamedTuple):
-    """For each target: the columns in use, their amounts, and each coordinate's dual price.
-
-    A place that a unit vector fills has column 0 and amount 0.
-    """
-
-    column: Integers
-    amount: Floats
-    price: Floats
-
-
-def cheapest(columns: Floats, costs: Floats, unit_cost: float, targets: Floats) -> Mixtures:
+def cheapest(
+    columns: Floats, costs: Floats, unit_cost: float, targets: Floats
+) -> tuple[Integers, Floats, Floats]:
     """The cheapest way to make each target from amounts of the columns and the unit vectors.
 
-    Each row of `columns` is one column. Costs should be of the order of 1.
+    Each row of `columns` is one column. Costs should be of the order of 1. For each target, this
+    gives the columns in use, their amounts, and each coordinate's dual price. A place that a unit
+    vector fills has column 0 and amount 0.
     """
     size = targets.shape[1]
     table = np.block([[np.eye(size), np.full((size, 1), unit_cost)], [columns, costs[:, None]]])
     parts = [_solve(table, targets[rows]) for rows in chunks(len(targets), len(table) + size**2)]
     basis, amount, price = map(np.concatenate, zip(*parts, strict=True))
-    return Mixtures(np.maximum(basis - size, 0), np.where(basis < size, 0.0, amount), price)
+    return np.maximum(basis - size, 0), np.where(basis < size, 0.0, amount), price
 
 
 def _solve(table: Floats, targets: Floats) -> tuple[Integers, Floats, Floats]:
@@ -54,12 +43,8 @@ def _solve(table: Floats, targets: Floats) -> tuple[Integers, Floats, Floats]:
         cost = reduced[np.arange(len(live)), entering]
         direction = (inverse[live] @ table[entering, :-1, None])[:, :, 0]
         going = (cost < -_MIN_IMPROVEMENT) & (direction.max(axis=1) > _MIN_PIVOT)
-        live, entering, cost, direction = (
-            live[going],
-            entering[going],
-            cost[going],
-            direction[going],
-        )
+        live, entering = live[going], entering[going]
+        cost, direction = cost[going], direction[going]
         if not len(live):
             break
         room = amount[live] / np.maximum(direction, _MIN_PIVOT)

@@ -1,7 +1,5 @@
 """The answer to a POMDP."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
@@ -57,8 +55,5 @@ class BeliefSolution(Result):
 
     def action_at(self, belief: ArrayLike) -> int:
         """The policy's action for a belief, as a position in `model.actions`."""
-        values = self.model.sign * (
-            self.vectors
-            @ probabilities_of(operator_of(self.model).require_matrix(), belief, "belief")
-        )
-        return int(self.vector_actions[values.argmax()])
+        weights = probabilities_of(operator_of(self.model).require_matrix(), belief, "belief")
+        return int(self.vector_actions[(self.model.sign * (self.vectors @ weights)).argmax()])

@@ -1,7 +1,5 @@
 """Solving a POMDP."""
 
-from __future__ import annotations
-
 import logging
 
 from mdpsolve.model.model import Model

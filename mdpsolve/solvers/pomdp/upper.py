@@ -5,8 +5,6 @@ and corners, the same amounts of their bounds are a bound for it, action by acti
 alone that is the fast informed bound, and each new point tightens it.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers
