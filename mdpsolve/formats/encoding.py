@@ -45,7 +45,7 @@ def check_held(
         Feature.OBSERVATIONS: model.observations,
         Feature.HORIZON: model.horizon,
         Feature.AVERAGE: criterion.is_per_step,
-        Feature.FINAL: criterion.counts_final_value and final is not None and final.any(),
+        Feature.FINAL: criterion.is_staged and final is not None and final.any(),
         # Where every step costs something, never ending is infinite by itself.
         Feature.MUST_END: criterion.must_end
         and (model.sign * model.rows.reward).min(initial=1.0) <= 0,
@@ -101,7 +101,7 @@ def without_terminals(model: Model) -> Model:
     ended, value = model.rows.terminal(), model.terminal_value
     state = np.flatnonzero(ended)
     moves = AddedPairs(state, np.where(value[state] != 0, len(value) - 1, state), value[state])
-    observations, counts_final = model.observations, model.question.criterion.counts_final_value
+    observations, counts_final = model.observations, model.question.criterion.is_staged
     if observations is not None:
         seen = np.pad(observations.probability, [(0, 0), (0, 0), (0, 1)])
         seen[:, state] = np.arange(seen.shape[2]) == seen.shape[2] - 1

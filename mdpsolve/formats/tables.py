@@ -109,7 +109,7 @@ def _sections(model: Model, quote: _Quote) -> Iterator[_Section]:
             yield key, quote(text)
     for key, value in model.question.criterion.options().items():
         yield key, quote(str(value)) if isinstance(value, str) else repr(value)
-    if model.question.criterion.counts_final_value and model.final_value is not None:
+    if model.question.criterion.is_staged and model.final_value is not None:
         final = np.where(model.rows.terminal(), 0.0, model.sign * model.final_value)
         yield f"final_{paid}", _by_name(states, final) if final.any() else "0"
     yield "states", f"[{', '.join(states)}]"

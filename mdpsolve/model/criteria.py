@@ -42,12 +42,11 @@ class OptimalityCriterion:
     requirement: ClassVar[str]
     # Whether solving starts with an analysis of the whole graph.
     needs_graph: ClassVar[bool] = False
-    counts_final_value: ClassVar[bool] = False
     # Whether `must_end` has a meaning.
     can_require_end: ClassVar[bool] = False
     # Whether the answer is a reward for each step, not a sum.
     is_per_step: ClassVar[bool] = False
-    # Whether a policy has a stage for each step.
+    # Whether a policy has a stage for each step, after the last of which the final value counts.
     is_staged: ClassVar[bool] = False
 
     discount: float = 1.0
@@ -97,7 +96,6 @@ class Total(OptimalityCriterion):
 class Finite(OptimalityCriterion):
     name, requirement = Criterion.FINITE, "a horizon"
     is_staged = True
-    counts_final_value = True
     horizon: int
 
     @property

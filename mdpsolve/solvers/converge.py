@@ -23,7 +23,7 @@ def converge(state: Iterate, entry: MethodEntry, rule: StoppingRule, run: Run) -
         method.begin(state, run)
     check = iterate(state, method, rule, run)
     if run.stop is Stop.SLOW and not isinstance(method, Auto | PolicyIteration):
-        run.notes.append(f"{entry.name} would take millions of sweeps; policy iteration finished")
+        run.notes.append(f"{entry.name} would take millions of sweeps; auto took over")
         check = iterate(state, Auto(), rule, run)
     if run.checkpointer:
         run.checkpointer.save(state, now=True)
@@ -39,4 +39,4 @@ def refine(state: Iterate, tolerance: Tolerance, run: Run, needed: bool) -> None
     if needed:
         iterate(state, Auto(rough=False), rule, run)
     else:
-        iterate(state, PolicyIteration(rough=False), rule, run.aside(_MAX_OPTIONAL_STEPS))
+        iterate(state, PolicyIteration(rough=False), rule, run.auxiliary(_MAX_OPTIONAL_STEPS))

@@ -51,7 +51,7 @@ class Iterate:
     # The damping that policy iteration starts with.
     damping = 0.0
     # Whether later backups soon put right the errors of an inexact solve.
-    forgiving = True
+    self_correcting = True
 
     def __init__(
         self, operator: BellmanOperator, values: Floats, components: Components | None = None
@@ -82,8 +82,8 @@ class Iterate:
         return NOTHING
 
     @property
-    def least_residual(self) -> float:
-        """The least T V - V, before any gains are taken off."""
+    def min_residual(self) -> float:
+        """The minimum of T V - V over states, before any gains are taken off."""
         return self.backup.low
 
     def back_up(self, margin: float = 0.0) -> None:
@@ -91,7 +91,7 @@ class Iterate:
         self.backup = self.operator.back_up(self.values, self.residual, self.choice, margin)
         self.work += self.backup_work
 
-    def back_up_componentwise(self, floor: float, mend: bool = True) -> float:
+    def back_up_componentwise(self, floor: float, escape_losses: bool = True) -> float:
         """Likewise, but drop each residual that is within `floor` or its own rounding error.
 
         A choice changes only for a pair that is better by more than that. Returns the largest
@@ -109,7 +109,7 @@ class Iterate:
             self.residual[:], noise[:] = advantage[chosen], threshold[chosen]
 
         take_chosen()
-        if mend and self.mend(before, noise):
+        if escape_losses and self.escape_losses(before, noise):
             take_chosen()
         switched = int(np.count_nonzero(self.choice != before))
         operator.restart()
@@ -127,7 +127,7 @@ class Iterate:
         self.up_to_constant, self.work = False, self.work + 4 * self.backup_work
         return ratio
 
-    def mend(self, before: Indices, noise: Floats) -> bool:
+    def escape_losses(self, before: Indices, noise: Floats) -> bool:
         """Lead `choice` out of each closed class that is surely a loss. Returns whether any is.
 
         Values that are too high make such a class look best, and would fall only by its loss at a

@@ -36,7 +36,7 @@ class Method:
 
 
 class Incumbent:
-    """The values with the least residual so far."""
+    """The values with the smallest residual norm so far."""
 
     def __init__(self) -> None:
         self.values, self.residual = NOTHING, math.inf

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdpsolve.model.criteria import Average, Finite, OptimalityCriterion, Total
+from mdpsolve.model.criteria import Average, Discounted, Finite, OptimalityCriterion, Total
 from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Solution, Status, Stop
@@ -101,6 +101,7 @@ def _solver_for(criterion: OptimalityCriterion) -> CriterionSolver:
         return TotalSolver()
     from mdpsolve.solvers.criteria.discounted import DiscountedSolver
 
+    assert isinstance(criterion, Discounted), f"no solver for {criterion}"
     return DiscountedSolver()
 
 
@@ -113,9 +114,10 @@ def _checked(model: Model, policy: Policy | None) -> Model:
 
 
 def _guess(model: Model, initial: ArrayLike) -> Floats:
-    if np.shape(initial) != model.terminal_value.shape:
+    given = np.asarray(initial)
+    if given.shape != model.terminal_value.shape or given.dtype.kind in "SU":
         raise InputError(f"initial must hold a value for each of {len(model.states):,} states")
-    return model.sign * np.nan_to_num(np.asarray(initial, np.float64), posinf=0.0, neginf=0.0)
+    return model.sign * np.nan_to_num(given.astype(np.float64), posinf=0.0, neginf=0.0)
 
 
 def _in_users_units(model: Model, values: Floats) -> Floats:
@@ -126,23 +128,23 @@ def _in_users_units(model: Model, values: Floats) -> Floats:
 def _is_accurate(model: Model, problem: Problem, found: Found) -> bool:
     """Where rounding is what stopped the run, each value may be off by a share of its own size."""
     answer, tolerance, run = found.answer, problem.tolerance, problem.run
-    if tolerance.shortfall(answer) <= 1:
+    if tolerance.error_ratio(answer) <= 1:
         return True
     if run.stop not in (Stop.REACHED, Stop.STALLED):
         return False
-    if tolerance.shortfall(answer, sizes := answer.sizes()) <= 1:
+    if tolerance.error_ratio(answer, sizes := answer.sizes()) <= 1:
         return True
     if tolerance.tol is not None or tolerance.relative or run.comm is not SERIAL:
         return False
     # A value that is 0, for all that its bound can tell, has the size of the terms that cancel.
     cancelled = (sizes == 0) & np.isfinite(answer.errors)
-    if tolerance.shortfall(answer, np.where(cancelled, np.inf, sizes)) > 1:
+    if tolerance.error_ratio(answer, np.where(cancelled, np.inf, sizes)) > 1:
         return False
     terms = _without_cancelling(problem, found, problem.criterion.end_values(model)).sizes()
     if not largest_finite(sizes):
         # With no value to set the tolerance's scale, the rewards set it.
         terms = np.maximum(terms, min(tolerance.scale, largest_finite(problem.operator.reward)))
-    return tolerance.shortfall(answer, np.where(cancelled, terms, sizes)) <= 1
+    return tolerance.error_ratio(answer, np.where(cancelled, terms, sizes)) <= 1
 
 
 def _without_cancelling(problem: Problem, found: Found, ends: Floats) -> Answer:
@@ -157,7 +159,7 @@ def _without_cancelling(problem: Problem, found: Found, ends: Floats) -> Answer:
         values=np.abs(ends),
         method=AUTO,
         tolerance=Tolerance(),
-        run=problem.run.aside(),
+        run=problem.run.auxiliary(),
         policy=policy or (None if stages is None else Policy(operator.pairs, stages)),
     )
     return _solver_for(problem.criterion).solve(unsigned).answer

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypedDict
 from mdpsolve.model.solution import Progress, Stop
 from mdpsolve.numerics.communicator import SERIAL, Communicator
 from mdpsolve.solvers.iterate import Iterate
-from mdpsolve.support.errors import InputError, option, whole_number
+from mdpsolve.support.errors import bad_number, option, whole_number
 
 # What proving a bound may take after the time limit or Ctrl-C, so that a run ends within a second.
 GRACE_SECONDS = 0.4
@@ -43,12 +43,9 @@ class Limits:
 
     def __post_init__(self) -> None:
         if self.tol is not None and not (isinstance(self.tol, Real) and 0 < self.tol < math.inf):
-            raise InputError(
-                f"{option('tol')} is {self.tol}", "give a number above 0, such as 1e-6"
-            )
-        if self.time_limit is not None and not self.time_limit >= 0:
-            cause = f"{option('time_limit')} is {self.time_limit}"
-            raise InputError(cause, "give a number of seconds")
+            raise bad_number(option("tol"), self.tol, "give a number above 0, such as 1e-6")
+        if (limit := self.time_limit) is not None and not (isinstance(limit, Real) and limit >= 0):
+            raise bad_number(option("time_limit"), limit, "give a number of seconds")
         for name, least in ("max_iterations", 0), ("threads", 1):
             if (count := getattr(self, name)) is not None:
                 object.__setattr__(self, name, whole_number(option(name), count, least))
@@ -95,7 +92,7 @@ class Run:
     def expired(self) -> bool:
         return self.comm.agree(self.seconds > self.time_limit)
 
-    def aside(self, max_iterations: float = math.inf) -> Run:
+    def auxiliary(self, max_iterations: float = math.inf) -> Run:
         """A run for auxiliary work, whose iterations the user does not see or limit."""
         limit = self.time_limit + (GRACE_SECONDS if self._parent is None else 0.0)
         return Run(max_iterations, limit, comm=self.comm, began=self.began, _parent=self)

@@ -30,11 +30,11 @@ class Answer(NamedTuple):
     choice: Indices
     errors: Floats = np.full(1, math.inf)
     # Other pairs that a policy may take, and still earn the values.
-    sound: Mask | None = None
+    certified: Mask | None = None
 
     def usable(self, operator: BellmanOperator) -> Mask:
         """The pairs that a policy may take."""
-        return operator.pairs.taken(self.choice) if self.sound is None else self.sound
+        return operator.pairs.taken(self.choice) if self.certified is None else self.certified
 
     def magnitude(self, comm: Communicator = SERIAL) -> float:
         """The largest finite |value|."""
@@ -71,7 +71,7 @@ class Tolerance(NamedTuple):
         magnitude = largest_finite(values, self.comm)
         return ROUNDOFF * min(self.scale, magnitude, self.target(magnitude) / DEFAULT)
 
-    def shortfall(self, answer: Answer, sizes: Floats | None = None) -> float:
+    def error_ratio(self, answer: Answer, sizes: Floats | None = None) -> float:
         """The largest bound, as a multiple of what its state is allowed.
 
         Given the states' own `sizes`, the default tolerance also allows a share of those.
@@ -88,22 +88,22 @@ class Tolerance(NamedTuple):
         return self.comm.max(largest_ratio(errors, allowed))[0]
 
     def coarseness(self, answer: Answer) -> float:
-        """The shortfall under the default tolerance, where each state has its own size."""
+        """The error ratio under the default tolerance, where each state has its own size."""
         default = self if self.relative else self._replace(tol=None)
-        return default.shortfall(answer, answer.sizes())
+        return default.error_ratio(answer, answer.sizes())
 
     def suffices(self, answer: Answer, at_rounding: bool) -> bool:
         """Whether one bound for all states will do, so that none needs a bound of its own."""
-        if self.shortfall(answer) <= 1:
+        if self.error_ratio(answer) <= 1:
             return True
         sizes = answer.sizes()
         least = float(sizes.min(where=answer.errors >= answer.errors.max(), initial=math.inf))
         alike = answer.magnitude(self.comm) <= -_ALIKE * self.comm.max(-least)[0]
-        return at_rounding and alike and self.shortfall(answer, sizes) <= 1
+        return at_rounding and alike and self.error_ratio(answer, sizes) <= 1
 
     def best_of(self, *answers: Answer) -> Answer:
         """The first that meets the tolerance, or else the nearest to the default one."""
-        met = (each for each in answers if self.shortfall(each, each.sizes()) <= 1)
+        met = (each for each in answers if self.error_ratio(each, each.sizes()) <= 1)
         return next(met, None) or min(answers, key=self.coarseness)
 
 

@@ -66,7 +66,7 @@ def read_spec(
         asked = question.criterion
         draft.form.solving = Solving(asked.needs_graph, asked.horizon or 0)
         model = replace(draft.model(), question=question)
-    if model.final_value is not None and not (posed or question.criterion.counts_final_value):
+    if model.final_value is not None and not (posed or question.criterion.is_staged):
         _log.info("%s: the final value counts only where there is a horizon", model.file)
     return model
 

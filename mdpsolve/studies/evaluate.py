@@ -22,7 +22,7 @@ from mdpsolve.solvers.occupancy import Occupancy, occupancy
 from mdpsolve.solvers.run import LimitOptions
 from mdpsolve.studies.results import OfSolution, differences, headline, if_interrupted
 from mdpsolve.studies.solve import solve
-from mdpsolve.support.errors import InputError, Unfinished
+from mdpsolve.support.errors import InputError, Unfinished, check_keywords
 
 _NO_SHARES = "no bound could be proven for the shares of time, so shares and means are left out"
 
@@ -169,6 +169,7 @@ def evaluate(
     With those or `shares`, the occupancy is found at once, within the time limit, and counts
     towards the status. The other options are those of `solve`.
     """
+    check_keywords("evaluate", options, LimitOptions)
     observed_model(model)
     if means and model.rules is None:
         raise InputError("a mean needs a rule spec, whose variables it can use", file=model.file)

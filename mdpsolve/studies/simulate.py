@@ -19,8 +19,8 @@ from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.studies.criteria import design_for
 from mdpsolve.studies.results import headline, student_t
-from mdpsolve.studies.solve import MethodOptions, solve
-from mdpsolve.support.errors import Unfinished, whole_number
+from mdpsolve.studies.solve import MethodOptions, SolveOptions, solve
+from mdpsolve.support.errors import Unfinished, check_keywords, whole_number
 
 if TYPE_CHECKING:
     from mdpsolve.solvers.pomdp.solution import BeliefSolution
@@ -116,6 +116,7 @@ def simulate(
     Without a start, episodes begin in any state that is not terminal. The other options are
     those of `solve`.
     """
+    check_keywords("simulate", options, SolveOptions)
     posed_model(model)
     design = design_for(model.question.criterion, NEGLIGIBLE)
     episodes = design.episodes if episodes is None else episodes

@@ -23,9 +23,9 @@ from mdpsolve.spec.params import is_csv
 from mdpsolve.studies.evaluate import evaluate
 from mdpsolve.studies.results import headline, if_interrupted
 from mdpsolve.studies.settings import MAX_POINTS, Loader, swept_values
-from mdpsolve.studies.solve import MethodOptions, solve
+from mdpsolve.studies.solve import MethodOptions, SolveOptions, solve
 from mdpsolve.studies.sweep_points import Change, Point, PointStore, same_names
-from mdpsolve.support.errors import InputError, option
+from mdpsolve.support.errors import InputError, check_keywords, option
 from mdpsolve.support.files import FilePath, keeping_inputs, note_inputs, reading
 from mdpsolve.support.names import Names
 
@@ -66,6 +66,7 @@ def sweep(
     does a name that only the rules use. Finished points are saved to `checkpoint`, and those
     that it already has are not solved again. The other options are those of `solve`.
     """
+    check_keywords("sweep", options, SolveOptions)
     axes = _checked_axes(params)
     settings = [dict(zip(axes, each, strict=True)) for each in product(*axes.values())]
     loader = Loader(path, load_options or {}, rules)

@@ -48,6 +48,9 @@ class Point:
     # The first step's ties: state * len(actions) + action, for those that were not chosen.
     ties: Integers | None = None
 
+    def __repr__(self) -> str:
+        return f"<Point {self.params}: {self.status}, value {self.value:.6g}>"
+
 
 class PointStore:
     """Keeps the points that have converged, by position. `model` is the first point's."""

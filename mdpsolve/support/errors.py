@@ -118,4 +118,15 @@ def whole_number(name: str, value: Any, least: int, most: int | None = None) -> 
     ):
         return int(cast(int, value))
     within = f"from {least} to {most:,}" if most is not None else f"of {least} or more"
-    raise InputError(f"{name} is {value}", f"give a whole number {within}")
+    raise bad_number(name, value, f"give a whole number {within}")
+
+
+def bad_number(name: str, value: object, fix: str) -> InputError:
+    shown = f"the text {value!r}" if isinstance(value, str) else value
+    return InputError(f"{name} is {shown}", fix)
+
+
+def check_keywords(function: str, given: Iterable[str], known: type) -> None:
+    """Refuse a keyword that the TypedDict `known` lacks, as Python does for a named parameter."""
+    for keyword in set(given) - set(known.__annotations__):
+        raise TypeError(f"{function}() got an unexpected keyword argument '{keyword}'")

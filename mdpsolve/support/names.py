@@ -53,6 +53,9 @@ class Names(Sequence[str]):
             raise InputError(f"there is no {kind} '{name}'", self.suggestion(name))
         return position
 
+    def index(self, value: Any) -> int:  # type: ignore[override]
+        return self.require(str(value), "name")
+
     def some(self, marked: NDArray[np.bool_], most: int = 5) -> str:
         """The first few of the marked names, for a message."""
         positions = np.flatnonzero(marked)

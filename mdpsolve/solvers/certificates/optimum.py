@@ -43,9 +43,11 @@ def certified_optimum(kind: type[Iterate], problem: Problem) -> Answer:
     values[~worth_something] = 0.0
     rest = operator.with_matrix(operator.require_matrix().keep(kept))
     answer = _optimum(kind, problem._replace(operator=rest))
-    sound = idle.copy()
-    sound[kept] = answer.usable(rest)
-    return answer._replace(choice=operator.pairs.first_choice(sound, answer.choice), sound=sound)
+    certified = idle.copy()
+    certified[kept] = answer.usable(rest)
+    return answer._replace(
+        choice=operator.pairs.first_choice(certified, answer.choice), certified=certified
+    )
 
 
 def sharpest(state: Iterate, choice: Indices, tolerance: Tolerance, run: Run) -> Answer:
@@ -56,17 +58,13 @@ def sharpest(state: Iterate, choice: Indices, tolerance: Tolerance, run: Run) ->
     wide = wide and answer.errors.max() > 1e3 * STEP * np.abs(state.values).max()
     if operator.matrix is None or not wide or run.stop.cut_short or operator.reward.all():
         return answer
-    quantized = quantized_bounds(operator, state.values, choice, run.aside())
+    quantized = quantized_bounds(operator, state.values, choice, run.auxiliary())
     return tolerance.best_of(*sorted([answer, quantized], key=lambda each: each.errors.max()))
 
 
 def _optimum(kind: type[Iterate], problem: Problem) -> Answer:
-    operator, values, tolerance, run = (
-        problem.operator,
-        problem.values,
-        problem.tolerance,
-        problem.run,
-    )
+    operator, values = problem.operator, problem.values
+    tolerance, run = problem.tolerance, problem.run
     components = strong_components(all_moves(operator.require_matrix()), downstream_first=True)
     state, rule = kind(operator, values, components), ResidualRule(tolerance, _FIRST_SHARE)
     answer = Answer(values, state.choice)
@@ -80,12 +78,12 @@ def _optimum(kind: type[Iterate], problem: Problem) -> Answer:
         answer = certify(state, state.choice, margin, run)
         if answer.errors.max() == np.inf and (state.final_choice() != state.choice).any():
             answer = certify(state, state.final_choice(), margin, run)
-        if (shortfall := tolerance.shortfall(answer)) <= 1:
+        if (ratio := tolerance.error_ratio(answer)) <= 1:
             return answer
         answer = answer._replace(values=values.copy(), choice=answer.choice.copy())
         if run.stop is not Stop.REACHED or not check.residual:
             break
-        rule.share *= check.residual / check.target / min(4 * shortfall, 1e3)
+        rule.share *= check.residual / check.target / min(4 * ratio, 1e3)
     if not run.stop.cut_short:
         refine(state, tolerance, run, needed=run.stop is not Stop.REACHED)
     if run.stop.cut_short and not operator.is_small:

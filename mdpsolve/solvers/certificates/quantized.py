@@ -2,7 +2,7 @@
 
 Any margin per step adds up without bound there. So the values are rounded to a coarse grid, which
 makes a plateau exactly level. Value iteration on that grid, rounding outwards, then runs until they
-are a super-solution, or a sub-solution, as `certificate` defines them.
+are a super-solution, or a sub-solution, as `super_solution.py` defines them.
 """
 
 from __future__ import annotations

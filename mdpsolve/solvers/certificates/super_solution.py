@@ -10,7 +10,10 @@ Write A for the advantages under V. Then U = V + above and L = V - below will do
     above >= A + discount * P above     for every pair
     below >= -A + discount * P below    for the policy's pairs
 
-So `above` and `below` are values of the same process under the rewards A and -A, padded by their
+and both cover the errors of the terminal values. The second also shows that the policy is proper,
+since a loop that loses reward would lower L. So |V - V*| <= max(above, below) in each state.
+
+`above` and `below` are values of the same process under the rewards A and -A, padded by their
 rounding errors and a margin. The margin lets a rough solution pass. The inequalities are then
 checked pair by pair, so nothing rests on how that solution was found.
 """
@@ -37,7 +40,10 @@ _MAX_ATTEMPTS = 4
 
 
 def certify(state: Iterate, choice: Indices, margin: Floats | None, run: Run) -> Answer:
-    """Bounds for the iterate's values. The margin is by state; None asks for the sharpest."""
+    """Bounds for the iterate's values. The margin is by state; None asks for the sharpest.
+
+    They are infinite if no proof is found.
+    """
     operator, values = state.operator, state.values
     pairs, comm = operator.pairs, operator.comm
     advantage, error = operator.advantages(values)
@@ -46,17 +52,18 @@ def certify(state: Iterate, choice: Indices, margin: Floats | None, run: Run) ->
     useless = (largest_finite(values, comm) or 1.0) if lingers else math.inf
     search = _Search(state, margin, useless, run)
 
-    def answer(errors: Floats, sound: Mask) -> Answer:
-        return Answer(values, pairs.first_choice(sound, choice), errors + 0.0, sound)
+    def answer(errors: Floats, certified: Mask) -> Answer:
+        return Answer(values, pairs.first_choice(certified, choice), errors + 0.0, certified)
 
+    # One `error` is for the advantage's rounding, and one for that of this sum.
     if not (upper := search.super_solution(advantage + 2 * error, None)):
         return Answer(values, choice)
-    above, shortfall, taken = upper[0], 2 * error - advantage, pairs.taken(choice)
+    above, deficit, taken = upper[0], 2 * error - advantage, pairs.taken(choice)
     if margin is not None:
         # A margin wider than the advantages often covers both sides at once.
-        sound = search.surplus(shortfall, above)[0] <= 0
-        if sound[taken].all():
-            return answer(above, sound)
+        certified = search.surplus(deficit, above)[0] <= 0
+        if certified[taken].all():
+            return answer(above, certified)
     candidates = [taken]
     if operator.is_small and not run.stop.cut_short:
         # Covering every tied pair leaves the caller free to choose among them.
@@ -66,7 +73,7 @@ def certify(state: Iterate, choice: Indices, margin: Floats | None, run: Run) ->
         width = np.minimum(width, 1e3 * pairs.best_of_state(np.where(taken, width, 0.0)))
         candidates.insert(0, taken | (error - advantage <= width))
     for wanted in candidates:
-        if lower := search.super_solution(shortfall, wanted):
+        if lower := search.super_solution(deficit, wanted):
             return answer(np.maximum(above, lower[0]), lower[1])
     return Answer(values, choice)
 
@@ -83,6 +90,7 @@ class _Search:
 
     def check(self, state: Iterate) -> Check:
         check = self._rule.check(state)
+        # Any residual meets an infinite target, which ends the search.
         return check._replace(target=math.inf) if state.backup.magnitude > self._useless else check
 
     def surplus(self, excess: Floats, h: Floats) -> tuple[Floats, Floats]:
@@ -99,12 +107,12 @@ class _Search:
         for _ in range(_MAX_ATTEMPTS):
             state = self._state.sibling(operator.with_rewards(padded, wanted), h)
             method = PolicyIteration(rough=False) if margin is None else Auto(rough=False)
-            iterate(state, method, self, aside := self._run.aside(_MAX_ITERATIONS))
+            iterate(state, method, self, auxiliary := self._run.auxiliary(_MAX_ITERATIONS))
             surplus, error = self.surplus(excess, h)
             holds = surplus <= 0
             if not operator.comm.max(not (holds if wanted is None else holds[wanted]).all())[0]:
                 return h, holds
-            if aside.stop.cut_short or state.backup.magnitude > self._useless:
+            if auxiliary.stop.cut_short or state.backup.magnitude > self._useless:
                 break
             # h has rounding of its own, which the iteration cannot remove.
             padded = padded + 4 * (error + 4 * operator.granularity(h) + np.maximum(surplus, 0.0))

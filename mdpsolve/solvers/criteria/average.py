@@ -55,7 +55,7 @@ class AverageSolver(StationarySolver):
         """Every gain lies between the least and the greatest residual."""
         backup = state.backup
         radius = (backup.high - backup.low) / 2
-        gains = np.full(len(state.values), state.least_residual + radius)
+        gains = np.full(len(state.values), state.min_residual + radius)
         error = radius + 2 * backup.rounding_error + 8 * ROUNDOFF * backup.magnitude
         answer = Answer(gains, state.choice, np.full(1, error))
         return Found(answer, answer._replace(values=state.values), state.values)
@@ -74,12 +74,8 @@ class AverageSolver(StationarySolver):
 
 def _optimum(problem: Problem) -> tuple[Answer, Floats]:
     """An answer whose values are the gains, and its policy's bias."""
-    operator, values, tolerance, run = (
-        problem.operator,
-        problem.values,
-        problem.tolerance,
-        problem.run,
-    )
+    operator, values = problem.operator, problem.values
+    tolerance, run = problem.tolerance, problem.run
     graph, everything = operator.graph, np.ones(operator.size.pairs, np.bool_)
     loops = graph.end_components(everything)
     single = loops.total == 1
@@ -92,7 +88,7 @@ def _optimum(problem: Problem) -> tuple[Answer, Floats]:
     def suffice(low: Floats, high: Floats) -> bool:
         middle, radius = _middle(low, high)
         asked = tolerance._replace(tol=tolerance.target(abs(middle.max())))
-        return asked.shortfall(Answer(middle, no_choice, radius)) <= (1 if single else 2 * share)
+        return asked.error_ratio(Answer(middle, no_choice, radius)) <= (1 if single else 2 * share)
 
     found = best_gains(problem, group, inside, GainRule(tolerance, share), suffice)
     choice = operator.pairs.first_choice(found.taken, no_choice)
@@ -128,15 +124,15 @@ def _settle(
     pairs, (middle, radius) = operator.pairs, _middle(found.low, found.high)
     unpaid = operator.require_matrix().with_rewards(np.zeros(pairs.pair_count))
     quotient = collapse(unpaid, ~loops.inside, loops, middle, radius)
-    merged, aside = operator.with_matrix(quotient.rows), run.aside()
+    merged, auxiliary = operator.with_matrix(quotient.rows), run.auxiliary()
     sizes = np.abs(middle)
     target = tolerance.target(abs(middle.max())) * (sizes.min() if tolerance.relative else 1.0)
     asked, zeros = tolerance._replace(tol=target / 2, relative=False), np.zeros(merged.size.states)
     answer = certified_optimum(
-        TotalIterate, Problem(merged, Total(), zeros, AUTO, asked, aside, problem.naming)
+        TotalIterate, Problem(merged, Total(), zeros, AUTO, asked, auxiliary, problem.naming)
     )
     if run.stop is Stop.REACHED:
-        run.end(aside.stop)
+        run.end(auxiliary.stop)
     exits, staying = quotient.lift(answer.usable(merged), pairs.pair_count)
     # Wherever the process settles, its gain is one of the components'.
     gains = np.clip(answer.values[quotient.new_state], middle.min(), middle.max())
@@ -159,7 +155,7 @@ def _best_way_there(
     state = TotalIterate(passing, bias)
     # The gains are only as right as their bound, so a finer bias would mean nothing.
     rule = RoundingRule(1e-12 * min(largest_finite(bias), 1.0))
-    iterate(state, PolicyIteration(rough=False), rule, run.aside(_MAX_BIAS_ITERATIONS))
+    iterate(state, PolicyIteration(rough=False), rule, run.auxiliary(_MAX_BIAS_ITERATIONS))
     best = usable.copy()
     best[usable] = passing.pairs.taken(state.choice)
     return best
@@ -170,7 +166,7 @@ def _bias(
 ) -> Floats:
     """The policy's bias, from values that are right on its closed classes up to a constant each."""
     chain = operator.require_matrix().keep(operator.pairs.taken(choice))
-    classes, expired = Recurrence(chain), (run if run.stop.cut_short else run.aside()).expired
+    classes, expired = Recurrence(chain), (run if run.stop.cut_short else run.auxiliary()).expired
     means = classes.class_means(relative_values, Effort(expired=expired))
     bias = np.where(classes.recurrent, relative_values - means, 0.0)
     if not classes.recurrent.all():

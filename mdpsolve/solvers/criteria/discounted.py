@@ -60,7 +60,7 @@ def _extrapolated(problem: Problem) -> Answer:
     choice, rule.margin = state.final_choice(), state.backup.rounding_error
     refined = rule.answer(state, rule.check(state))
     fine = tolerance.coarseness(refined) <= FINE
-    if run.stop.cut_short or (fine and tolerance.shortfall(refined) <= 1):
+    if run.stop.cut_short or (fine and tolerance.error_ratio(refined) <= 1):
         return tolerance.best_of(refined, answer)
     return tolerance.best_of(sharpest(state, choice, tolerance, run), refined, answer)
 

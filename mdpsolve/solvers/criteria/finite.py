@@ -48,7 +48,7 @@ class FiniteSolver(CriterionSolver):
             if run.stop.cut_short or (fine and tolerance.suffices(found.answer, at_rounding=True)):
                 return found
             # The user counts the horizon's steps, however often they are taken.
-            again = run.aside()
+            again = run.auxiliary()
             again.checkpointer = run.checkpointer
             sharp = _induct(
                 _Componentwise(operator, final_values), choices.copy(), problem.policy, again

@@ -60,7 +60,7 @@ class RelativeIterate(Iterate):
         return np.broadcast_to(self._by_state(self._middles), len(self.values)).copy()
 
     @property
-    def least_residual(self) -> float:
+    def min_residual(self) -> float:
         return float(self.lows.min())
 
     def back_up(self, margin: float = 0.0) -> None:
@@ -71,15 +71,15 @@ class RelativeIterate(Iterate):
         self.highs = self.highs + margin
         self.up_to_constant = True
 
-    def back_up_componentwise(self, floor: float, mend: bool = True) -> float:
+    def back_up_componentwise(self, floor: float, escape_losses: bool = True) -> float:
         # The gain rests on the states that recur, so their values must be the ones near 0.
         component = strong_components(self.operator.require_matrix().follow(self.choice)).of_state
         order = np.lexsort((-self.values, component, owners(self.groups)))
         self._anchors = order[self.groups[:-1]]
         self.values -= self._by_state(self.values[self._anchors])
-        return super().back_up_componentwise(floor, mend)
+        return super().back_up_componentwise(floor, escape_losses)
 
-    def mend(self, before: Indices, noise: Floats) -> bool:
+    def escape_losses(self, before: Indices, noise: Floats) -> bool:
         """As in Haviv and Puterman's policy iteration for communicating models (1991)."""
         graph, taken = self.operator.graph, self.operator.pairs.taken(self.choice)
         classes = graph.end_components(taken)
@@ -210,12 +210,8 @@ def best_gains(
 
     If the bounds that `rule` leaves do not `suffice`, the sharpest are found.
     """
-    operator, values, tolerance, run = (
-        problem.operator,
-        problem.values,
-        problem.tolerance,
-        problem.run,
-    )
+    operator, values = problem.operator, problem.values
+    tolerance, run = problem.tolerance, problem.run
     matrix, members = operator.require_matrix(), np.flatnonzero(group >= 0)
     order = members[np.argsort(group[members], kind="stable")]
     inner, old_pair = operator, np.flatnonzero(inside)
@@ -263,11 +259,11 @@ def _padded_bounds(state: RelativeIterate, tolerance: Tolerance, run: Run) -> tu
     for way in (1, -1):
         operator = state.operator.with_rewards(advantage + 2 * way * error)
         rough = state.sibling(operator, np.zeros(len(state.values)))
-        refine(rough, tolerance, run.aside(), needed=True)
+        refine(rough, tolerance, run.auxiliary(), needed=True)
         padding = operator.advantages(rough.values)[1] + 2 * operator.granularity(rough.values)
         padded = operator.with_rewards(operator.reward + _PADDING * way * padding)
         twin = rough.sibling(padded, rough.values)
-        refine(twin, tolerance, run.aside(), needed=True)
+        refine(twin, tolerance, run.auxiliary(), needed=True)
         bounds.append(_odoni_bounds(rough, twin.values, twin.choice))
     state.choice[:] = twin.choice
     return bounds[1][0], bounds[0][1]

@@ -6,6 +6,9 @@
 
 A loop here is an end component (de Alfaro, Formal Verification of Probabilistic Systems, 1997).
 What is left is a stochastic shortest path problem, whose Bellman equation has one solution.
+
+With `must_end`, never ending counts as an infinite total: any loop pays when maximising, and none
+is free. A total is refused if it is undefined: it may be inf or -inf, or it swings for ever.
 """
 
 from __future__ import annotations
@@ -50,7 +53,7 @@ class TotalIterate(Iterate):
         paid = int(np.count_nonzero(operator.reward))
         self._mostly_free = paid <= _FEW_STEPS * operator.size.pairs
         # Values that are too high can last where steps are free, as if nothing were wrong.
-        self.forgiving = paid == operator.size.pairs
+        self.self_correcting = paid == operator.size.pairs
         # Damping bounds the values of a policy that never ends. It also bounds the steps over which
         # rounding adds up, and where most are free, a policy can take 1e20 of them.
         self.damping = 1e-6 if self._mostly_free else 1e-13
@@ -61,10 +64,10 @@ class TotalIterate(Iterate):
             # Where many steps pay and none costs, lasting long is the very aim.
             if self._mostly_free or self.operator.reward.min() < 0:
                 self.choose(self._heading_for_the_end())
-        elif self._solved_for is not None and not self.forgiving:
+        elif self._solved_for is not None and not self.self_correcting:
             # Rounding must not pick among tied free steps: it adds up over however long they take.
             self.choice[:] = self._solved_for
-            self.back_up_componentwise(0.0, mend=False)
+            self.back_up_componentwise(0.0, escape_losses=False)
         self._solved_for = self.choice.copy()
 
     def _heading_for_the_end(self) -> Indices:
@@ -76,7 +79,7 @@ class TotalIterate(Iterate):
             graph.can_reach(arriving, every, choice)
         return choice
 
-    def mend(self, before: Indices, noise: Floats) -> bool:
+    def escape_losses(self, before: Indices, noise: Floats) -> bool:
         return self.lead_to(self.operator.terminal, before)
 
     def final_choice(self) -> Indices:
@@ -184,14 +187,16 @@ def _winning(
     """
     rows = problem.operator.require_matrix()
     quotient = collapse(rows, mixed.inside & ~free.inside, free, np.full(free.total, -np.inf))
-    merged, aside = quotient.rows, problem.run.aside()
+    merged, auxiliary = quotient.rows, problem.run.auxiliary()
     group = np.full(merged.state_count, -1)
     group[quotient.new_state] = mixed.of_state
     everything, zeros = np.ones(merged.pair_count, np.bool_), np.zeros(merged.state_count)
-    signs = problem._replace(operator=problem.operator.with_matrix(merged), values=zeros, run=aside)
+    signs = problem._replace(
+        operator=problem.operator.with_matrix(merged), values=zeros, run=auxiliary
+    )
     signs = signs._replace(method=AUTO, tolerance=Tolerance(relative=True))
     gains = best_gains(signs, group, everything, SignRule(), _signs_known)
-    if aside.stop.cut_short:
+    if auxiliary.stop.cut_short:
         raise _Undecided
     if (level := (gains.low <= 0) & (gains.high >= 0)).any():
         states = problem.naming.states.some(mixed.of_state == np.argmax(level))

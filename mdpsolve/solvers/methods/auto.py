@@ -4,10 +4,11 @@ Each policy is evaluated only as far as the next backup is likely to keep: this 
 method, with the forcing terms of Eisenstat and Walker (SIAM J. Sci. Comput. 17, 1996). Evaluation
 is by sweeps while they shrink the residual well, and by a linear solve once they do not.
 
-Such steps are usually quick, but need not converge. So whenever the least residual has not halved
-for a while, value iteration goes on from the best values yet, for a fixed share of the work. Either
-that residual halves again and again, or value iteration is given unlimited work on one sequence of
-values, which converges under every criterion. So the least residual always goes to 0.
+Such steps are usually quick, but need not converge. So when the best residual norm has not halved
+for a while, value iteration starts from the best values yet, and the two sequences take turns until
+it does. Either it halves again and again, or value iteration is given unlimited work on one
+sequence. That converges once the criterion's solver has reduced the model (and, for average reward,
+with relaxed steps). So in exact arithmetic the best norm goes to 0. No bound rests on this.
 """
 
 from __future__ import annotations
@@ -49,12 +50,12 @@ class Auto(Method):
         # The values of whichever sequence is waiting its turn, if there are two.
         self._waiting = NOTHING
         # The residual and the work at the Newton steps' last halving, and the steps since.
-        self._mark, self._work, self._idle = math.inf, 0.0, 0
+        self._halved_to, self._work, self._idle = math.inf, 0.0, 0
         self._safe_until: float | None = None
 
     def step(self, state: Iterate, check: Check, best: Incumbent, run: Run) -> bool:
         if self._safe_until is not None:
-            if check.residual <= self._mark / _OVERTAKEN:
+            if check.residual <= self._halved_to / _OVERTAKEN:
                 self._newton, self._safe_until = InexactNewton(rough=False), None
             elif state.work < self._safe_until:
                 return ValueIteration().step(state, check, best, run)
@@ -62,8 +63,8 @@ class Auto(Method):
                 self._swap(state)
                 self._work, self._idle, self._safe_until = state.work, 0, None
                 return True
-        if check.residual <= min(self._mark / 2, best.residual):
-            self._mark, self._work, self._idle = check.residual, state.work, 0
+        if check.residual <= min(self._halved_to / 2, best.residual):
+            self._halved_to, self._work, self._idle = check.residual, state.work, 0
             self._waiting = NOTHING
         self._idle += 1
         if self._idle <= _PATIENCE:
@@ -82,20 +83,21 @@ class InexactNewton(Method):
     def __init__(self, rough: bool) -> None:
         self._rough, self._solver = rough, PolicyIteration(rough)
         self._sweeps_suffice, self._warmed = True, False
-        self._last = self._least = math.inf
-        self._idle = self._credit = 0
+        self._last = self._best = math.inf
+        self._idle = self._stalled_work = 0
 
     def step(self, state: Iterate, check: Check, best: Incumbent, run: Run) -> bool:
         if self._solver.undo_if_wrong(state, best):
             return True
         residual, first = check.residual, self._last == math.inf
+        # A policy that has stopped changing is worth evaluating in full.
         forcing = _FORCING * min(residual / self._last, 1) ** _ORDER if state.backup.switched else 0
-        self._idle = 0 if residual < self._least / 2 else self._idle + 1
-        self._last, self._least = residual, min(self._least, residual)
+        self._idle = 0 if residual < self._best / 2 else self._idle + 1
+        self._last, self._best = residual, min(self._best, residual)
         # The reduction that would end the iteration.
         enough = max(check.target / 2, check.floor / 30) / residual
         if first and self._start(state, enough, residual, run):
-            self._least = math.inf
+            self._best = math.inf
             return True
         forcing = 1.0 if first else forcing
         if self._sweeps_suffice and self._idle < _PATIENCE:
@@ -104,18 +106,18 @@ class InexactNewton(Method):
             return True
         if self._rough and not self._warmed:
             self._warmed = True
-            if state.warm_start(partial(_solve_aside, run), check.target):
-                self._last = self._least = residual
+            if state.warm_start(partial(_solve_auxiliary, run), check.target):
+                self._last = self._best = residual
                 return True
-        # A solve's error is held to a share of the least residual, or it could feed the next one's.
-        loosest = _LOOSEST_SOLVE * self._least / residual
-        loosest = loosest if state.forgiving else 0.0
+        # A solve's error is held to a share of the best norm, or it could feed the next one's.
+        loosest = _LOOSEST_SOLVE * self._best / residual
+        loosest = loosest if state.self_correcting else 0.0
         useful = self._solver.solve(state, check, best, run, min(max(forcing, enough), loosest))
         size = state.operator.size
-        self._credit += _PAIRS_A_SOLVE * size.states if self._idle else 0
-        if self._credit >= 2 * size.pairs and self._idle and not len(state.gains):
+        self._stalled_work += _PAIRS_A_SOLVE * size.states if self._idle else 0
+        if self._stalled_work >= 2 * size.pairs and self._idle and not len(state.gains):
             # Better actions are creeping outwards a state a step. Sweeps in place carry them far.
-            self._credit = 0
+            self._stalled_work = 0
             self._solver.forget_step()
             for backwards in (True, False):
                 state.operator.back_up_in_place(state.values, state.gains, backwards)
@@ -135,5 +137,5 @@ class InexactNewton(Method):
         return False
 
 
-def _solve_aside(run: Run, state: Iterate, rule: StoppingRule) -> None:
-    iterate(state, Auto(), rule, run.aside())
+def _solve_auxiliary(run: Run, state: Iterate, rule: StoppingRule) -> None:
+    iterate(state, Auto(), rule, run.auxiliary())

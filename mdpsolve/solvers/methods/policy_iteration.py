@@ -7,8 +7,8 @@ For the greedy policy's matrix P and the residual d = T V - V, a step solves
 and adds x to V. Undamped, that gives the policy's own values. Damped, it looks about 1 / damping
 steps ahead: the system is never singular, and x is bounded, whatever closed or nearly closed
 classes the policy has. The next residual is at least damping * x, which is a weighted mean of d
-and 0, so the least residual never falls below what it was, or 0. A step that breaks this promise
-was solved wrongly, and the iteration goes back to its best values.
+and 0, so the residual's minimum over states never falls below what it was, or 0. An inexact solve
+may miss that a little. A step that misses it grossly was solved wrongly, and is undone.
 
 The damping is adjusted as in the Levenberg-Marquardt method (Nocedal and Wright, Numerical
 Optimization, section 10.3): raised when a step fails, and lowered when it is what limits a step.
@@ -48,7 +48,7 @@ _MIN_ENTRIES_TO_SWEEP = 100_000
 class _Step(NamedTuple):
     """What the last step should have left of the residual."""
 
-    least_residual: float
+    min_residual: float
     left_by_damping: float
     saturated: bool
 
@@ -78,7 +78,7 @@ class PolicyIteration(Method):
         last, self._last, backup = self._last, None, state.backup
         if last is None or self._damping is None:
             return False
-        if state.least_residual < last.least_residual - 16 * backup.rounding_error:
+        if state.min_residual < last.min_residual - 16 * backup.rounding_error:
             state.values[:] = best.values
             self._fail()
             return True
@@ -90,7 +90,7 @@ class PolicyIteration(Method):
 
     def forget_step(self) -> None:
         """The values have been moved by other means too, so the last step is not to blame."""
-        self._last = self._last and self._last._replace(least_residual=-math.inf)
+        self._last = self._last and self._last._replace(min_residual=-math.inf)
 
     def solve(
         self, state: Iterate, check: Check, best: Incumbent, run: Run, reduction: float
@@ -114,7 +114,7 @@ class PolicyIteration(Method):
         if state.anchor(step):
             extent = _largest(step, comm)
         left = damping * extent
-        least = state.least_residual - 2 * size - 10 * solved.residual
+        least = state.min_residual - 2 * size - 10 * solved.residual
         self._last = _Step(least, left, left > _SATURATED * size)
         state.values += step
         headway = extent > _TRIFLE * state.backup.magnitude

@@ -79,7 +79,7 @@ def method_named(name: str, criterion: Criterion, task: Task = Task.SOLVE) -> Me
         cause = f"there is no method '{name}' for a {criterion} model with observations"
         raise InputError(cause, f"use one of: {', '.join(fitting)}; {seen}")
     if entry:
-        cause = f"{entry.name} does not fit a finite horizon, which is solved by backward induction"
-        raise InputError(cause, f"use one of: {', '.join(fitting)}")
+        unfit = "a finite horizon" if criterion == Criterion.FINITE else f"{criterion} reward"
+        raise InputError(f"{entry.name} does not fit {unfit}", f"use one of: {', '.join(fitting)}")
     cause = f"there is no method '{name}'" + " of evaluation" * (task is Task.EVALUATE)
     raise InputError(cause, suggest(name, [each.name for each in entries]))

@@ -44,10 +44,11 @@ def topological_value_iteration(
         if len(states) > len(values) / 2:
             return
         own = operator.with_matrix(cut_out(matrix, states, values, operator.discount, position))
-        inner, aside = type(state)(own, np.append(values[states], 0.0)), run.aside(_MAX_ITERATIONS)
+        inner = type(state)(own, np.append(values[states], 0.0))
+        auxiliary = run.auxiliary(_MAX_ITERATIONS)
         size = float(np.abs(inner.values).max())
-        iterate(inner, method(), ResidualRule(Tolerance(size), max(reduction, 1e-14)), aside)
+        iterate(inner, method(), ResidualRule(Tolerance(size), max(reduction, 1e-14)), auxiliary)
         values[states] = inner.values[:-1]
-        if aside.stop is Stop.INTERRUPTED:
+        if auxiliary.stop is Stop.INTERRUPTED:
             return
         number += 1
