@@ -74,8 +74,6 @@ def program() -> None:
 
 def main() -> None:
     """Run the program as a process of its own."""
-    # Importing makes many objects and no garbage: looking for some would slow start and exit.
-    gc.set_threshold(200_000)
     try:
         if launch := launched():
             with ending_cleanly():
@@ -83,7 +81,7 @@ def main() -> None:
         else:
             _run()
     finally:
-        gc.freeze()
+        gc.freeze()  # collecting would only slow the exit
 
 
 def _run() -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -126,8 +126,7 @@ def _texts(given: str | Sequence[str] | None) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given or ())
 
 
-@dataclass(frozen=True)
-class _SpecRecipe:
+class _SpecRecipe(NamedTuple):
     """It keeps what was asked, not the resulting question: a spec's discount may use params."""
 
     program: Program
@@ -148,12 +147,12 @@ class _SpecRecipe:
         for posing in self.later:
             model = model.posed(*posing)
         # A program can be far larger than its model, and without params it is of no more use.
-        return replace(model, recipe=replace(self, program=program)) if program.params else model
+        return replace(model, recipe=self._replace(program=program)) if program.params else model
 
     def posed(
         self, discount: float | None, horizon: int | None, criterion: str | None
     ) -> _SpecRecipe:
-        return replace(self, later=(*self.later, _Posing(discount, horizon, criterion)))
+        return self._replace(later=(*self.later, _Posing(discount, horizon, criterion)))
 
     def contents(self) -> str:
         params = [each.as_typed() for each in self.program.params.values()]

@@ -44,6 +44,11 @@ def owners(pointer: Integers) -> Indices:
     return np.repeat(np.arange(len(pointer) - 1, dtype=np.uint32), np.diff(pointer))
 
 
+def sorted_distinct(values: Any) -> NDArray[Any]:
+    """np.unique, which without a second result imports numpy.ma: 4% of a small run."""
+    return np.unique(values, return_counts=True)[0]
+
+
 def ranges(starts: Integers, counts: Integers) -> Integers:
     """start, start + 1, ... for `count` steps, for each start in turn."""
     counts = counts.astype(np.int64, copy=False)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mdpsolve.model.solution import Solution, Status
-from mdpsolve.numerics.arrays import Floats, Integers, Mask
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, sorted_distinct
 
 DIGITS = 6
 # The digits that every double holds.
@@ -123,7 +123,7 @@ def percent_text(share: float) -> str:
 def outsized(values: Floats) -> Mask:
     """The huge numbers: those beyond the first wide gap in size, such as penalties."""
     sizes = np.abs(values)
-    steps = np.unique(np.maximum(sizes[(sizes > 0) & (sizes < np.inf)], 1.0))
+    steps = sorted_distinct(np.maximum(sizes[(sizes > 0) & (sizes < np.inf)], 1.0))
     beyond = steps[1:][steps[1:] / _WIDE_GAP >= steps[:-1]]
     return np.asarray(sizes >= beyond.min(initial=np.inf))
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mdpsolve.model.model import Model
 from mdpsolve.model.solution import Solution
-from mdpsolve.numerics.arrays import Integers
+from mdpsolve.numerics.arrays import Integers, sorted_distinct
 from mdpsolve.report.blocks import CrossTable, Page
 
 TERMINAL, ABSENT, DEAD_END = -1, -2, -3
@@ -84,7 +84,7 @@ class Slice(NamedTuple):
             anchor = live[len(live) // 2] if len(live) else 0
             if model.start is not None and model.start[states].any():
                 anchor = model.start[states].argmax()
-            held = sorted(free, key=lambda name: -len(np.unique(columns[name])))[2:]
+            held = sorted(free, key=lambda name: -len(sorted_distinct(columns[name])))[2:]
             kept = np.all([columns[name] == columns[name][anchor] for name in held], axis=0)
             conditions = [f"{name} == {value_text(columns[name][anchor])}" for name in held]
             free, states = [name for name in free if name not in held], states[kept]

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.solution import Solution, Status
-from mdpsolve.numerics.arrays import Integers, Mask
+from mdpsolve.numerics.arrays import Integers, Mask, sorted_distinct
 from mdpsolve.report import captions
 from mdpsolve.report.blocks import (
     BREAK,
@@ -211,7 +211,7 @@ class SolutionReport:
         owners = np.repeat(np.arange(len(shown)), np.diff(cuts)).tolist()
         starred, actions = self.starred[pairs].tolist(), self.listing.action_names(pairs)
         if len(set(actions)) <= page.max_columns and "state" not in actions:
-            used = self.model.actions.take(np.unique(self.model.pair_action[pairs]))
+            used = self.model.actions.take(sorted_distinct(self.model.pair_action[pairs]))
             wide = {name: [""] * len(shown) for name in used}
             chosen = {name: [False] * len(shown) for name in used}
             for row, action, text, star in zip(owners, actions, texts, starred, strict=True):

@@ -8,16 +8,18 @@ from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import BUILT_IN, Evaluator, constant_number
 from mdpsolve.spec.formula import Formula, Origin, dependency_order, is_name
 from mdpsolve.spec.nodes import MAX_DEPTH, Node, parse_yaml
 from mdpsolve.spec.source import Source
-from mdpsolve.support.csvfile import Table, read_table
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import look_alikes, typed_apart
+
+if TYPE_CHECKING:
+    from mdpsolve.support.csvfile import Table
 
 MAX_VALUES = 20_000_000
 
@@ -199,6 +201,8 @@ class _Reader:
 
     def table(self, name: str) -> _ParamTable:
         """A CSV file as p[row][column], or p[row]. An empty cell is a missing key."""
+        from mdpsolve.support.csvfile import read_table
+
         table = read_table(self.source.beside(name))
         if len(table.header) < 2 or not len(table):
             fix = "give a header row, then rows that each have a key and values"
@@ -241,7 +245,7 @@ def _cell(text: str) -> Fraction | str:
     return value
 
 
-def _check_numbers(table: Table, name: str, texts: list[str], cells: Mapping[str, Any]) -> None:
+def _check_numbers(table: "Table", name: str, texts: list[str], cells: Mapping[str, Any]) -> None:
     """Among numbers, a cell such as $5, n/a or #DIV/0! is a fault, not a name."""
     words = [text for text in texts if text and isinstance(cells[text], str)]
     if 2 * len(words) < sum(map(bool, texts)):
@@ -251,7 +255,7 @@ def _check_numbers(table: Table, name: str, texts: list[str], cells: Mapping[str
                 raise table.error(texts.index(word), cause, "write a number, or leave it empty")
 
 
-def _check_spelling(table: Table, rows: list[Any], columns: list[Any]) -> None:
+def _check_spelling(table: "Table", rows: list[Any], columns: list[Any]) -> None:
     """Keys that look alike are meant to differ only if both are rows and columns."""
     both = set(rows).intersection(columns)
     for keys in (rows, columns):

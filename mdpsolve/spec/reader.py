@@ -3,9 +3,9 @@
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from mdpsolve.model.criteria import Criterion, OptimalityCriterion, Total, criterion_of
 from mdpsolve.model.model import Model
@@ -26,8 +26,7 @@ from mdpsolve.support.names import first_few
 _log = logging.getLogger("mdpsolve")
 
 
-@dataclass(frozen=True, eq=False)
-class Draft:
+class Draft(NamedTuple):
     """A bound and checked program, whose rows are yet to be built: whole, or by `form.part`.
 
     `shared` holds the fields of the model that do not depend on its rows.

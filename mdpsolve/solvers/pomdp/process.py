@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mdpsolve.model.model import Model
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, owners
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, owners, sorted_distinct
 from mdpsolve.operators.choice import operator_of
 from mdpsolve.support.errors import InputError
 
@@ -100,7 +100,7 @@ class HiddenProcess:
 
 def _offered(model: Model, counts: Integers) -> Integers:
     """The actions that every state offers. Which ones are on offer must tell nothing."""
-    offered = np.unique(model.pair_action)
+    offered = sorted_distinct(model.pair_action)
     if not len(offered):
         raise InputError("every state is terminal", file=model.file)
     if len(odd := np.flatnonzero((counts > 0) & (counts != len(offered)))):

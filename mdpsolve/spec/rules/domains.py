@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.numerics.arrays import Floats, Integers, sorted_distinct
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import TRUTHS
 from mdpsolve.spec.grouping import distinct
@@ -178,11 +178,13 @@ class Points(Domain):
             return found
         # Rounding may have taken a label past the midpoint to its neighbour.
         nearest = self.keys.nearest(np.array(float(label))) + np.arange(-1, 2)
-        near = np.unique(self.keys.order.take(nearest, mode="clip"))
+        near = sorted_distinct(self.keys.order.take(nearest, mode="clip"))
         if label in (labels := self.labels(near)):
             return int(near[labels.index(label)])
         decimals = max(self._coarsest, min(-int(Decimal(label).as_tuple().exponent), 340))
-        fitting = [at for at in near if float(_rounded(self.points[at], decimals)) == float(label)]
+        fitting = [
+            at for at in near.tolist() if float(_rounded(self.points[at], decimals)) == float(label)
+        ]
         return int(fitting[0]) if len(fitting) == 1 else None
 
     def place(self, values: Floats) -> Placed:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, as_floats
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, as_floats, sorted_distinct
 from mdpsolve.numerics.threads import Span, spread, thread_count
 from mdpsolve.spec.form import Form, Part, RowBlock, joined
 from mdpsolve.spec.formula import Origin
@@ -154,7 +154,7 @@ class RuleForm(Form):
         found, width, share = len(pairs.state), 1.0, 1.0
         if found:
             self._limit_summing(acting, len(candidates.state) / count, found / count)
-            some = pairs.changed(itemgetter(np.unique((fractions * found).astype(int))))
+            some = pairs.changed(itemgetter(sorted_distinct((fractions * found).astype(int))))
             possible = np.ones(len(some.state), bool)
             if self.graph[reward := self.dynamics.reward.ref].may_be_infinite:
                 possible = Mean(self.graph, reward)(some.known, len(possible)).value != self.barring

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import Floats, Integers, Mask, ranges
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, ranges, sorted_distinct
 from mdpsolve.spec.memory import ensure_fits
 from mdpsolve.spec.rules.declared import LARGEST_WHOLE, Bounds, Options
 from mdpsolve.spec.rules.domains import WHOLE_TOLERANCE, Combinations, Domain, Points, Range
@@ -129,8 +129,8 @@ class Choices:
     def _widest(self, domain: Bounds | Options, acting: Mask) -> Domain:
         if isinstance(domain, Options):
             contexts = self._contexts(domain.terms, acting)
-            found = [np.unique(self._options(domain, pairs)) for pairs in contexts]
-            points = np.unique(np.concatenate(found))
+            found = [sorted_distinct(self._options(domain, pairs)) for pairs in contexts]
+            points = sorted_distinct(np.concatenate(found))
             apart = np.diff(points, prepend=-np.inf) > 1e-12 * abs(points).max(initial=0)
             return Points(points[apart]) if len(points) else Range(0, 0)
         least, most = np.inf, -np.inf
