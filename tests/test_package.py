@@ -16,7 +16,7 @@ def test_editors_see_every_export():
 
 def test_every_result_type_is_exported():
     functions = filter(inspect.isfunction, (getattr(mdpsolve, name) for name in mdpsolve.__all__))
-    results = " ".join(each.__annotations__["return"] for each in functions)
+    results = " ".join(str(each.__annotations__["return"]) for each in functions)
     names = set(re.findall(r"\b[A-Z]\w+", results)) - {"Any", "None"}
     assert "Solution" in names and names <= set(mdpsolve.__all__)
 

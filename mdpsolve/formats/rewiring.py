@@ -1,7 +1,5 @@
 """A model with some pairs taken out, some put in and its rewards scaled, sampler included."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple

@@ -8,8 +8,6 @@
 How each is solved is in the module of the same name in `solvers/criteria`.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import StrEnum
 from numbers import Integral, Real

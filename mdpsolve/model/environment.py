@@ -1,7 +1,5 @@
 """The table `P` in which a Gymnasium environment lists its transitions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

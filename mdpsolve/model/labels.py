@@ -1,7 +1,5 @@
 """Following the labels of pandas' Series and DataFrames, which NumPy would drop."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Keeping what each outcome pays, for a process that was made from mean rewards."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Checking what users give state by state: terminal values, final values and probabilities."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A way of acting in a process."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self

@@ -5,8 +5,6 @@
 and likewise for the rewards. See Sutton and Barto, Reinforcement Learning (2018), section 5.4.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

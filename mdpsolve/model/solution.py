@@ -1,7 +1,5 @@
 """An answer, with what is proven about it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, StrEnum

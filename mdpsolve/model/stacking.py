@@ -1,7 +1,5 @@
 """From a matrix for each action to a row for each pair."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The array types that kernels are compiled for, and arithmetic on groups of items."""
 
-from __future__ import annotations
-
 from typing import Any, TypeVar
 
 import numpy as np

@@ -8,8 +8,6 @@ Rounding is then in proportion to the differences between neighbours, not to the
 probability of 1 - 1e-20 that was stored as 1 does no harm.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

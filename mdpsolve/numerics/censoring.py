@@ -9,8 +9,6 @@ ratio of two weights by more than a share 2me, however slowly the chain mixes.
 Only the front is held as a matrix: the states that remain and that neighbour one taken out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple

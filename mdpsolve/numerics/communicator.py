@@ -4,8 +4,6 @@ Whatever steers a solver must be the same on every rank, so it passes through `m
 `agree`, and all ranks call these in the same order. `operators/distributed.py` explains ghosts.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from mdpsolve.numerics.arrays import Floats

@@ -1,7 +1,5 @@
 """Strongly connected components (Tarjan, 1972), and orders that keep neighbours together."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

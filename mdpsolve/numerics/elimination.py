@@ -4,8 +4,6 @@ Each pivot is a sum of the weights that remain (Grassmann, Taksar and Heyman, Op
 33, 1985), so nothing cancels, however slowly the chain leaks. `linear` states the system.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from mdpsolve.numerics.arrays import Floats, Indices

@@ -10,8 +10,6 @@ result. To run both ways, a kernel keeps to these rules:
   to that file alone.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import threading

@@ -9,8 +9,6 @@ cache, which serves any other release:
   so that processes which compile at the same time cannot mix theirs up.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import pickle

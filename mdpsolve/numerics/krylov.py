@@ -15,8 +15,6 @@ and G the weights on ghosts, the preconditioned matrix takes v to
 So the ghosts are refreshed once, between the two sweeps, and G is stored as a part of L.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

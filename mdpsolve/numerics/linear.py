@@ -10,8 +10,6 @@ is known beforehand, so the Krylov method is given up once it has cost as much.
 Work is counted in sweeps: one is a product of the chain's matrix with a vector.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from itertools import pairwise

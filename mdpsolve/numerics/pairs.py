@@ -1,7 +1,5 @@
 """The (state, action) pairs of a process, apart from where they lead."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """The rows of one pair in each state, kept close together while the choice lasts."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

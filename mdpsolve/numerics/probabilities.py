@@ -1,7 +1,5 @@
 """The test that probabilities from a file sum to 1."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Smaller rows in which sets of states are merged into one."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Where a Markov chain spends its time in the long run."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Mask, as_floats, as_indices, owners

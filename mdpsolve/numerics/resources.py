@@ -4,8 +4,6 @@ Written by hand: psutil and `os.process_cpu_count` know nothing of control group
 only the top group's cores, whereas Slurm and systemd set their limits further down.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterator

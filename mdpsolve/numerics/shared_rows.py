@@ -4,8 +4,6 @@ Where many actions lead to the same situation (a stock level after ordering, a s
 backup needs each distinct row only once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple

@@ -5,8 +5,6 @@ iteration. The error of the latter is bounded by its imbalance of flow times the
 one state (Cho and Meyer, Linear Algebra and its Applications 316, 2000).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

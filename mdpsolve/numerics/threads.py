@@ -1,7 +1,5 @@
 """Running a kernel over several ranges at once."""
 
-from __future__ import annotations
-
 import math
 import os
 import threading

@@ -5,8 +5,6 @@ times the span of the values' change. While those moves add up to less than the 
 its choice stands. This is the test of Hastings and van Nunen; see Puterman, section 6.7.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats

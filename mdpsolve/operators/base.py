@@ -7,8 +7,6 @@ A terminal state has no pairs, and T leaves its value alone. Q - V is a pair's a
 T V - V is the Bellman residual. See Puterman, Markov Decision Processes (1994), chapter 6.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import NamedTuple, Protocol, Self

@@ -1,7 +1,5 @@
 """Which operator a model gets."""
 
-from __future__ import annotations
-
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.communicator import SERIAL, Communicator
 from mdpsolve.operators.base import BellmanOperator

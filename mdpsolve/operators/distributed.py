@@ -5,8 +5,6 @@ rows lead to, stored as terminal states. Each method first fetches the ghosts' n
 owners (a halo exchange), so every rank must call the same methods in the same order.
 """
 
-from __future__ import annotations
-
 from typing import Self
 
 from mdpsolve.numerics.arrays import Floats

@@ -1,7 +1,5 @@
 """The Bellman operator of a stored matrix, with a sparse row for each pair."""
 
-from __future__ import annotations
-
 from copy import copy
 from functools import cached_property
 from typing import Self

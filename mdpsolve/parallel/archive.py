@@ -1,7 +1,5 @@
 """Reading a range of states from a .npz model whose pairs are uncompressed and in order."""
 
-from __future__ import annotations
-
 import zipfile
 from bisect import bisect_left
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A checkpoint file: a .npz archive of plain arrays, with a version and the job that it is for."""
 
-from __future__ import annotations
-
 import glob
 import hashlib
 import os

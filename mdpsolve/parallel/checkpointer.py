@@ -4,8 +4,6 @@ A bound is proven from the values themselves, so a resumed solve owes nothing to
 but a good start. Only under a horizon is the bound so far stored too.
 """
 
-from __future__ import annotations
-
 import logging
 from typing import Any
 

@@ -5,8 +5,6 @@ running CRC from rank to rank would make them take turns. The zlib library can j
 (crc32_combine), but the Python versions that we support do not all expose it, so it is done here.
 """
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple

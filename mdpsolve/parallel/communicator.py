@@ -1,7 +1,5 @@
 """MPI ranks, each with a range of states. They exchange only what their rows need."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager

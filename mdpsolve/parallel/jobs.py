@@ -1,7 +1,5 @@
 """Independent jobs on MPI ranks: the executor that `--jobs` stands for under a launcher."""
 
-from __future__ import annotations
-
 import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """A model whose rows are for the ranks to hold, as rank 0 sees it."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace

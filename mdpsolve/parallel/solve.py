@@ -1,7 +1,5 @@
 """Solving one model on many ranks. Each runs the ordinary solver on its own range of states."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """An executor for jobs that spend their time in kernels, and so need no processes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Running a method to its end, and taking its values on to rounding level."""
 
-from __future__ import annotations
-
 from mdpsolve.model.solution import Stop
 from mdpsolve.solvers.iterate import Check, Iterate, StoppingRule
 from mdpsolve.solvers.loop import iterate

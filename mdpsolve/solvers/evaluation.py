@@ -1,7 +1,5 @@
 """The values of a given policy."""
 
-from __future__ import annotations
-
 from typing import Unpack
 
 from mdpsolve.model.model import Model

@@ -1,7 +1,5 @@
 """Solving a model whose states are seen, under any criterion."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 

@@ -6,8 +6,6 @@ P is the policy's transition matrix. With stages, n is the horizon. Otherwise th
 grows, which exists for every finite chain (Puterman, Markov Decision Processes, appendix A).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

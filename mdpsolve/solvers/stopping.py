@@ -4,8 +4,6 @@ They tell when a certificate is worth attempting. A rule that also gives a bound
 criterion.
 """
 
-from __future__ import annotations
-
 import math
 
 from mdpsolve.numerics.arrays import Floats

@@ -1,7 +1,5 @@
 """Exactly K sweeps of a method, on the model as it was stated: what a class works out by hand."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

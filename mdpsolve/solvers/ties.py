@@ -1,7 +1,5 @@
 """Q-values, and the actions that the bounds cannot rule out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

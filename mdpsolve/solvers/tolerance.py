@@ -1,7 +1,5 @@
 """How accurate each value has to be, and whether an answer is."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Solving many files, and checking the answers that they expect."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import StrEnum

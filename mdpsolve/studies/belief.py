@@ -1,7 +1,5 @@
 """What to believe, and what to do, after some actions and observations."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Unpack

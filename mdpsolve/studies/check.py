@@ -1,7 +1,5 @@
 """What a model holds, without solving it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack
 

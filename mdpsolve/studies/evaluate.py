@@ -1,7 +1,5 @@
 """What a given policy earns, and what it loses against the optimum."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

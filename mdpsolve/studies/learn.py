@@ -1,7 +1,5 @@
 """Learning from sampled steps, over several seeds, scored against the exact answer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace

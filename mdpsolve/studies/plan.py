@@ -1,7 +1,5 @@
 """The sequence of actions from the start."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from dataclasses import replace
 from enum import StrEnum

@@ -1,7 +1,5 @@
 """The one way in to solving a model, with states seen or hidden, on one process or many."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

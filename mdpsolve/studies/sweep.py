@@ -1,7 +1,5 @@
 """Solving a model for each value of some params, to see where its policy changes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -3,8 +3,6 @@
 This serves total reward, once every loop loses reward, and relative tolerances under a discount.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpsolve.model.solution import Stop

@@ -5,8 +5,6 @@ makes a plateau exactly level. Value iteration on that grid, rounding outwards, 
 are a super-solution, or a sub-solution, as `super_solution.py` defines them.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -18,8 +18,6 @@ rounding errors and a margin. The margin lets a rough solution pass. The inequal
 checked pair by pair, so nothing rests on how that solution was found.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

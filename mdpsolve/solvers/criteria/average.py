@@ -6,8 +6,6 @@ stopping in a component pays its gain (Ashok, Chatterjee, Daca, Kretinsky and Me
 Iteration for Long-run Average Reward in Markov Decision Processes, 2017).
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

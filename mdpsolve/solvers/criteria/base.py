@@ -1,7 +1,5 @@
 """What every criterion's solver is given, and what it gives back."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple

@@ -8,8 +8,6 @@ The answer is the middle of that range. Its one bound includes the rounding of t
 where that is too much for some other state, each state gets a certificate of its own.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -5,8 +5,6 @@ for all states at once. Where the result is too wide for some state, or values c
 added up for each state by itself, at three times the cost.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -7,8 +7,6 @@ In an end component every state has the same best gain g, and with d = T V - V f
 These are Odoni's bounds. All components are solved at once, each as a run of consecutive states.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 

@@ -1,7 +1,5 @@
 """What the criteria without a horizon share: each has an optimal policy that never changes."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 
 import numpy as np

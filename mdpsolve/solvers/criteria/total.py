@@ -11,8 +11,6 @@ With `must_end`, never ending counts as an infinite total: any loop pays when ma
 is free. A total is refused if it is undefined: it may be inf or -inf, or it swings for ever.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Indices, Mask

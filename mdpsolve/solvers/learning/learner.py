@@ -1,7 +1,5 @@
 """One run of the sampling loop: its memory, its random numbers and its schedule."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 

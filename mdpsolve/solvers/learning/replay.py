@@ -1,7 +1,5 @@
 """Batch TD(0) and batch Monte Carlo: the values of whatever policy made a log."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

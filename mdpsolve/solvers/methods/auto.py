@@ -11,8 +11,6 @@ sequence. That converges once the criterion's solver has reduced the model (and,
 with relaxed steps). So in exact arithmetic the best norm goes to 0. No bound rests on this.
 """
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

@@ -5,8 +5,6 @@ d / (1 - discount) to them all solves every state that is far from the others. T
 place, in the order in which a search backwards from the goals meets them.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -5,8 +5,6 @@
 HiGHS solves it to about 1e-7, and policy iteration goes on from there.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

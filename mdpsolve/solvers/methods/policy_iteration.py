@@ -14,8 +14,6 @@ The damping is adjusted as in the Levenberg-Marquardt method (Nocedal and Wright
 Optimization, section 10.3): raised when a step fails, and lowered when it is what limits a step.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

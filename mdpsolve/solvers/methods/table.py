@@ -1,7 +1,5 @@
 """Every method, and the models and criteria that it fits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from enum import Enum, auto
 from typing import NamedTuple

@@ -4,8 +4,6 @@ A strongly connected component depends only on those that it leads to. So each i
 after them, with their values fixed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

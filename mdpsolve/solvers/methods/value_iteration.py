@@ -7,8 +7,6 @@
 They are slow where the discount is near 1 and the chain mixes slowly.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Following a controller: in simulated episodes, and through all that can happen."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mdpsolve.model.model import Model
