@@ -1,5 +1,7 @@
 """Ctrl-C and SIGTERM. Python raises KeyboardInterrupt between any two steps of any code."""
 
+from __future__ import annotations
+
 import os
 import signal
 import sys
