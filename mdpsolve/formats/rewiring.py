@@ -1,5 +1,7 @@
 """A model with some pairs taken out, some put in and its rewards scaled, sampler included."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple

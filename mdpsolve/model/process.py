@@ -1,5 +1,7 @@
 """A Markov decision process: its states, actions, transitions and rewards."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar

@@ -1,5 +1,7 @@
 """Drawing from many discrete distributions at once."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers

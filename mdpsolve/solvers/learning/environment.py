@@ -1,5 +1,7 @@
 """A model as a learner meets it: actions to take, and outcomes drawn."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import NDArray
 

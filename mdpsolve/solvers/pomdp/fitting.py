@@ -7,6 +7,8 @@ A step's reward is evidence too. It is sorted into one of a few classes for its 
 class, with whether the episode ended, counts as something that the state it left gave out.
 """
 
+from __future__ import annotations
+
 from dataclasses import replace
 from math import log
 from typing import Any, BinaryIO, NamedTuple

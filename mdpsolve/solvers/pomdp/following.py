@@ -1,5 +1,7 @@
 """Following a controller: in simulated episodes, and through all that can happen."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from mdpsolve.model.model import Model

@@ -1,5 +1,7 @@
 """Where a rule spec's pairs lead, and what they pay."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial

@@ -1,5 +1,7 @@
 """Users' formulas over a model that is already built."""
 
+from __future__ import annotations
+
 import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
