@@ -1,5 +1,7 @@
 """Solving a model whose states are seen, under any criterion."""
 
+from typing import Unpack
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,7 +16,7 @@ from mdpsolve.numerics.threads import limit_threads
 from mdpsolve.operators.choice import operator_of
 from mdpsolve.solvers.criteria.base import CriterionSolver, Found, Naming, Problem
 from mdpsolve.solvers.methods.table import AUTO, Task, method_named
-from mdpsolve.solvers.run import Checkpointer, Limits
+from mdpsolve.solvers.run import Checkpointer, LimitOptions, Limits
 from mdpsolve.solvers.ties import Lookahead
 from mdpsolve.solvers.tolerance import Answer, Tolerance, largest_finite, natural_scale
 from mdpsolve.support.errors import InputError, blaming, option, whole_number
@@ -81,6 +83,18 @@ def solve_mdp(
         chosen=chosen,
         pair_values=Lookahead(*given, estimated=truncated),
     )
+
+
+def policy_values(
+    model: Model,
+    policy: Policy,
+    method: str = "linear",
+    tol: float | None = None,
+    **options: Unpack[LimitOptions],
+) -> Solution:
+    """A policy's values, and the Q-values of following it after any first action."""
+    limits = Limits(tol, **options)
+    return solve_mdp(model, method, limits, policy=policy).or_raise(limits.strict)
 
 
 def _solver_for(criterion: OptimalityCriterion) -> CriterionSolver:

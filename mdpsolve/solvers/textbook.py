@@ -68,12 +68,8 @@ def textbook_sweeps(
 
 def sweeps_with_dead_ends(problem: Problem) -> Found:
     """Value iteration from the Q-values, since -inf leaves no residual. Nothing is proven."""
-    operator, values, run, pairs = (
-        problem.operator,
-        problem.values,
-        problem.run,
-        problem.operator.pairs,
-    )
+    operator, values, run = problem.operator, problem.values, problem.run
+    pairs = operator.pairs
     q, state = pairs.by_pair(values), pairs.pair_state()
     while not (stop := run.limit_met()):
         values[state] = pairs.best_of_state(q := _q_values(values, operator))

@@ -15,7 +15,7 @@ from mdpsolve.model.process import Means
 from mdpsolve.model.solution import Interrupted, NotConverged, Solution, Status, mean_bound
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
-from mdpsolve.solvers.evaluation import policy_values
+from mdpsolve.solvers.mdp import policy_values
 from mdpsolve.solvers.occupancy import Occupancy, occupancy
 from mdpsolve.solvers.run import LimitOptions
 from mdpsolve.studies.results import OfSolution, differences, headline, if_interrupted

@@ -19,13 +19,13 @@ from mdpsolve.parallel.executor import Executor, Lost, executor_for
 from mdpsolve.parallel.launch import led_ranks
 from mdpsolve.parallel.threaded import Threads
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
-from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.criteria import task_of
 from mdpsolve.solvers.learning.learner import STAGES, Learner
 from mdpsolve.solvers.learning.methods import CONTROL
 from mdpsolve.solvers.learning.options import LearnerOptions
 from mdpsolve.solvers.learning.settings import LearnerSettings, settings_of
+from mdpsolve.solvers.mdp import policy_values
 from mdpsolve.studies.results import OfSolution, student_t
 from mdpsolve.studies.scorer import EXACTLY, Score, Scorer
 from mdpsolve.studies.solve import solve

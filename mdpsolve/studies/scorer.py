@@ -10,10 +10,10 @@ import numpy as np
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import PairValues, Solution, Status
 from mdpsolve.numerics.arrays import Mask, owners
-from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.learner import Estimates, Learner
 from mdpsolve.solvers.learning.settings import LearnerSettings
+from mdpsolve.solvers.mdp import policy_values
 from mdpsolve.solvers.occupancy import long_run_shares
 from mdpsolve.solvers.run import LimitOptions
 from mdpsolve.studies.evaluate import Evaluation

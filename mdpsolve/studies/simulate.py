@@ -16,7 +16,7 @@ from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Floats, Integers, as_floats, owners, pointers
 from mdpsolve.numerics.sampling import Sampler
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
-from mdpsolve.solvers.evaluation import policy_values
+from mdpsolve.solvers.mdp import policy_values
 from mdpsolve.studies.criteria import design_for
 from mdpsolve.studies.results import headline, student_t
 from mdpsolve.studies.solve import MethodOptions, SolveOptions, solve

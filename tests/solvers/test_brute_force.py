@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from mdpsolve.model.policy import Policy
 from mdpsolve.operators import base
-from mdpsolve.solvers.evaluation import policy_values
+from mdpsolve.solvers.mdp import policy_values
 from mdpsolve.solvers.methods.table import METHODS
 from mdpsolve.solvers.occupancy import long_run_shares
 from mdpsolve.studies.solve import solve

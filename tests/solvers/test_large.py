@@ -13,7 +13,7 @@ from scipy.sparse.linalg import spsolve
 from benchmarks import workloads
 from mdpsolve import Model, Policy, load, solve
 from mdpsolve.operators import base
-from mdpsolve.solvers.evaluation import policy_values
+from mdpsolve.solvers.mdp import policy_values
 from mdpsolve.solvers.occupancy import long_run_shares
 
 SHAPES = {

@@ -42,12 +42,10 @@ class AverageSolver(StationarySolver):
         answer, bias = _optimum(problem)
         return Found(answer, answer._replace(values=bias), bias)
 
-    def textbook_iterate(
-        self, operator: BellmanOperator, values: Floats, method: Method
-    ) -> Iterate:
+    def textbook_iterate(self, problem: Problem, method: Method) -> Iterate:
         if isinstance(method, ValueIteration):
-            return Iterate(operator, values)
-        return RelativeIterate(operator, values, np.array([0, len(values)]))
+            return super().textbook_iterate(problem, method)
+        return RelativeIterate(problem.operator, problem.values, np.array([0, len(problem.values)]))
 
     def estimate(self, state: Iterate) -> Found:
         """Every gain lies between the least and the greatest residual."""
@@ -61,9 +59,8 @@ class AverageSolver(StationarySolver):
     def viable(self, operator: BellmanOperator, safe: Mask) -> tuple[BellmanOperator, Mask]:
         """No state may end, so the others stay put for nothing."""
         matrix = operator.require_matrix()
-        rest, kept = matrix._replace(
-            reward=np.where(safe, matrix.reward, -np.inf)
-        ).without_ruled_out()
+        marked = matrix._replace(reward=np.where(safe, matrix.reward, -np.inf))
+        rest, kept = marked.without_ruled_out()
         reward, error = (
             np.where(safe[kept], each, 0.0) for each in (rest.reward, rest.reward_errors())
         )

@@ -13,14 +13,12 @@ import math
 import numpy as np
 
 from mdpsolve.model.solution import Stop
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats
-from mdpsolve.operators.base import BellmanOperator
+from mdpsolve.numerics.arrays import ROUNDOFF
 from mdpsolve.solvers.certificates.optimum import certified_optimum, sharpest
 from mdpsolve.solvers.converge import converge, refine
 from mdpsolve.solvers.criteria.base import Found, Problem
 from mdpsolve.solvers.criteria.stationary import StationarySolver
 from mdpsolve.solvers.iterate import Check, Iterate
-from mdpsolve.solvers.loop import Method
 from mdpsolve.solvers.tolerance import FINE, Answer, Tolerance
 
 # The share of the tolerance that is spent on preferring earlier actions among near ties.
@@ -32,11 +30,6 @@ class DiscountedSolver(StationarySolver):
         relative = problem.tolerance.relative
         answer = certified_optimum(Iterate, problem) if relative else _extrapolated(problem)
         return Found(answer, answer)
-
-    def textbook_iterate(
-        self, operator: BellmanOperator, values: Floats, method: Method
-    ) -> Iterate:
-        return Iterate(operator, values)
 
     def estimate(self, state: Iterate) -> Found:
         """|V* - V| <= max |d| / (1 - discount)."""

@@ -84,11 +84,8 @@ class RelativeIterate(Iterate):
         members, group = classes.of_state >= 0, owners(self.groups)
         number, count = classes.of_state[members], classes.total
         # A closed class's gain lies between its least and greatest residual.
-        least, most, surest = (
-            np.full(count, np.inf),
-            np.full(count, -np.inf),
-            np.full(len(self.groups), -np.inf),
-        )
+        least, most = np.full(count, np.inf), np.full(count, -np.inf)
+        surest = np.full(len(self.groups), -np.inf)
         np.minimum.at(least, number, (self.residual - noise)[members])
         np.maximum.at(most, number, (self.residual + noise)[members])
         np.maximum.at(surest, group[members], least[number])

@@ -25,18 +25,16 @@ class StationarySolver(CriterionSolver):
             return self._around_dead_ends(problem)
         if method is None:
             return self.optimum(problem)
-        state = self.textbook_iterate(operator, problem.values, method)
+        state = self.textbook_iterate(problem, method)
         return textbook_sweeps(problem, state, method, self.estimate)
 
     @abstractmethod
     def optimum(self, problem: Problem) -> Found:
         """Likewise, where every reward is finite and no sweeps are counted."""
 
-    @abstractmethod
-    def textbook_iterate(
-        self, operator: BellmanOperator, values: Floats, method: Method
-    ) -> Iterate:
+    def textbook_iterate(self, problem: Problem, method: Method) -> Iterate:
         """The state in which a method's rounds are those of the textbook."""
+        return Iterate(problem.operator, problem.values)
 
     def estimate(self, state: Iterate) -> Found:
         """The iterate's values as they stand, with what their last backup proves."""

@@ -90,10 +90,8 @@ class TotalSolver(StationarySolver):
         answer = _optimum(problem)
         return Found(answer, answer)
 
-    def textbook_iterate(
-        self, operator: BellmanOperator, values: Floats, method: Method
-    ) -> Iterate:
-        return TotalIterate(operator, values)
+    def textbook_iterate(self, problem: Problem, method: Method) -> Iterate:
+        return TotalIterate(problem.operator, problem.values)
 
 
 def _optimum(problem: Problem) -> Answer:

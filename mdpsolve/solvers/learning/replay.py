@@ -6,8 +6,8 @@ import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.numerics.jit import kernel
-from mdpsolve.solvers.evaluation import policy_values
 from mdpsolve.solvers.learning.fitting import Fit, fit_seen
+from mdpsolve.solvers.mdp import policy_values
 from mdpsolve.support.errors import InputError, option, suggest
 from mdpsolve.support.files import FilePath
 
