@@ -7,14 +7,7 @@ from typing import BinaryIO
 import numpy as np
 
 from mdpsolve.formats.cassandra import OWN_COMMENT
-from mdpsolve.formats.encoding import (
-    Feature,
-    check_held,
-    notice,
-    refuse_dead_ends,
-    tell_of_end,
-    without_terminals,
-)
+from mdpsolve.formats.encoding import Feature, check_held, notice, tell_of_end, without_terminals
 from mdpsolve.formats.overlay import MAX_CELLS
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective
@@ -44,7 +37,6 @@ def write_pomdp(model: Model, file: BinaryIO) -> None:
 
 def _write(model: Model, file: BinaryIO, suffix: str) -> None:
     check_held(model, suffix, [part for part in Feature if part not in _HOLDS])
-    refuse_dead_ends(model, suffix)
     encoded = without_terminals(model)
     tell_of_end(model, encoded)
     if model.rows.pair_count < (~model.rows.terminal()).sum() * len(model.actions):

@@ -25,6 +25,8 @@ class Feature(StrEnum):
     AVERAGE = "average reward"
     FINAL = "final rewards"
     MUST_END = "the duty to reach the {until} label"
+    # For formats whose tools cannot solve with infinite rewards.
+    DEAD_ENDS = "the infinite value of state {state}, where every action is ruled out"
     START = "the start"
     LABELS = "the labels"
     EXPECT = "the known answers"
@@ -64,17 +66,10 @@ def check_held(
     unheld = dict.fromkeys([*lacks, Feature.SPREAD] if model.rules else lacks)
     if left_out := [feature for feature in unheld if lesser.get(feature)]:
         notice(f"the {suffix} file leaves out {' and '.join(left_out)}; the values are the same")
-
-
-def refuse_dead_ends(model: Model, suffix: str) -> None:
-    """Refuse a format whose tools cannot solve with infinite rewards, if the model needs one."""
-    if len(pairs := np.flatnonzero(model.rows.reward == -np.inf)):
-        state = model.states[int(model.rows.pair_state()[pairs[0]])]
-        raise InputError(
-            f"a {suffix} file cannot hold the infinite value of state {state}, "
-            "where every action is ruled out",
-            "convert to .npz, or give that state an action with a finite reward",
-        )
+    if Feature.DEAD_ENDS in lacks and len(pairs := np.flatnonzero(model.rows.reward == -np.inf)):
+        what = Feature.DEAD_ENDS.format(state=model.states[int(model.rows.pair_state()[pairs[0]])])
+        fix = "convert to .npz, or give that state an action with a finite reward"
+        raise InputError(f"a {suffix} file cannot hold {what}", fix)
 
 
 def stated_question(model: Model) -> dict[str, Any]:

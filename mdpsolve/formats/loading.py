@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,8 +17,14 @@ from mdpsolve.support.files import FilePath, collector_paused, keeping_inputs, r
 if TYPE_CHECKING:
     from mdpsolve.spec.program import Program
 
-_READ = (".mdp", ".pomdp", ".umb", ".drn", ".npz", ".csv", ".tsv")
-# The module and function that write each format.
+# The module and function that read each format, and that write it. Each is imported on demand.
+_READ = {
+    **dict.fromkeys([".mdp", ".pomdp"], ("formats.cassandra", "read_cassandra")),
+    ".umb": ("formats.umb", "read_umb"),
+    ".drn": ("formats.drn", "read_drn"),
+    ".npz": ("formats.npz", "read_npz"),
+    **dict.fromkeys([".csv", ".tsv"], ("spec.reader", "read_transitions")),
+}
 _WRITTEN = {
     **dict.fromkeys([".yaml", ".yml"], ("tables", "write_yaml")),
     ".json": ("tables", "write_json"),
@@ -173,7 +179,6 @@ def is_spec(path: FilePath) -> bool:
 
 
 def _read(name: str, params: Mapping[str, Any], reward: str | None, objective: str | None) -> Model:
-    """Each format's module is imported only when it is needed, here and in `convert`."""
     if name.startswith(_GYM):
         from mdpsolve.formats.gym import read_named_environment
 
@@ -182,26 +187,9 @@ def _read(name: str, params: Mapping[str, Any], reward: str | None, objective: s
     if params:
         fix = f"drop {option('params', flag=f'--set {next(iter(params))}')}"
         raise InputError(f"a {suffix} file has no params", fix)
-    match suffix:
-        case ".umb":
-            from mdpsolve.formats.umb import read_umb
-
-            return read_umb(name, reward, objective)
-        case ".drn":
-            from mdpsolve.formats.drn import read_drn
-
-            return read_drn(name, reward, objective)
-        case ".npz":
-            from mdpsolve.formats.npz import read_npz
-
-            return read_npz(name)
-        case ".mdp" | ".pomdp":
-            from mdpsolve.formats.cassandra import read_cassandra
-
-            return read_cassandra(name)
-    from mdpsolve.spec.reader import read_transitions
-
-    return read_transitions(name)
+    module, reader = _READ[suffix]
+    read: Callable[..., Model] = getattr(import_module(f"mdpsolve.{module}"), reader)
+    return read(name, reward, objective) if suffix in _WITH_NAMED_REWARDS else read(name)
 
 
 def convert(model: Model | FilePath, out: FilePath) -> None:

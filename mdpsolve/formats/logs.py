@@ -42,28 +42,17 @@ class StepTable:
         self.table.refuse_columns(TIMING | opposite, *self._read, *further)
         self.table.note_unread(*self._read, *further)
 
-    def names(self, column: int, blank_at_ends: bool = False) -> list[str]:
-        """A column of names, none of them empty."""
-        table = self.table
-        if "" in (cells := table.columns[column]):
-            blank = np.array([not cell for cell in cells]) & ~(self.ended & blank_at_ends)
-            if blank.any():
-                cause = f"'{table.header[column]}' is empty"
-                raise table.error(int(blank.argmax()), cause, "fill it in, or remove the row")
-        return cells
-
     def numbered(self, kind: str, *columns: list[str]) -> tuple[list[str], Integers]:
         """The distinct names in these columns, and each cell's position among them, end to end."""
         names, positions = numbered(list(chain(*by_value(*columns))))
         for one, other in look_alikes(names):
             row = int(np.argmax(positions == names.index(other))) % len(self.table)
-            raise self.table.error(
-                row, typed_apart(kind, one, other), "spell them alike, or rename one"
-            )
+            fix = "spell them alike, or rename one"
+            raise self.table.error(row, typed_apart(kind, one, other), fix)
         return names, positions
 
     def actions(self) -> tuple[list[str], Integers]:
-        return self.numbered("action", self.names(self._action))
+        return self.numbered("action", self.table.names(self._action))
 
     def rewards(self) -> Floats:
         """As logged: costs, if `is_cost`."""
@@ -77,7 +66,7 @@ class StepTable:
         """
         order = np.arange(len(self.table))
         if (column := self.table.find(*_EPISODE)) is not None:
-            episode = numbered(self.names(column))[1]
+            episode = numbered(self.table.names(column))[1]
             order = np.argsort(episode, kind="stable")
             breaks = np.diff(episode[order]) != 0
         follows_end = (ends | self.truncated)[order][:-1]

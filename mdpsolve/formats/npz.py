@@ -9,7 +9,6 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import cached_property
 from tokenize import TokenError
 from typing import Any, BinaryIO
 
@@ -80,13 +79,6 @@ class _StoredNames(Names):
 
     def take(self, indices: NDArray[np.integer[Any]]) -> list[str]:
         return [text.decode(errors="replace") for text in self._texts[indices].tolist()]
-
-    def find(self, name: str) -> int | None:
-        return self._listed.find(name)
-
-    @cached_property
-    def _listed(self) -> ListedNames:
-        return ListedNames(self)
 
 
 def read_npz(path: str) -> Model:

@@ -205,7 +205,7 @@ def write_csv(model: Model, file: BinaryIO) -> None:
     unmentioned = model.rows.terminal()
     unmentioned[model.rows.successor] = False
     encoded = without_terminals(model) if unmentioned.any() or model.terminal_value.any() else model
-    held = (Feature.HORIZON, Feature.AVERAGE, Feature.SPREAD)
+    held = (Feature.HORIZON, Feature.AVERAGE, Feature.SPREAD, Feature.DEAD_ENDS)
     check_held(encoded, ".csv", [each for each in Feature if each not in held], ["discount"])
     tell_of_end(model, encoded)
     if "discount" not in model.question.unstated:

@@ -15,7 +15,6 @@ from mdpsolve.formats.encoding import (
     check_held,
     notice,
     options_text,
-    refuse_dead_ends,
     stated_question,
     without_terminals,
 )
@@ -30,9 +29,8 @@ _BOOL = {"type": "bool", "size": 1}
 
 
 def write_umb(model: Model, file: BinaryIO) -> None:
-    lacks = [Feature.OBSERVATIONS, Feature.EXPECT, Feature.SPREAD]
+    lacks = [Feature.OBSERVATIONS, Feature.EXPECT, Feature.SPREAD, Feature.DEAD_ENDS]
     check_held(model, ".umb", lacks, ["discount", "objective"])
-    refuse_dead_ends(model, ".umb")
     if "discount" not in model.question.unstated:
         objective = option("objective", model.objective, f"--{model.objective}")
         question = f"{objective} {options_text(model)}"

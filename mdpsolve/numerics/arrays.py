@@ -1,5 +1,6 @@
 """The array types that kernels are compiled for, and arithmetic on groups of items."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -45,6 +46,26 @@ def owners(pointer: Integers) -> Indices:
 def sorted_distinct(values: Any) -> NDArray[Any]:
     """np.unique, which without a second result imports numpy.ma: 4% of a small run."""
     return np.unique(values, return_counts=True)[0]
+
+
+def distinct(columns: Iterable[NDArray[Any]], count: int) -> tuple[Integers, Integers]:
+    """One position for each distinct combination of values, and each position's combination."""
+    code, size = np.zeros(count, np.int64), 1
+    for column in columns if count else ():
+        low, high = float(column.min()), float(column.max())
+        if high - low < 4 * count and np.array_equal(column, np.rint(column)):
+            part, span = (column - low).astype(np.int64), int(high - low) + 1
+        else:
+            values, part = np.unique(column, return_inverse=True)
+            span = len(values)
+        code, size = code * span + part, size * span
+        if size > 4 * count:
+            values, code = np.unique(code, return_inverse=True)
+            size = len(values)
+    example = np.full(size, -1)
+    example[code] = np.arange(count)
+    present = example >= 0
+    return example[present], (np.cumsum(present) - 1).take(code)
 
 
 def ranges(starts: Integers, counts: Integers) -> Integers:

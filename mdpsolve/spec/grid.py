@@ -3,17 +3,16 @@
 import re
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.model.process import Layout, Outcomes
-from mdpsolve.numerics.arrays import Floats, Integers, Mask, as_floats, pointers
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, as_floats, distinct, pointers
 from mdpsolve.spec.exact import TOO_LARGE
 from mdpsolve.spec.form import Form, Part, RowBlock, joined
 from mdpsolve.spec.gridmap import START, WALL, Map, Meaning, read_map, read_meanings
-from mdpsolve.spec.grouping import distinct
 from mdpsolve.spec.memory import fitting
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.ruled_out import fatal_states, stored_outcomes, without_ruled_out
@@ -56,75 +55,6 @@ class CellNames(Names):
         return dict(zip(["row", "col"], self.place(slice(None)), strict=True))
 
 
-class GridMoves(NamedTuple):
-    """How moves end, on the map with a wall around it. Rewards have costs negated."""
-
-    names: CellNames
-    symbol: Integers
-    # The state in which a move onto each cell ends; -1 for a wall.
-    landing: Integers
-    meanings: list[Meaning]
-    # The same number for symbols with the same on_enter.
-    fee_class: Integers
-    acts: NDArray[np.bool_]
-    slip: Fraction
-    fatal: Mask | None
-
-    def neighbours(self, first: int, stop: int) -> tuple[Integers, Integers, Integers]:
-        """The acting states' cells, and by direction the cell met and the state reached."""
-        states = first + np.flatnonzero(self.acts[first:stop]).astype(np.int32)
-        (row, col), width = self.names.place(states), self.symbol.shape[1]
-        here = (row + 1) * width + col + 1
-        met = here[:, None] + [-width, 1, width, -1]
-        reached = self.landing.take(met)
-        return here, met, np.where(reached < 0, states[:, None], reached)
-
-    def block(self, first: int, stop: int) -> RowBlock:
-        here, met, reached = self.neighbours(first, stop)
-        to = reached.take(_WAYS.ravel(), axis=1).reshape(-1, 3)
-        ahead, right, left = to.T
-        alike = (ahead == right) + 2 * (ahead == left) + 4 * (right == left)
-        merged = _merged_probabilities(self.slip)
-        probability = merged.take(alike, axis=0).ravel()
-        kept = probability > 0
-        block = RowBlock(
-            4 * self.acts[first:stop],
-            np.tile(np.arange(4, dtype=np.int32), len(here)),
-            self.mean_rewards(here, met).ravel(),
-            np.count_nonzero(merged, axis=1).take(alike),
-            to.ravel()[kept],
-            probability[kept],
-        )
-        return without_ruled_out(block, first, self.fatal)
-
-    def mean_rewards(self, here: Integers, met: Integers) -> Floats:
-        """By state and action, worked out exactly once for each kind of neighbourhood."""
-        own, around = self.symbol.take(here), self.symbol.take(met)
-        examples, kind = distinct([own, *self.fee_class.take(around).T], len(own))
-        means = np.empty((len(examples), 4))
-        probabilities = 1 - self.slip, self.slip / 2, self.slip / 2
-        for row, state in enumerate(examples):
-            paid = [self.meanings[symbol].on_enter for symbol in around[state]]
-            for action, ways in enumerate(_WAYS):
-                mean = sum(p * paid[way] for p, way in zip(probabilities, ways, strict=True) if p)
-                means[row, action] = self.meanings[own[state]].reward + mean
-        return means.take(kind, axis=0)
-
-    def outcomes(self) -> Outcomes:
-        here, met, reached = self.neighbours(0, len(self.acts))
-        probabilities = _merged_probabilities(self.slip)[0]
-        ways = _WAYS[:, probabilities > 0]
-        own, fee = np.array([(m.reward, m.on_enter) for m in self.meanings], float).T
-        paid = own[self.symbol.take(here), None] + fee[self.symbol.take(met)]
-        outcomes = Outcomes(
-            pointers(np.full(4 * len(here), ways.shape[1])),
-            reached[:, ways].ravel().astype(np.uint32),
-            np.tile(probabilities[probabilities > 0], 4 * len(here)),
-            paid[:, ways].ravel(),
-        )
-        return stored_outcomes(4 * self.acts, outcomes, self.fatal)
-
-
 def _merged_probabilities(slip: Fraction) -> Floats:
     """The probabilities of ahead, right and left, by which of them end in the same state."""
     ahead, side = 1 - slip, slip / 2
@@ -138,6 +68,10 @@ def _merged_probabilities(slip: Fraction) -> Floats:
 
 
 class Grid(Form):
+    """Moves are made on the map with a wall around it. Rewards have costs negated."""
+
+    states: CellNames
+
     def __init__(self, source: Source, spec: Mapping[str, Node]) -> None:
         self.source, self.line = source, spec["grid"].key_line
         fields = source.fields(spec["grid"], _GRID_KEYS, "grid")
@@ -160,7 +94,7 @@ class Grid(Form):
         is_state = open_cells[grid.cells]
         numbers = np.cumsum(is_state, dtype=np.int32).reshape(is_state.shape)
         self.state = np.where(is_state, numbers - 1, -1)
-        names = self.states = CellNames(self.state)
+        self.states = CellNames(self.state)
         self.actions = ListedNames(_ACTIONS)
         self.symbol = grid.cells[is_state]
         self.terminal = np.array([each.terminal for each in meanings])[self.symbol]
@@ -170,17 +104,13 @@ class Grid(Form):
         self.terminal_value = values[self.symbol]
         self.fatal = fatal_states(self.terminal_value)
         # The wall around the map is a symbol of its own, which pays nothing.
-        walled = [*meanings, Meaning(Fraction(0))]
-        self.moves = GridMoves(
-            names,
-            np.pad(grid.cells, 1, constant_values=len(meanings)),
-            np.pad(self._landing(grid, meanings), 1, constant_values=-1),
-            walled,
-            numbered([str(each.on_enter) for each in walled])[1],
-            ~self.terminal,
-            slip,
-            self.fatal,
-        )
+        self.meanings = [*meanings, Meaning(Fraction(0))]
+        self.walled = np.pad(grid.cells, 1, constant_values=len(meanings))
+        # The state in which a move onto each cell ends; -1 for a wall.
+        self.landing = np.pad(self._landing(grid, meanings), 1, constant_values=-1)
+        # The same number for symbols with the same on_enter.
+        self.fee_class = numbered([str(each.on_enter) for each in self.meanings])[1]
+        self.acts, self.slip = ~self.terminal, slip
 
     def _is(self, symbol: str) -> NDArray[np.bool_]:
         return np.array([each == symbol for each in self.map.symbols])
@@ -199,21 +129,75 @@ class Grid(Form):
                     jumps[code] = targets[0]
         return np.maximum(self.state, jumps[grid.cells])
 
+    def _neighbours(self, first: int, stop: int) -> tuple[Integers, Integers, Integers]:
+        """The acting states' cells, and by direction the cell met and the state reached."""
+        states = first + np.flatnonzero(self.acts[first:stop]).astype(np.int32)
+        (row, col), width = self.states.place(states), self.walled.shape[1]
+        here = (row + 1) * width + col + 1
+        met = here[:, None] + [-width, 1, width, -1]
+        reached = self.landing.take(met)
+        return here, met, np.where(reached < 0, states[:, None], reached)
+
+    def _block(self, first: int, stop: int) -> RowBlock:
+        here, met, reached = self._neighbours(first, stop)
+        to = reached.take(_WAYS.ravel(), axis=1).reshape(-1, 3)
+        ahead, right, left = to.T
+        alike = (ahead == right) + 2 * (ahead == left) + 4 * (right == left)
+        merged = _merged_probabilities(self.slip)
+        probability = merged.take(alike, axis=0).ravel()
+        kept = probability > 0
+        block = RowBlock(
+            4 * self.acts[first:stop],
+            np.tile(np.arange(4, dtype=np.int32), len(here)),
+            self._mean_rewards(here, met).ravel(),
+            np.count_nonzero(merged, axis=1).take(alike),
+            to.ravel()[kept],
+            probability[kept],
+        )
+        return without_ruled_out(block, first, self.fatal)
+
+    def _mean_rewards(self, here: Integers, met: Integers) -> Floats:
+        """By state and action, worked out exactly once for each kind of neighbourhood."""
+        own, around = self.walled.take(here), self.walled.take(met)
+        examples, kind = distinct([own, *self.fee_class.take(around).T], len(own))
+        means = np.empty((len(examples), 4))
+        probabilities = 1 - self.slip, self.slip / 2, self.slip / 2
+        for row, state in enumerate(examples):
+            paid = [self.meanings[symbol].on_enter for symbol in around[state]]
+            for action, ways in enumerate(_WAYS):
+                mean = sum(p * paid[way] for p, way in zip(probabilities, ways, strict=True) if p)
+                means[row, action] = self.meanings[own[state]].reward + mean
+        return means.take(kind, axis=0)
+
+    def _outcomes(self) -> Outcomes:
+        here, met, reached = self._neighbours(0, len(self.acts))
+        probabilities = _merged_probabilities(self.slip)[0]
+        ways = _WAYS[:, probabilities > 0]
+        own, fee = np.array([(m.reward, m.on_enter) for m in self.meanings], float).T
+        paid = own[self.walled.take(here), None] + fee[self.walled.take(met)]
+        outcomes = Outcomes(
+            pointers(np.full(4 * len(here), ways.shape[1])),
+            reached[:, ways].ravel().astype(np.uint32),
+            np.tile(probabilities[probabilities > 0], 4 * len(here)),
+            paid[:, ways].ravel(),
+        )
+        return stored_outcomes(4 * self.acts, outcomes, self.fatal)
+
     def part(self, first: int, stop: int) -> Part:
-        pairs = 4 * int(np.count_nonzero(self.moves.acts[first:stop]))
-        entries = pairs * int(np.count_nonzero(_merged_probabilities(self.moves.slip)[0]))
+        pairs = 4 * int(np.count_nonzero(self.acts[first:stop]))
+        entries = pairs * int(np.count_nonzero(_merged_probabilities(self.slip)[0]))
         blocks = (
-            self.moves.block(begin, min(begin + _BLOCK_STATES, stop))
+            self._block(begin, min(begin + _BLOCK_STATES, stop))
             for begin in range(first, stop, _BLOCK_STATES)
         )
         with fitting((stop - first, pairs, entries), self.source.file, self.line, self.solving):
             return joined(blocks, stop - first, pairs, entries)
 
     def whole(self, part: Part, used: Mask | None = None) -> dict[str, Any]:
-        by_outcome = self.moves.slip and any(each.on_enter for each in self.moves.meanings)
+        by_outcome = self.slip and any(each.on_enter for each in self.meanings)
         return super().whole(part) | {
             "layout": Layout(np.array(self.map.symbols)[self.map.cells], self.state),
-            "unmerged": self.moves.outcomes if by_outcome else None,
+            "unmerged": self._outcomes if by_outcome else None,
         }
 
     def start(self, node: Node | None) -> Floats | None:

@@ -71,12 +71,11 @@ def read_spec(
 
 
 def open_spec(path: FilePath, params: Mapping[str, Any], posed: bool) -> Draft:
-    """Check a spec. `posed` says that the caller has a discount, horizon or criterion for it."""
-    return bind(read_program(path).with_params(params), posed)
+    """Bind a spec's params, and check all that can be checked without its rows.
 
-
-def bind(program: Program, posed: bool) -> Draft:
-    """Work out a program's params, and check all that can be checked without its rows."""
+    `posed` says that the caller has a discount, horizon or criterion for it.
+    """
+    program = read_program(path).with_params(params)
     source = program.source.copy()
     with source.noting():
         return _draft(source, program, posed)
@@ -149,7 +148,7 @@ def _as_written(program: Program) -> Form | None:
     """The spec's form under its own params; None if it works only with others."""
     fields = {key: node for key, node in program.fields.items() if key != "expect"}
     try:
-        return bind(replace(program, fields=fields, params=program.declared), posed=True).form
+        return open_spec(replace(program, fields=fields, params=program.declared), {}, True).form
     except InputError:
         return None
 
@@ -189,9 +188,8 @@ def _criterion(source: Source, fields: Mapping[str, Node], posed: bool) -> Optim
                 # As floats, these would pass for another criterion, or for a valid discount.
                 if key == "discount" and (number != value == 1 or number < value == 0):
                     cause = f"the {key} is {exact.to_decimal(number):.20g}"
-                    raise source.error(
-                        cause, "give one from 0 to 1 - 1e-16, or exactly 1", node.line
-                    )
+                    fix = "give one from 0 to 1 - 1e-16, or exactly 1"
+                    raise source.error(cause, fix, node.line)
                 checked(node, **{key: value})
                 stated[key] = value
     given = fields.keys() & {"discount", "horizon"}

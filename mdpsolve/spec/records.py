@@ -12,15 +12,7 @@ from mdpsolve.numerics.arrays import Integers
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.params import is_csv
 from mdpsolve.spec.source import Source
-from mdpsolve.support.csvfile import (
-    ENDED,
-    EQUAL_STEPS,
-    ONE_PAYOFF,
-    TIMING,
-    Table,
-    read_table,
-    unreadable,
-)
+from mdpsolve.support.csvfile import ENDED, PAYOFFS, UNREADABLE, Table, read_table
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import by_value, look_alikes, numbered, typed_apart
 
@@ -37,18 +29,6 @@ _COLUMNS = {
     "reward": ("reward", "rewards"),
     "cost": ("cost", "costs"),
 }
-# In a model, unlike a log, a time is how long a step takes.
-_UNREADABLE = {
-    **TIMING,
-    **unreadable(*TIMING["duration"], "time delay second minute hour day"),
-    **unreadable("rates in continuous time", EQUAL_STEPS, "rate intensity hazard"),
-    **unreadable(
-        "probabilities under this name",
-        "keep one such column, named prob",
-        "prob probability probabilities chance",
-    ),
-}
-_PAYOFFS = unreadable(*ONE_PAYOFF, "reward cost payoff penalty penalties profit revenue utility")
 
 
 @dataclass
@@ -151,19 +131,15 @@ def read_csv_records(source: Source, path: str) -> Records:
             source.pays(word, table.header_line, table.file)
     payoff = cost if reward is None else reward
     table = table.with_numbers_in(prob, payoff)
-    table.refuse_columns(_UNREADABLE | ({} if payoff is None else _PAYOFFS), *named, prob, payoff)
+    table.refuse_columns(UNREADABLE | ({} if payoff is None else PAYOFFS), *named, prob, payoff)
     table.refuse_totals(named[0], table.columns[named[2]])
     unread = [name for at, name in enumerate(table.header) if name and at not in (*named, prob)]
     if payoff is None and unread:
         # It may hold the rewards, and must not be passed over in silence.
         fix = "name it reward, cost or prob; to have it ignored, add a reward or cost column"
         raise InputError(f"the column '{unread[0]}' is unknown", fix, table.file, table.header_line)
-    for column in named:
-        if not all(cells := table.columns[column]):
-            fix = "fill it in, or remove the row"
-            raise table.error(cells.index(""), f"'{table.header[column]}' is empty", fix)
+    state, action, to = map(table.names, named)
     numbers = [[""] * len(table) if at is None else _numbers(table, at) for at in (prob, payoff)]
-    state, action, to = (table.columns[column] for column in named)
     (state, to), (action,) = by_value(state, to), by_value(action)
     records = Records(table.file, state, action, to, numbers[0], numbers[1], table.lines.tolist())
     records.decimal_comma = table.separator != "," and table.decimal_marks == ","

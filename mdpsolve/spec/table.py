@@ -55,6 +55,8 @@ class TableForm(Form):
         self.firsts = _run_starts(state, action)
         self.widths = np.diff(self.firsts, append=len(state))
         self.pair_state, self.pair_action = state[self.firsts], action[self.firsts]
+        known = self.pair_state[self.pair_state >= 0]
+        self.pair_counts = np.bincount(known, minlength=len(self.states))
         self.terminal_value = np.zeros(len(self.states))
         self._has_infinity = False
         with localcontext(exact.DIGITS):
@@ -249,8 +251,7 @@ class TableForm(Form):
         if self.barring.any() or self.fatal is not None:
             cause = "with observations, no reward or cost can be infinite"
             self.source.fault(cause, "give a finite one: hidden states share their actions", line)
-        counts = np.bincount(self.pair_state[self.pair_state >= 0], minlength=len(self.states))
-        used = set(self.pair_action.tolist())
+        counts, used = self.pair_counts, set(self.pair_action.tolist())
         for state in np.flatnonzero((counts < len(used)) & (counts > 0)).tolist():
             lacking = max(used - set(self.pair_action[self.pair_state == state].tolist()))
             if lacking >= 0:
@@ -287,7 +288,7 @@ class TableForm(Form):
                 probability = np.add.reduceat(self.stated[kept], starts).astype(float)
         pair_of, successor = pair_of[kept[starts]], self.to[kept[starts]]
         block = RowBlock(
-            self._pair_counts(),
+            self.pair_counts,
             self.pair_action,
             self._mean_rewards(),
             np.bincount(pair_of, minlength=pair_count),
@@ -299,9 +300,6 @@ class TableForm(Form):
         rows = rows if inside.all() else rows.keep(inside)
         rows = rows._replace(first_pair=rows.first_pair[first : stop + 1])
         return Part(rows, action[inside])
-
-    def _pair_counts(self) -> Integers:
-        return np.bincount(self.pair_state, minlength=len(self.states))
 
     def whole(self, part: Part, used: Mask | None = None) -> dict[str, Any]:
         fields = super().whole(part) | {"observations": self.observations}
@@ -315,7 +313,7 @@ class TableForm(Form):
                 probability[kept],
                 paid[kept],
             )
-            stored = stored_outcomes(self._pair_counts(), outcomes, self.fatal)
+            stored = stored_outcomes(self.pair_counts, outcomes, self.fatal)
             fields["unmerged"] = partial(Outcomes, *stored)
         return fields
 

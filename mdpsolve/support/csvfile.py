@@ -50,16 +50,28 @@ def unreadable(what: str, fix: str, words: str) -> dict[str, tuple[str, str]]:
     return dict.fromkeys(words.split(), (what, fix))
 
 
-EQUAL_STEPS = "convert to steps of equal length"
+_EQUAL_STEPS = "convert to steps of equal length"
 ONE_PAYOFF = "a second column of rewards or costs", "combine them in one column"
 TIMING = {
-    **unreadable("a step's duration", EQUAL_STEPS, "duration sojourn dwell dt"),
+    **unreadable("a step's duration", _EQUAL_STEPS, "duration sojourn dwell dt"),
     **unreadable(
         "a discount for each step",
         "remove it, and give one discount for all steps",
         "discount discounting gamma \N{GREEK SMALL LETTER GAMMA}",
     ),
 }
+# In a model, unlike a log, a time is how long a step takes.
+UNREADABLE = {
+    **TIMING,
+    **unreadable(*TIMING["duration"], "time delay second minute hour day"),
+    **unreadable("rates in continuous time", _EQUAL_STEPS, "rate intensity hazard"),
+    **unreadable(
+        "probabilities under this name",
+        "keep one such column, named prob",
+        "prob probability probabilities chance",
+    ),
+}
+PAYOFFS = unreadable(*ONE_PAYOFF, "reward cost payoff penalty penalties profit revenue utility")
 
 
 def guard(text: str) -> str:
@@ -120,6 +132,15 @@ class Table:
     def with_numbers_in(self, *columns: int | None) -> Table:
         """This table, once it is known that its other columns hold names or are not read."""
         return replace(self, numeric=[column for column in columns if column is not None])
+
+    def names(self, column: int, may_be_empty: NDArray[np.bool_] | bool = False) -> list[str]:
+        """A column of names, none of them empty but in the marked rows."""
+        if not all(cells := self.columns[column]):
+            empty = np.array([not cell for cell in cells]) & np.logical_not(may_be_empty)
+            if empty.any():
+                cause = f"'{self.header[column]}' is empty"
+                raise self.error(int(empty.argmax()), cause, "fill it in, or remove the row")
+        return cells
 
     def number_texts(self, column: int) -> list[str]:
         """A column, with its numbers respelt to have a decimal point and no grouping."""

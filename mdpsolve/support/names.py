@@ -29,9 +29,13 @@ class Names(Sequence[str]):
     def take(self, indices: NDArray[np.integer[Any]]) -> list[str]:
         """The names at these positions."""
 
-    @abstractmethod
     def find(self, name: str) -> int | None:
         """The position of a name, or None."""
+        return self._positions.get(name)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self)}
 
     @property
     def columns(self) -> Mapping[str, NDArray[Any]]:
@@ -87,18 +91,14 @@ class ListedNames(Names):
     def __init__(self, names: Iterable[str]) -> None:
         self._names = list(names)
 
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {name: position for position, name in enumerate(self._names)}
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
 
     def __len__(self) -> int:
         return len(self._names)
 
     def take(self, indices: NDArray[np.integer[Any]]) -> list[str]:
         return [self._names[index] for index in indices.tolist()]
-
-    def find(self, name: str) -> int | None:
-        return self._positions.get(name)
 
 
 class NumberedNames(Names):

@@ -8,7 +8,7 @@ import sys
 import threading
 from _thread import interrupt_main, start_new_thread
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from time import sleep
 from types import FrameType
 
@@ -35,9 +35,8 @@ def _handling(number: int, handler: Callable[[int, FrameType | None], object]) -
 @contextmanager
 def on_interrupt(action: Callable[[], object]) -> Iterator[None]:
     """Inside the block Ctrl-C calls this, and raises nothing. If it was ignored, it still is."""
-    with ExitStack() as stack:
-        if callable(signal.getsignal(signal.SIGINT)):
-            stack.enter_context(_handling(signal.SIGINT, lambda *_: action()))
+    handled = callable(signal.getsignal(signal.SIGINT))
+    with _handling(signal.SIGINT, lambda *_: action()) if handled else nullcontext():
         yield
 
 

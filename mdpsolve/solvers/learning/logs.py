@@ -51,7 +51,7 @@ def read_log(path: FilePath) -> Log:
     steps.note_unread(source, target)
     table.refuse_totals(source, table.columns[target])
     states, both = steps.numbered(
-        "state", steps.names(source), steps.names(target, blank_at_ends=True)
+        "state", table.names(source), table.names(target, may_be_empty=steps.ended)
     )
     actions, chosen = steps.actions()
     state = both[:count]

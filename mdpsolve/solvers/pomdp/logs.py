@@ -30,7 +30,7 @@ def read_hidden_log(path: FilePath) -> HiddenLog:
     table, ended = steps.table, steps.ended
     column = table.require("observation", "obs")
     steps.note_unread(column)
-    seen = steps.names(column, blank_at_ends=True)
+    seen = table.names(column, may_be_empty=steps.ended)
     spelt, spelling = steps.numbered("observation", seen)
     names, named = numbered([spelt[at] for at in spelling[~ended].tolist()])
     actions, action = steps.actions()

@@ -126,9 +126,7 @@ class Compiler(Evaluator):
             case "len" if isinstance(first, Varying):
                 return Fraction(len(first))
             case "len":
-                return self._lookup(
-                    "len", first, _ZERO, lambda table: {_ZERO: Fraction(len(table))}
-                )
+                return self._lookup("len", first, _ZERO, lambda each: {_ZERO: Fraction(len(each))})
             case "-" if (
                 first == _ONE and not varies(first) and not self.graph[self.lift(last)].draws
             ):
@@ -239,14 +237,15 @@ class Compiler(Evaluator):
             return self.choose([_ZERO, _ONE], [self.apply("-", _ONE, *arguments), *arguments])
         if name in CURVES:
             slices = None if rounded else self._slices(name, option)
-            return self.add(
-                "draw", *arguments, data=Continuous(name, slices), kinds=Kinds(whole=rounded)
-            )
+            return self._draw(Continuous(name, slices), arguments, Kinds(whole=rounded))
         if name in ("binomial", "geometric"):
             arguments.append(self.apply("-", _ONE, arguments[-1]))
         families = (draws.Poisson(), draws.Binomial(), draws.Geometric(), draws.Uniform())
         family = next(each for each in families if each.function == name)
-        return self.add("draw", *arguments, data=family, kinds=Kinds(whole=True))
+        return self._draw(family, arguments, Kinds(whole=True))
+
+    def _draw(self, distribution: draws.Distribution, arguments: list[Any], kinds: Kinds) -> Ref:
+        return self.add("draw", *arguments, data=distribution, kinds=kinds)
 
     def _slices(self, name: str, count: Any) -> int:
         if count is None:
@@ -283,8 +282,7 @@ class Compiler(Evaluator):
                 probabilities = [probabilities[int(key)] for key in keys]
             keys += [rest] * (rest is not None)
             family = draws.Categorical(list(map(graph.encode, keys)))
-            inputs = map(self.number, probabilities)
-            return self.add("draw", *inputs, data=family, kinds=graph.kinds_of(keys))
+            return self._draw(family, list(map(self.number, probabilities)), graph.kinds_of(keys))
         rows: dict[float, dict[float, float] | Undefined] = {}
         keys = [rest] * (rest is not None)
         for code, table in self._tables(probabilities).items():
@@ -296,15 +294,12 @@ class Compiler(Evaluator):
                 }
             except Undefined as undefined:
                 rows[code] = undefined
-        return self.add(
-            "draw", probabilities, data=draws.TableRow(rows), kinds=graph.kinds_of(keys)
-        )
+        return self._draw(draws.TableRow(rows), [probabilities], graph.kinds_of(keys))
 
     def choose(self, values: list[Any], probabilities: list[Any]) -> Any:
         """A draw among values."""
-        return self.apply(
-            "index", self.collect(values), self._key(self.collect(probabilities), None)
-        )
+        key = self._key(self.collect(probabilities), None)
+        return self.apply("index", self.collect(values), key)
 
 
 def _members(table: exact.Constant) -> dict[Any, Fraction]:

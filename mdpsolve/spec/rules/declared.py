@@ -31,22 +31,23 @@ class Bounds(NamedTuple):
     high: Term
 
 
-class Options(NamedTuple):
+class Options(list[Term]):
     """A decision's values, which depend on the state."""
 
-    terms: list[Term]
+
+Stated = Domain | Bounds | Options
 
 
 class DomainReader:
     def __init__(self, scope: Scope) -> None:
         self.scope, self.source, self.graph = scope, scope.source, scope.graph
-        self.domains: dict[str, Domain | Bounds | Options] = {}
+        self.domains: dict[str, Stated] = {}
         # A decision that ranges over a table's row has all rows' values, and a condition.
         self.conditions: list[Term] = []
 
     def read(self, name: str, node: Node, may_vary: bool) -> Ref:
         conditions = len(self.conditions)
-        domain: Domain | Bounds | Options
+        domain: Stated
         if isinstance(node.value, list):
             texts = [self.source.text(item, f"a value of {name}") for item in node.value]
             origin = Origin(f"[{', '.join(texts[:50])}]", self.source.file, node.line)
@@ -69,7 +70,7 @@ class DomainReader:
         self.domains[name] = domain
         return self.given(name, domain)
 
-    def given(self, name: str, domain: Domain | Bounds | Options) -> Ref:
+    def given(self, name: str, domain: Stated) -> Ref:
         if not isinstance(domain, Domain):
             return self.graph.given(name, Kinds(whole=isinstance(domain, Bounds)))
         codes = frozenset(map(self.graph.encode, domain.names))

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.numerics.arrays import Floats, Integers, sorted_distinct
+from mdpsolve.numerics.arrays import Floats, Integers, distinct, sorted_distinct
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import TRUTHS
-from mdpsolve.spec.grouping import distinct
 from mdpsolve.spec.rules.keys import Keys, name_code
 from mdpsolve.support.names import Names, decimals_of
 

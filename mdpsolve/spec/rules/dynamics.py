@@ -70,9 +70,8 @@ class Dynamics:
             error = max(error, sheet.error + (len(probability) + 4 * len(names)) * ROUNDOFF)
             if len(probability) > 1 and summation.draws:
                 (code,), probability = merged([code], 1, probability)
-            code, probability = (
-                np.broadcast_to(a, (len(probability), sheet.cases)) for a in (code, probability)
-            )
+            shape = len(probability), sheet.cases
+            code, probability = np.broadcast_to(code, shape), np.broadcast_to(probability, shape)
             possible = probability > MIN_CHANCE
             kept = np.flatnonzero(possible.T)
             parts.append(
@@ -88,11 +87,9 @@ class Dynamics:
         """Codes and probabilities. A value split between two points doubles the outcomes."""
         code, probability = np.zeros((1, 1)), sheet.probability
         for name in names:
+            domain, stride = self.states.domains[name], self.states.strides[name]
             with np.errstate(all="ignore"):
-                position, other, share = self.states.domains[name].place(
-                    sheet.values[self.next[name].ref]
-                )
-            stride = self.states.strides[name]
+                position, other, share = domain.place(sheet.values[self.next[name].ref])
             if other is None or share is None:
                 code = code + position * stride
                 continue
@@ -104,11 +101,8 @@ class Dynamics:
                     (probability * (1 - share), probability * share),
                 ]
             )
-        shape = np.broadcast_shapes(code.shape, probability.shape)
-        code, probability = (
-            np.broadcast_to(a, shape).reshape(-1, shape[-1]) for a in (code, probability)
-        )
-        return code, probability
+        code, probability = np.broadcast_arrays(code, probability)
+        return code.reshape(-1, code.shape[-1]), probability.reshape(-1, code.shape[-1])
 
     def rows(
         self, pairs: Pairs, factors: list[Factor], actions: Combinations

@@ -13,14 +13,14 @@ from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.memory import ensure_fits, fitting
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.ruled_out import fatal_states, without_ruled_out
-from mdpsolve.spec.rules.declared import Bounds, DomainReader
+from mdpsolve.spec.rules.declared import DomainReader
 from mdpsolve.spec.rules.domains import Combinations, Domain
 from mdpsolve.spec.rules.dynamics import Dynamics, Factor
 from mdpsolve.spec.rules.graph import Ref, Term
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.queries import CompiledRules
 from mdpsolve.spec.rules.scope import Scope
-from mdpsolve.spec.rules.space import BLOCK, Choices, Pairs, by_state, list_states
+from mdpsolve.spec.rules.space import BLOCK, Choices, by_state, list_states
 from mdpsolve.spec.rules.summation import MAX_OUTCOMES
 from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import InputError
@@ -56,7 +56,8 @@ class RuleForm(Form):
         scope = self.scope = Scope(source, fields)
         graph = self.graph = scope.graph
         reader = DomainReader(scope)
-        scope.compile_all(reader.read)
+        for name in scope:
+            scope.compile(name, reader.read)
         variables, decisions = (list(scope.sections[key]) for key in ("variables", "decisions"))
         if not variables:
             raise source.error("there are no variables", "add one, as in 'x: 0..9'", self.line)
@@ -71,7 +72,7 @@ class RuleForm(Form):
             source.fault("no state is terminal to earn this", fix, terminal_reward.origin.line)
         for at, name in enumerate(decisions):
             if not isinstance(domain := reader.domains.get(name), Domain | None):
-                for term in domain if isinstance(domain, Bounds) else domain.terms:
+                for term in domain:
                     self._restrict(term, f"the domain of {name}", variables + decisions[:at])
         for term in reader.conditions:
             self._restrict(term, "a decision's domain", variables + decisions)
@@ -249,15 +250,12 @@ class RuleForm(Form):
         # A pair that is ruled out need not lead anywhere.
         if (possible := block.reward > -np.inf).any():
             pairs = pairs if possible.all() else pairs.changed(itemgetter(possible))
-            counts[possible], successor, probability = self._entries(pairs, errors)
+            factors = dynamics.factors(pairs)
+            ensure_fits(len(self.states), 0, _entry_counts(factors).sum(), source.file, self.line)
+            errors.append(sum(each.error for each in factors))
+            counts[possible], successor, probability = dynamics.rows(pairs, factors, self.actions)
             block = block._replace(successor=successor, probability=probability)
         return without_ruled_out(block, first, self.fatal)
-
-    def _entries(self, pairs: Pairs, errors: list[float]) -> tuple[Integers, Integers, Floats]:
-        factors = self.dynamics.factors(pairs)
-        ensure_fits(len(self.states), 0, _entry_counts(factors).sum(), self.source.file, self.line)
-        errors.append(sum(each.error for each in factors))
-        return self.dynamics.rows(pairs, factors, self.actions)
 
     def whole(self, part: Part, used: Mask | None = None) -> dict[str, Any]:
         fields = super().whole(part)
@@ -316,10 +314,9 @@ class RuleForm(Form):
             weights[domain.find(text)] = 1
             return weights
         step = self.graph[self.scope.term(node, name, numeric=False).ref]
+        value = step.data if step.operation == "constant" else np.nan
         with np.errstate(all="ignore"):
-            position, other, share = domain.place(
-                np.array([step.data if step.operation == "constant" else np.nan])
-            )
+            position, other, share = domain.place(np.array([value]))
         if np.isnan(position[0]):
             cause = f"the start of {name}, {text}, is not a constant in {domain}"
             raise source.error(cause, "give one of its values", node.line)

@@ -111,11 +111,7 @@ class Scope(Mapping[str, Any]):
             return entries
         return [t if is_name(t) else entry for t, entry in zip(texts, entries, strict=True)]
 
-    def compile_all(self, read_domain: ReadDomain) -> None:
-        for name in self._section_of:
-            self._compile(name, read_domain)
-
-    def _compile(self, name: str, read_domain: ReadDomain) -> None:
+    def compile(self, name: str, read_domain: ReadDomain) -> None:
         waiting = [name] * (name not in self.compiled)
         while waiting:
             name = waiting[-1]

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, ranges, sorted_distinct
 from mdpsolve.spec.memory import ensure_fits
-from mdpsolve.spec.rules.declared import LARGEST_WHOLE, Bounds, Options
+from mdpsolve.spec.rules.declared import LARGEST_WHOLE, Bounds, Options, Stated
 from mdpsolve.spec.rules.domains import WHOLE_TOLERANCE, Combinations, Domain, Points, Range
 from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Term, Values
 from mdpsolve.support.errors import InputError
@@ -102,7 +102,7 @@ class Choices:
         graph: FormulaGraph,
         states: Combinations,
         acting: Mask,
-        stated: Mapping[str, Domain | Bounds | Options],
+        stated: Mapping[str, Stated],
         conditions: list[Term],
         file: str,
         line: int | None,
@@ -128,7 +128,7 @@ class Choices:
 
     def _widest(self, domain: Bounds | Options, acting: Mask) -> Domain:
         if isinstance(domain, Options):
-            contexts = self._contexts(domain.terms, acting)
+            contexts = self._contexts(domain, acting)
             found = [sorted_distinct(self._options(domain, pairs)) for pairs in contexts]
             points = sorted_distinct(np.concatenate(found))
             apart = np.diff(points, prepend=-np.inf) > 1e-12 * abs(points).max(initial=0)
@@ -154,7 +154,7 @@ class Choices:
         return np.ceil(low - WHOLE_TOLERANCE), np.floor(high + WHOLE_TOLERANCE)
 
     def _options(self, options: Options, pairs: Pairs) -> Floats:
-        return np.stack([self._values(term, pairs) for term in options.terms], axis=1)
+        return np.stack([self._values(term, pairs) for term in options], axis=1)
 
     def _undecided(self, states: Integers) -> Pairs:
         known = known_values(self.graph, self.states, states)
@@ -170,9 +170,7 @@ class Choices:
             pairs = Pairs(pairs.state, pairs.action * domain.size + position, known)
         return pairs
 
-    def _positions(
-        self, stated: Domain | Bounds | Options, domain: Domain, pairs: Pairs
-    ) -> tuple[Integers, Integers]:
+    def _positions(self, stated: Stated, domain: Domain, pairs: Pairs) -> tuple[Integers, Integers]:
         """How many values a decision has after each pair, and their positions in its domain."""
         count = len(pairs.state)
         if isinstance(stated, Options) and isinstance(domain, Points):

@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers
-from mdpsolve.spec.grouping import distinct
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, distinct
 from mdpsolve.spec.rules.draws import BLOCK_CELLS, Family
 from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Values
 
@@ -174,12 +173,9 @@ def merged(
                 moved = probability[second] * same
                 probability[first] += moved
                 probability[second] -= moved
-        used = probability.any(axis=1)
-        return (
-            (arrays, probability)
-            if used.all()
-            else ([each[used] for each in arrays], probability[used])
-        )
+        if (used := probability.any(axis=1)).all():
+            return arrays, probability
+        return [each[used] for each in arrays], probability[used]
     key = keys[0]
     if key_count > 1:
         key = distinct([each.ravel() for each in keys], key.size)[1].reshape(key.shape) * 1.0
