@@ -156,15 +156,9 @@ def _taken(layer: Controller, rows: Integers) -> Controller:
 
 def _joined(process: HiddenProcess, layers: list[Controller]) -> Controller:
     """The nodes of all steps that the best one at the start leads to."""
-    ends = np.cumsum([len(layer.action) for layer in layers])
-    numbered = [
-        layer._replace(
-            successor=np.where(
-                (layer.successor < 0) | (end == ends[-1]), NO_NODE, layer.successor + end
-            )
-        )
-        for layer, end in zip(layers, ends, strict=True)
-    ]
-    whole = _stacked(numbered)
-    nodes, successor = reachable(whole.successor, int((layers[0].vectors @ process.start).argmax()))
+    whole, sizes = _stacked(layers), [len(layer.action) for layer in layers]
+    next_layer = np.repeat(np.cumsum(sizes), sizes)[:, None]
+    goes_on = (whole.successor >= 0) & (next_layer < len(whole.action))
+    numbered = np.where(goes_on, whole.successor + next_layer, NO_NODE)
+    nodes, successor = reachable(numbered, int((layers[0].vectors @ process.start).argmax()))
     return Controller(process.offered[whole.action[nodes]], successor, whole.vectors[nodes])

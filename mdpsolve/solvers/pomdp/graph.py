@@ -5,9 +5,7 @@ with the same such states share a pool, which holds its beliefs as dense rows ov
 alone. Points are numbered across the pools, after the corners: the beliefs sure of one state.
 """
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field, fields
+from typing import Self
 
 import numpy as np
 
@@ -22,52 +20,37 @@ NO_POINT = -1
 _SAME_BELIEF = 2.0**-44
 
 
-@dataclass
 class Edges:
     """A row for each point, action and observation that can follow them."""
 
-    # point * actions + action
-    pair: Integers
-    observation: Integers
-    # The next belief, times the probability of the observation.
-    belief: Floats
-    # The point that is this belief, if there is one.
-    link: Integers
-    # The belief as amounts of some points, and a rest by state. `slack` covers what is left over.
-    parts: Integers
-    amounts: Floats
-    rest: Floats
-    slack: Floats
+    def __init__(self, pair: Integers, observation: Integers, belief: Floats) -> None:
+        count, size = belief.shape
+        # point * actions + action
+        self.pair, self.observation = pair, observation
+        # The next belief, times the probability of the observation.
+        self.belief = belief
+        # The point that is this belief, if there is one.
+        self.link = np.full(count, NO_POINT)
+        # The belief as amounts of some points, and a rest by state. `slack` covers any excess.
+        shape = count, size if size <= MAX_SIMPLEX_STATES else 1
+        self.parts, self.amounts = np.zeros(shape, np.int64), np.zeros(shape)
+        self.rest, self.slack = belief, np.zeros(count)
 
     def __len__(self) -> int:
         return len(self.pair)
 
-    def extend(self, more: Edges) -> None:
-        for each in fields(self):
-            both = getattr(self, each.name), getattr(more, each.name)
-            setattr(self, each.name, np.concatenate(both))
+    def extend(self, more: Self) -> None:
+        for name, column in vars(more).items():
+            setattr(self, name, np.concatenate([getattr(self, name), column]))
 
 
-def _edges(pair: Integers, observation: Integers, belief: Floats) -> Edges:
-    count, size = belief.shape
-    shape = count, size if size <= MAX_SIMPLEX_STATES else 1
-    link, parts = np.full(count, NO_POINT), np.zeros(shape, np.int64)
-    return Edges(pair, observation, belief, link, parts, np.zeros(shape), belief, np.zeros(count))
-
-
-@dataclass(eq=False)
 class Pool:
-    states: Integers
-    observations: Integers
-    points: Integers
-    beliefs: Floats
-    edges: Edges
-    known: dict[bytes, int] = field(default_factory=dict)
-
-
-def _pool(states: Integers, observations: Integers) -> Pool:
-    none, empty = np.zeros(0, np.int64), np.zeros((0, len(states)))
-    return Pool(states, observations, none, empty, _edges(none, none, empty))
+    def __init__(self, states: Integers, observations: Integers) -> None:
+        self.states, self.observations = states, observations
+        self.points: Integers = np.zeros(0, np.int64)
+        self.beliefs: Floats = np.zeros((0, len(states)))
+        self.edges = Edges(self.points, self.points, self.beliefs)
+        self.known: dict[bytes, int] = {}
 
 
 class BeliefGraph:
@@ -77,7 +60,7 @@ class BeliefGraph:
         self.process = process
         supports, which = np.unique(process.seen.any(axis=0).T, axis=0, return_inverse=True)
         self.pools = [
-            _pool(np.flatnonzero(support), np.flatnonzero(which.ravel() == number))
+            Pool(np.flatnonzero(support), np.flatnonzero(which.ravel() == number))
             for number, support in enumerate(supports)
             if support.any()
         ]
@@ -87,7 +70,7 @@ class BeliefGraph:
         # Each point's expected reward for each action, and whether its edges are there.
         self.reward = process.reward.T.copy()
         self.expanded = np.zeros(self.root, bool)
-        self.pools.append(start := _pool(np.flatnonzero(process.start), np.zeros(0, np.int64)))
+        self.pools.append(start := Pool(np.flatnonzero(process.start), np.zeros(0, np.int64)))
         self.add(start, process.start[None, start.states])
 
     @property
@@ -128,7 +111,7 @@ class BeliefGraph:
             point, action, kind = np.nonzero(np.einsum("pas,aos->pao", arriving, seen))
             pair = points[point] * process.action_count + action
             joint = arriving[point, action] * seen[action, kind]
-            pool.edges.extend(_edges(pair, pool.observations[kind], joint))
+            pool.edges.extend(Edges(pair, pool.observations[kind], joint))
 
     def backed_up(self, worth: list[Floats]) -> Floats:
         """Values by point and action, from the worth of each pool's edges."""

@@ -8,7 +8,7 @@ that repeats it for ever, which is where the search begins.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,17 +18,34 @@ from mdpsolve.solvers.pomdp.graph import NO_POINT, BeliefGraph
 from mdpsolve.solvers.pomdp.process import chunks
 
 
-class _Transition(NamedTuple):
-    """What an action can lead to from a pool's states: pairs of a next state and an observation."""
+class _Transition:
+    """What an action can lead to from some states: pairs of a next state and an observation."""
 
-    reward: Floats
-    observation: Integers
-    # The next state's position in the observation's pool, and the observation's probability there.
-    position: Integers
-    probability: Floats
-    # Where each next state's pairs begin, and the discounted moves to those states.
-    begins: Integers
-    moves: Any
+    def __init__(self, graph: BeliefGraph, states: Integers, action: int) -> None:
+        process = graph.process
+        moves, seen = process.moves[action][states], process.seen[action]
+        reached = np.flatnonzero((moves.sum(axis=0) > 0) & seen.any(axis=1))
+        arrival, self.observation = np.nonzero(seen[reached])
+        self._reward = process.reward[action, states]
+        # The next state's position in the observation's pool, and the observation's probability.
+        self._position = graph.position[self.observation, reached[arrival]]
+        self._probability = seen[reached[arrival], self.observation]
+        # Where each next state's pairs begin, and the discounted moves to those states.
+        self._begins = np.searchsorted(arrival, np.arange(len(reached)))
+        self._moves = process.discount * moves[:, reached]
+        if not isinstance(moves, np.ndarray) and len(states) * len(reached) < 10_000:
+            self._moves = self._moves.toarray()
+
+    def needed(self, first_value: Integers, successor: Integers) -> Integers:
+        needed: Integers = first_value[successor][:, self.observation] + self._position
+        return needed
+
+    def backed_up(self, arrivals: Floats) -> Floats:
+        arrivals *= self._probability
+        if len(self._begins) < len(self._probability):
+            arrivals = np.add.reduceat(arrivals, self._begins, axis=1)
+        values: Floats = self._reward + (self._moves @ arrivals.T).T
+        return values
 
 
 class _Group(NamedTuple):
@@ -51,7 +68,7 @@ class PolicyGraph(NamedTuple):
     def swept(self) -> PolicyGraph:
         values = self.values.copy()
         for step, own, needed in self.groups:
-            values[own] = _backed_up(step, self.values.take(needed))
+            values[own] = step.backed_up(self.values.take(needed))
         return self._replace(values=values)
 
 
@@ -61,7 +78,7 @@ class Lower:
     def __init__(self, graph: BeliefGraph, blind: Floats) -> None:
         self.graph, self.process = graph, process = graph, graph.process
         self._steps = [
-            [_step(graph, pool.states, action) for action in range(len(process.moves))]
+            [_Transition(graph, pool.states, action) for action in range(len(process.moves))]
             for pool in graph.pools
         ]
         self._vectors = [blind[:, pool.states] for pool in graph.pools]
@@ -144,7 +161,7 @@ class Lower:
                 nodes = first + np.flatnonzero(action[first : first + len(vectors)] == taken)
                 own = first_value[nodes, None] + np.arange(vectors.shape[1])
                 if len(nodes):
-                    groups.append(_Group(step, own, _needed(step, first_value, successor[nodes])))
+                    groups.append(_Group(step, own, step.needed(first_value, successor[nodes])))
             first += len(vectors)
         values = np.concatenate([vectors.ravel() for vectors in tables])
         return PolicyGraph(action, successor, groups, first_value, values)
@@ -175,24 +192,12 @@ def proven(
     vectors = np.empty((len(nodes), process.state_count))
     everywhere = np.arange(process.state_count)
     for action in range(process.action_count):
-        step, rows = _step(graph, everywhere, action), np.flatnonzero(plan.action[nodes] == action)
-        for some in chunks(len(rows), len(step.probability)):
-            needed = _needed(step, plan.first_value, successor[nodes[rows[some]]])
-            vectors[rows[some]] = _backed_up(step, sure.take(needed)) - 2 * process.allowance
+        step = _Transition(graph, everywhere, action)
+        rows = np.flatnonzero(plan.action[nodes] == action)
+        for some in chunks(len(rows), len(step.observation)):
+            needed = step.needed(plan.first_value, successor[nodes[rows[some]]])
+            vectors[rows[some]] = step.backed_up(sure.take(needed)) - 2 * process.allowance
     return Controller(process.offered[plan.action[nodes]], renumbered, vectors).merged()
-
-
-def _needed(step: _Transition, first_value: Integers, successor: Integers) -> Integers:
-    needed: Integers = first_value[successor][:, step.observation] + step.position
-    return needed
-
-
-def _backed_up(step: _Transition, arrivals: Floats) -> Floats:
-    arrivals *= step.probability
-    if len(step.begins) < len(step.probability):
-        arrivals = np.add.reduceat(arrivals, step.begins, axis=1)
-    values: Floats = step.reward + (step.moves @ arrivals.T).T
-    return values
 
 
 def _best(beliefs: Floats, vectors: Floats) -> tuple[Integers, Floats]:
@@ -202,21 +207,3 @@ def _best(beliefs: Floats, vectors: Floats) -> tuple[Integers, Floats]:
     for rows in chunks(len(beliefs), len(distinct)):
         best[rows] = distinct[(beliefs[rows] @ table).argmax(axis=1)]
     return best, np.einsum("es,es->e", beliefs, vectors[best])
-
-
-def _step(graph: BeliefGraph, states: Integers, action: int) -> _Transition:
-    process = graph.process
-    moves, seen = process.moves[action][states], process.seen[action]
-    reached = np.flatnonzero((moves.sum(axis=0) > 0) & seen.any(axis=1))
-    arrival, observation = np.nonzero(seen[reached])
-    moves = process.discount * moves[:, reached]
-    if not isinstance(moves, np.ndarray) and len(states) * len(reached) < 10_000:
-        moves = moves.toarray()
-    return _Transition(
-        process.reward[action, states],
-        observation,
-        graph.position[observation, reached[arrival]],
-        seen[reached[arrival], observation],
-        np.searchsorted(arrival, np.arange(len(reached))),
-        moves,
-    )
