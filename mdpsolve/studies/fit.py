@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, overload
 
 from mdpsolve.solvers.learning.fitting import RARE, Fit, fit_seen
@@ -48,7 +49,7 @@ def fit(
     is a POMDP. That fit is a local optimum: another `seed` may find a better one.
     """
     if hidden_states is None:
-        return fit_seen(log, discount=discount, horizon=horizon, criterion=criterion, rare=rare)
+        return replace(fit_seen(log, discount, horizon, criterion), rare=rare)
     if criterion is not None:
         cause = f"{option('hidden_states')} takes no {option('criterion')}"
         raise InputError(cause, f"give {option('discount')} or {option('horizon')}")

@@ -1,7 +1,6 @@
 """Learning from sampled steps, over several seeds, scored against the exact answer."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite, sqrt
@@ -11,7 +10,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from mdpsolve.model.model import Model, observed_model
-from mdpsolve.model.solution import Interrupted, Solution
+from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.numerics.jit import expect_work
 from mdpsolve.numerics.threads import thread_count
@@ -22,12 +21,10 @@ from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.criteria import task_of
 from mdpsolve.solvers.learning.learner import STAGES, Learner
-from mdpsolve.solvers.learning.methods import CONTROL
-from mdpsolve.solvers.learning.options import LearnerOptions
-from mdpsolve.solvers.learning.settings import LearnerSettings, settings_of
-from mdpsolve.solvers.mdp import policy_values
+from mdpsolve.solvers.learning.methods import CONTROL, LearnerOptions
+from mdpsolve.solvers.learning.settings import LearnerSettings
 from mdpsolve.studies.results import OfSolution, student_t
-from mdpsolve.studies.scorer import EXACTLY, Score, Scorer
+from mdpsolve.studies.scorer import Score, Scorer
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError, Unfinished, whole_number
 
@@ -145,8 +142,14 @@ def learn(
     """
     seed, runs = whole_number("seed", seed, 0, 2**63), whole_number("runs", runs, 1, MAX_RUNS)
     threads = None if threads is None else whole_number("threads", threads, 1, 4096)
-    scorer = _scorer(model, method, policy, rules, behaviour, options)
-    settings = scorer.settings
+    observed_model(model)
+    policy, behaviour = (
+        solve(model) if is_optimal(each, ()) else each for each in (policy, behaviour)
+    )
+    target = as_policy(model, policy, rules) if policy is not None or rules else None
+    acting = None if behaviour is None else as_policy(model, behaviour)
+    settings = LearnerSettings(model, method, target, acting, options)
+    scorer = Scorer(settings, target)
     expect_work(_WORK_A_STEP * runs * (settings.steps or 10 * (settings.episodes or 0)))
     if jobs is None and runs > 1 and led_ranks():
         jobs = runs
@@ -182,31 +185,6 @@ def compare_learners(
             on_method(name)
             learnings.append(learn(model, name, steps=steps, seed=seed, strict=False))
     return learnings
-
-
-def _scorer(
-    model: Model,
-    method: str | None,
-    policy: PolicyLike | None,
-    rules: Sequence[str],
-    behaviour: PolicyLike | None,
-    options: LearnerOptions,
-) -> Scorer:
-    observed_model(model)
-    policy, behaviour = (
-        solve(model) if is_optimal(each, ()) else each for each in (policy, behaviour)
-    )
-    target = as_policy(model, policy, rules) if policy is not None or rules else None
-    acting = None if behaviour is None else as_policy(model, behaviour)
-    settings = settings_of(model, method, target, acting, options)
-    try:
-        exact = policy_values(model, target, **EXACTLY) if target else solve(model, **EXACTLY)
-        optimum = None if target else exact
-        with suppress(InputError):  # a policy can have values where the model has no optimum
-            optimum = optimum or solve(model, **EXACTLY)
-    except Interrupted:
-        raise KeyboardInterrupt from None
-    return Scorer(settings, exact, optimum, target)
 
 
 @dataclass
@@ -254,8 +232,8 @@ def _run(scorer: Scorer, watch: _Watch, curves: bool, first_seed: int, seed: int
                 rows = settings.model.sign * weights.reshape(-1, basis.features.width) + 0.0
                 weights = rows if basis.back is None else rows @ basis.back.T
             learned = Learned(solution, estimates.has_q, learner.walk.visits, weights)
-    size, stages = len(settings.model.states), settings.model.question.criterion.stages
-    met = (scorer.visited(learner) | settings.env.ends)[: size * stages]
+    size = len(settings.model.states)
+    met = (scorer.visited(learner) | settings.env.ends)[: size * settings.task.stages]
     unvisited = int(np.count_nonzero(~met.reshape(-1, size).any(axis=0)))
     cut_short = int(learner.walk.tally[at.CUT])
     return SeedRun(seed, scores, cut_short, unvisited, learner.diverged, seconds, learned)

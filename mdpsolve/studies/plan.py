@@ -62,7 +62,13 @@ def plan(
     """
     solution = model if isinstance(model, Solution) else None
     model = model.model if isinstance(model, Solution) else observed_model(model)
-    first, probability = start_of(model, start)
+    if start is not None:
+        first, probability = model.states.require(start, "state"), 1.0
+    elif model.start is not None:
+        first, probability = int(model.start.argmax()), float(model.start.max())
+    else:
+        fix = f"add `start:` to the spec, or give {option('start', 'STATE')}"
+        raise InputError("the model has no start to plan from", fix, model.file)
     try:
         solution = solution or solve(model, **options)
     except Interrupted as interruption:
@@ -86,16 +92,6 @@ def plan(
     if ending == Ending.DEAD_END:
         total = -model.sign * np.inf
     return Plan(solution, first, route, ending, probability, total)
-
-
-def start_of(model: Model, start: str | None) -> tuple[int, float]:
-    """The state to plan from, and the probability of starting there."""
-    if start is not None:
-        return model.states.require(start, "state"), 1.0
-    if model.start is None:
-        fix = f"add `start:` to the spec, or give {option('start', 'STATE')}"
-        raise InputError("the model has no start to plan from", fix, model.file)
-    return int(model.start.argmax()), float(model.start.max())
 
 
 def _ending(

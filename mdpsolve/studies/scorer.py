@@ -1,5 +1,6 @@
 """Scoring a learner against the exact answer."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import nan
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.model.policy import Policy
-from mdpsolve.model.solution import PairValues, Solution, Status
+from mdpsolve.model.solution import Interrupted, PairValues, Solution, Status
 from mdpsolve.numerics.arrays import Mask, owners
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.learner import Estimates, Learner
@@ -18,10 +19,11 @@ from mdpsolve.solvers.occupancy import long_run_shares
 from mdpsolve.solvers.run import LimitOptions
 from mdpsolve.studies.evaluate import Evaluation
 from mdpsolve.studies.results import differences
+from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError
 
 # One thread, so that not even a score's last digit depends on how many there are.
-EXACTLY: LimitOptions = {"threads": 1, "strict": False}
+_EXACTLY: LimitOptions = {"threads": 1, "strict": False}
 # An estimate this many times the largest true value and reward has diverged.
 _RUNAWAY = 20
 
@@ -45,15 +47,16 @@ class Score(NamedTuple):
 class Scorer:
     """Knows the `exact` answer (the optimum, or a given policy's values), which learners do not."""
 
-    def __init__(
-        self,
-        settings: LearnerSettings,
-        exact: Solution,
-        optimum: Solution | None,
-        target: Policy | None,
-    ) -> None:
-        self.settings, self.exact, self.optimum = settings, exact, optimum
-        self._target = target
+    def __init__(self, settings: LearnerSettings, target: Policy | None) -> None:
+        self.settings, self._target, model = settings, target, settings.model
+        try:
+            exact = policy_values(model, target, **_EXACTLY) if target else solve(model, **_EXACTLY)
+            optimum = None if target else exact
+            with suppress(InputError):  # a policy can have values where the model has no optimum
+                optimum = optimum or solve(model, **_EXACTLY)
+        except Interrupted:
+            raise KeyboardInterrupt from None
+        self.exact, self.optimum = exact, optimum
         self._values, self._gaps = settings.task.truth(exact, optimum, target)
 
     def score(self, learner: Learner, estimates: Estimates) -> Score:
@@ -94,7 +97,7 @@ class Scorer:
         policy = self._greedy(estimates)
         if self.settings.target is None:
             try:
-                earned = policy_values(model, policy, **EXACTLY)
+                earned = policy_values(model, policy, **_EXACTLY)
             except InputError:  # it loops on rewards that cancel, and has no total
                 return nan
         evaluation = Evaluation(policy, earned, self.optimum)

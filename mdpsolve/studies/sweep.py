@@ -70,8 +70,8 @@ def sweep(
     loader = Loader(path, load_options or {}, rules)
     solver = _PointSolver(loader, rules, dict(options))
     # The first point shows up bad input, and loads the kernels for workers to inherit.
-    with keeping_inputs() as inputs:
-        model = solver.model(settings[0])
+    with keeping_inputs() as inputs, _naming(settings[0]):
+        model = loader.load(settings[0])
         note_inputs(_tables_named(path, axes))
     points: dict[int, Point] = {}
     store = None
@@ -161,16 +161,12 @@ def _naming(setting: dict[str, Any]) -> Iterator[None]:
         raise InputError.of(faults) from None
 
 
-class _Solved(NamedTuple):
-    setting: dict[str, Any]
-    solution: Solution
-
-
 class _PointSolver:
     def __init__(self, loader: Loader, rules: Sequence[str], options: dict[str, Any]) -> None:
         self._loader, self._rules, self._options = loader, rules, options
-        self._first: _Solved | None = None
-        self._last: _Solved | None = None
+        # The setting and the solution of the first point, and of the last.
+        self._first: tuple[dict[str, Any], Solution] | None = None
+        self._last: tuple[dict[str, Any], Solution] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_first": None, "_last": None}
@@ -187,54 +183,46 @@ class _PointSolver:
                 self._first = self._first or self._last
         return points
 
-    def model(self, setting: dict[str, Any]) -> Model:
-        with _naming(setting):
-            return self._loader.load(setting)
-
     def _point(self, setting: dict[str, Any]) -> Point:
         model = self._loader.load(setting)
         solution = self._optimum(model, setting)
-        self._last = _Solved(setting, solution)
+        self._last = setting, solution
         value, bound, from_start = _summary(solution)
-        point = Point(
+        status, error_bound = solution.status, solution.error_bound
+        rule_value = rule_loss = None
+        if self._rules:
+            limits = {key: each for key, each in self._options.items() if key != "method"}
+            priced = evaluate(model, rules=self._rules, optimum=solution, **limits)
+            assert priced.losses is not None
+            rule_value, rule_bound, _ = _summary(priced.solution)
+            rule_loss = priced.policy_loss if from_start else _mean(priced.losses)
+            status, error_bound = priced.status, error_bound + priced.error_bound
+            bound += rule_bound
+        stages = solution.stages if solution.chosen.choices.size <= _MAX_STEP_CELLS else None
+        return Point(
             setting,
-            solution.status,
-            solution.error_bound,
+            status,
+            error_bound,
             value,
             from_start,
             model.states,
             model.actions,
-            _by_step(solution),
+            solution.policy[None] if stages is None else stages,
+            rule_value,
+            rule_loss,
             value_error_bound=bound,
             ties=_ties(solution),
         )
-        if not self._rules:
-            return point
-        limits = {key: each for key, each in self._options.items() if key != "method"}
-        priced = evaluate(model, rules=self._rules, optimum=solution, **limits)
-        assert priced.losses is not None
-        rule_value, rule_bound, _ = _summary(priced.solution)
-        return replace(
-            point,
-            status=priced.status,
-            error_bound=solution.error_bound + priced.error_bound,
-            value_error_bound=bound + rule_bound,
-            rule_value=rule_value,
-            rule_loss=priced.policy_loss if from_start else _mean(priced.losses),
-        )
 
     def _optimum(self, model: Model, setting: dict[str, Any]) -> Solution:
-        if self._last and self._loader.alike(self._last.setting, setting):
-            return self._last.solution
-        last, initial = self._last and self._last.solution, None
-        if last and same_names(last.model.states, model.states):
-            initial = last.values if np.isfinite(last.values).all() else None
+        initial = None
+        if self._last:
+            last_setting, last = self._last
+            if self._loader.alike(last_setting, setting):
+                return last
+            if same_names(last.model.states, model.states) and np.isfinite(last.values).all():
+                initial = last.values
         return solve(observed_model(model), initial=initial, **self._options)
-
-
-def _by_step(solution: Solution) -> Integers:
-    stages = solution.stages if solution.chosen.choices.size <= _MAX_STEP_CELLS else None
-    return solution.policy[None] if stages is None else stages
 
 
 def _summary(solution: Solution) -> tuple[float, float, bool]:

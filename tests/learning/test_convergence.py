@@ -8,7 +8,7 @@ import pytest
 from mdpsolve import Model, learn, softened, solve
 from mdpsolve.solvers.learning.learner import Learner
 from mdpsolve.solvers.learning.methods import CONTROL, PREDICTION
-from mdpsolve.solvers.learning.settings import settings_of
+from mdpsolve.solvers.learning.settings import LearnerSettings
 from tests.learning.samples import case, example, random_arrays, spec
 
 EPISODIC = [name for name in CONTROL if name != "r-learning"]
@@ -161,7 +161,7 @@ def test_a_rule_specs_draws_are_never_used_twice(tmp_path):
             return 1 - pairs, np.arange(self.made - len(pairs), self.made, dtype=float)
 
     model = replace(spec(tmp_path, COIN + "reward: coin"), rules=Counting())
-    learner, seen = Learner(settings_of(model, "least-squares", None, None, {}), 0), []
+    learner, seen = Learner(LearnerSettings(model, "least-squares", None, None, {}), 0), []
     learner.batch.add = lambda kept, count: seen.extend(kept.reward[:count])
     while learner.advance(learner.rule, 60_000):
         pass

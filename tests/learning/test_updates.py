@@ -8,7 +8,7 @@ import pytest
 from mdpsolve.policies.stated import as_policy
 from mdpsolve.solvers.learning import records
 from mdpsolve.solvers.learning.learner import Learner
-from mdpsolve.solvers.learning.settings import settings_of
+from mdpsolve.solvers.learning.settings import LearnerSettings
 from tests.learning.samples import spec
 
 # The pairs are A-on, A-off, B-on and B-off, in that order.
@@ -39,7 +39,7 @@ def scripted(tmp_path):
     def scripted(method, picks, steps, known=None, text=LOOP, policies=(None, None), **settings):
         model = spec(tmp_path, text)
         target, behaviour = (each and as_policy(model, each) for each in policies)
-        learner = Learner(settings_of(model, method, target, behaviour, settings), 0)
+        learner = Learner(LearnerSettings(model, method, target, behaviour, settings), 0)
         if known is not None:
             learner.memory.weight[:] = known
         learner.walk.random_buffer[1 : 2 * len(picks) : 2] = np.multiply(picks, 2**32)

@@ -8,8 +8,7 @@ from mdpsolve.cli.exits import Exit, finish, so_far, tell
 from mdpsolve.cli.output import Output
 from mdpsolve.cli.progress import working
 from mdpsolve.report.learning import DIVERGENCE, LearningReport
-from mdpsolve.solvers.learning.methods import CONTROL, PREDICTION
-from mdpsolve.solvers.learning.options import EXPLORATIONS, IMPORTANCES
+from mdpsolve.solvers.learning.methods import CONTROL, EXPLORATIONS, IMPORTANCES, PREDICTION
 from mdpsolve.studies.learn import learn
 from mdpsolve.support.errors import InputError
 

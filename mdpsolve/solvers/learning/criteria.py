@@ -47,6 +47,7 @@ class LearningTask:
 
     def __init__(self, model: Model) -> None:
         self.model, self.operator = model, operator_of(model)
+        self.stages = model.question.criterion.stages
 
     def misfit(self, name: str, method: LearningMethod) -> InputError | None:
         """Why a method cannot answer the question, if it cannot."""
@@ -133,26 +134,22 @@ class _AverageTask(_UndiscountedTask):
 class _FiniteTask(LearningTask):
     """The environment has a copy of each state for each step."""
 
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self._steps = model.question.criterion.stages
-
     def check_features(self) -> None:
         cause = "with a horizon, values depend on the step, which features do not see"
         raise InputError(cause, "use a tabular learner, or make time a variable", self.model.file)
 
     def environment(self, exploring_starts: bool) -> Environment:
         env = super().environment(exploring_starts)
-        return unrolled(env, self.model, self._steps, exploring_starts)
+        return unrolled(env, self.model, self.stages, exploring_starts)
 
     def episode_steps(self, env: Environment, predicting: bool) -> int:
-        return self._steps
+        return self.stages
 
     def is_endless(self, env: Environment, target: Floats) -> bool:
         return False
 
     def greedy(self, preference: Floats) -> Integers:
-        return np.array(list(map(super().greedy, preference.reshape(self._steps, -1))))
+        return np.array(list(map(super().greedy, preference.reshape(self.stages, -1))))
 
     def truth(
         self, exact: Solution, optimum: Solution | None, target: Policy | None
@@ -163,9 +160,9 @@ class _FiniteTask(LearningTask):
 
     def _by_step(self, policy: Policy | None) -> tuple[Floats, Floats]:
         pairs, state = self.operator.pairs, self.operator.pairs.pair_state()
-        values = np.tile(self.model.terminal_value, (self._steps + 1, 1))
-        values[-1], gaps = self.model.values_at_horizon(), np.empty((self._steps, len(state)))
-        for step in reversed(range(self._steps)):
+        values = np.tile(self.model.terminal_value, (self.stages + 1, 1))
+        values[-1], gaps = self.model.values_at_horizon(), np.empty((self.stages, len(state)))
+        for step in reversed(range(self.stages)):
             q = self.operator.action_values(values[step + 1], np.zeros(pairs.state_count))[0]
             if policy is None:
                 values[step, state] = pairs.best_of_state(q)

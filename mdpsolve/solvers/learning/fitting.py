@@ -32,7 +32,7 @@ class Fit:
     log: Log
     model: Model
     counts: Integers
-    rare: int
+    rare: int = RARE
 
     def __repr__(self) -> str:
         return f"<Fit to {self.counts.sum():,} steps: {len(self.model.states):,} states>"
@@ -80,12 +80,7 @@ class Fit:
 
 
 def fit_seen(
-    log: FilePath,
-    *,
-    discount: float | None = None,
-    horizon: int | None = None,
-    criterion: str | None = None,
-    rare: int = RARE,
+    log: FilePath, discount: float | None, horizon: int | None, criterion: str | None
 ) -> Fit:
     """The model of a log that names its states."""
     require_criterion(discount, horizon, criterion)
@@ -123,4 +118,4 @@ def fit_seen(
         fix = f"remove the steps that lead there, or give a {option('discount')}"
         raise InputError(cause, fix, steps.file, int(steps.lines[row]))
     about = f"Fitted to {len(pair):,} logged steps."
-    return Fit(steps, replace(model, description=about, file=steps.file), counts, rare)
+    return Fit(steps, replace(model, description=about, file=steps.file), counts)

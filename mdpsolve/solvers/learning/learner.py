@@ -9,7 +9,7 @@ from mdpsolve.numerics.arrays import Floats, Indices, owners
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.environment import Stock
 from mdpsolve.solvers.learning.loop import advance
-from mdpsolve.solvers.learning.options import MAX_STEPS
+from mdpsolve.solvers.learning.methods import MAX_STEPS
 from mdpsolve.solvers.learning.records import Features, Kept, Memory, Scene, UpdateRule, Walk
 from mdpsolve.solvers.learning.settings import LearnerSettings
 
@@ -45,7 +45,7 @@ class Learner:
         if settings.rule.update == at.RECORD:
             from mdpsolve.solvers.learning import batch
 
-            self.batch = batch.Batch(model, env, settings.target is None)
+            self.batch = batch.Batch(model, env, not settings.predicting)
         self._basis = None if self.batch else settings.basis
         self._features = self._basis.features if self._basis else _NO_FEATURES
         self.memory = self._blank_memory()
@@ -69,17 +69,15 @@ class Learner:
         estimate = np.full(counts.sum() if update < at.TD else len(counts), settings.initial)
         blocks = len(settings.model.actions) if update < at.TD else 1
         weight = np.zeros(width * blocks) if width else estimate
-        off_policy = settings.target is not None and settings.target is not settings.behaviour
+        target, behaviour = settings.target, settings.behaviour
         traced = len(weight) * bool(settings.rule.trace_steps)
         return Memory(
             estimate=estimate,
             weight=weight,
             seen=np.zeros(len(weight)),
             block=settings.model.pair_action.astype(np.int64) * width,
-            probability=1 / np.repeat(counts, counts)
-            if settings.behaviour is None
-            else settings.behaviour,
-            target=settings.target if off_policy and settings.target is not None else np.zeros(0),
+            probability=1 / np.repeat(counts, counts) if behaviour is None else behaviour,
+            target=np.zeros(0) if target is None or target is behaviour else target,
             preference=np.zeros(counts.sum() * (update == at.ACTOR_CRITIC)),
             stirred=np.zeros(counts.sum() * settings.rule.can_idle, bool),
             trace=np.zeros(traced),
@@ -134,23 +132,20 @@ class Learner:
         return pause not in (at.ARRIVED, at.DIVERGED)
 
     def estimates(self) -> Estimates:
-        env, memory, basis = self.settings.env, self.memory, self._basis
-        by_pair, numbers, weights = self.rule.update < at.TD, memory.estimate, None
-        if self.batch:
-            settings, by_pair = self.settings, self.settings.target is None
-            if settings.basis:
-                fitted = self.batch.linear(settings.basis.features)
-            else:
-                assert settings.approximator is not None
-                fitted = self.batch.iterated(
-                    settings.approximator, settings.optimizer, self.rule.reach
-                )
+        settings, env, memory, basis = self.settings, self.settings.env, self.memory, self._basis
+        by_pair = not settings.predicting if self.batch else self.rule.update < at.TD
+        numbers, weights = memory.estimate, None
+        if self.batch and settings.basis:
+            numbers, weights, self.diverged = self.batch.linear(settings.basis.features)
+        elif self.batch:
+            assert settings.approximator is not None
+            fitted = self.batch.iterated(settings.approximator, settings.optimizer, self.rule.reach)
             numbers, weights, self.diverged = fitted
         elif basis:
             states = owners(env.first_pair) if by_pair else np.arange(len(numbers))
             weights, blocks = memory.weight, memory.block if by_pair else 0
             numbers = basis.combined(weights, states.astype(np.int64), blocks)
-        preference = memory.preference if self.settings.target is None else self.settings.target
+        preference = memory.preference if settings.target is None else settings.target
         if by_pair:
             preference = np.where(np.repeat(env.ends, np.diff(env.first_pair)), 0.0, numbers)
             numbers = self._of_states(preference)

@@ -40,7 +40,7 @@ def learn_from_log(log: FilePath, method: str = "td", *, discount: float | None)
         raise InputError(f"'{method}' does not learn from a log", suggest(method, METHODS))
     if discount is None:
         raise InputError("a log states no discount", f"give {option('discount')}")
-    fitted = fit_seen(log, discount=discount)
+    fitted = fit_seen(log, discount, horizon=None, criterion=None)
     if method == "monte-carlo":
         return _mean_returns(fitted)
     values = policy_values(fitted.model, fitted.frequencies, strict=False).values

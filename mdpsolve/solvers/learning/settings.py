@@ -3,12 +3,9 @@
 No default depends on the size of the rewards, so scaling them all scales the estimates.
 """
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, inf, log
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,22 +13,18 @@ from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.solvers.learning import records as at
-from mdpsolve.solvers.learning.criteria import LearningTask, effective_horizon, task_of
+from mdpsolve.solvers.learning.criteria import effective_horizon, task_of
 from mdpsolve.solvers.learning.environment import table_draws
 from mdpsolve.solvers.learning.features import MAX_WEIGHTS, Basis, basis_of
-from mdpsolve.solvers.learning.methods import LearningMethod, named
-from mdpsolve.solvers.learning.options import (
+from mdpsolve.solvers.learning.methods import (
     MAX_EPISODE_STEPS,
     OPTIMIZERS,
     LearnerOptions,
     check_options,
+    named,
 )
-from mdpsolve.solvers.learning.records import Draws, Environment, UpdateRule
 from mdpsolve.solvers.learning.schedules import Schedule, schedule
 from mdpsolve.support.errors import InputError, option
-
-if TYPE_CHECKING:  # it imports SciPy, which only least squares needs
-    from mdpsolve.solvers.learning.batch import Approximator
 
 # A trace below this is dropped, so that a step updates few weights.
 _FAINTEST_TRACE = 1e-4
@@ -43,32 +36,117 @@ _OFF_POLICY_SPAN = 6
 _IMPATIENCE = Schedule(0.03, 0.003)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class LearnerSettings:
-    """All that runs with different seeds share."""
+    """All that runs with different seeds share.
 
-    model: Model
-    task: LearningTask
-    name: str
-    method: LearningMethod
-    env: Environment
-    # None for a rule spec, where each run keeps a stock of its own.
-    draws: Draws | None
-    rule: UpdateRule
-    steps: int | None
-    episodes: int | None
-    explore: Schedule
-    alpha: Schedule | None
-    actor_alpha: Schedule
-    initial: float
-    # By pair: the probabilities of the target and the behaviour policy, if they are fixed.
-    target: Floats | None
-    behaviour: Floats | None
-    basis: Basis | None
-    approximator: Approximator | None
-    optimizer: str
+    `policy` is the one to be valued; without one, the task is to find the best.
+    """
 
-    def rule_at(self, progress: float, episode_length: float) -> UpdateRule:
+    def __init__(
+        self,
+        model: Model,
+        name: str | None,
+        policy: Policy | None,
+        behaviour: Policy | None,
+        given: LearnerOptions,
+    ) -> None:
+        if unknown := given.keys() - LearnerOptions.__annotations__.keys():
+            raise TypeError(f"unexpected option {unknown.pop()!r}")
+        options: dict[str, Any] = {
+            key.rstrip("_"): value for key, value in given.items() if value is not None
+        }
+        self.model, self.task, self.predicting = model, task_of(model), policy is not None
+        if name is None:
+            name = "td" if policy else self.task.default_method
+            name = "least-squares" if "approximator" in options else name
+        self.name, self.method = name, named(name, self.predicting)
+        if refusal := self.task.misfit(name, self.method):
+            raise refusal
+        check_options(name, self.predicting, options | ({"behaviour": 1} if behaviour else {}))
+        if "features" in options or self.method.update == at.RECORD:
+            self.task.check_features()
+
+        self.env = self.task.environment(self.method.exploring_starts)
+        self.target, self.behaviour = _policies(model, name, policy, behaviour)
+        self.steps, self.episodes = (
+            int(options[key]) if key in options else None for key in ("steps", "episodes")
+        )
+        if self.steps is None and self.episodes is None:
+            # About 500 visits to each pair, within what takes a few seconds.
+            self.steps = int(np.clip(500 * self.env.first_pair[-1], 1_000_000, 20_000_000))
+        self.rule, self.basis = self._first_rule(options), self._basis(options)
+        # None for a rule spec, where each run keeps a stock of its own.
+        self.draws = None if model.rules else table_draws(model)
+        self.explore = self._explore(options)
+        # A step size is a share of the error, except on features whose sizes are the user's.
+        most = inf if self.basis and self.basis.names else 1.0
+        self.alpha = schedule(options["alpha"], "alpha", most) if "alpha" in options else None
+        self.actor_alpha = schedule(options.get("actor_alpha", "0.002..0.1"), "actor-alpha", inf)
+        self.initial = model.sign * float(options.get("initial", 0.0)) + 0.0
+        self.approximator = given.get("approximator")
+        self.optimizer = given.get("optimizer") or OPTIMIZERS[0]
+
+    def _first_rule(self, options: dict[str, Any]) -> at.UpdateRule:
+        task, method, env, discount = self.task, self.method, self.env, self.model.discount
+        softmax = "temperature" in options or options.get("exploration") == "softmax"
+        way = at.SOFTMAX if softmax else at.EPSILON_GREEDY
+        if self.behaviour is not None or method.update == at.ACTOR_CRITIC:
+            way = at.BY_PROBABILITY
+        longest = int(options.get("episode_steps") or task.episode_steps(env, self.predicting))
+        most_steps = self.steps or options["episodes"] * longest
+        fading = discount * options.get("lambda", 0.0)
+        # Whoever sets these asks for the textbook's rule, and for its fixed point.
+        textbook = {"alpha", "epsilon", "temperature"} if method.on_policy else {"alpha"}
+        wary = not self.predicting and method.update != at.RECORD and textbook.isdisjoint(options)
+        return at.UpdateRule(
+            update=method.update,
+            acting=way,
+            discount=discount,
+            average=task.has_gain,
+            episode_steps=longest,
+            span=self._span(longest),
+            exploring_starts=method.exploring_starts,
+            weighted=options.get("importance") != "ordinary",
+            fading=float(fading),
+            trace_steps=_trace_steps(fading),
+            reach=100.0 * min(effective_horizon(discount), most_steps),
+            relative="temperature" not in options,
+            can_idle=wary and task.has_free_loop(env),
+        )
+
+    def _span(self, episode_steps: int) -> int:
+        if self.method.update == at.RECORD:
+            return _RECORDED_AT_ONCE
+        if self.name == "monte-carlo-off-policy" and (
+            self.target is None or self.task.is_endless(self.env, self.target)
+        ):
+            return min(_OFF_POLICY_SPAN, episode_steps)
+        return episode_steps if self.method.uses_returns else 0
+
+    def _basis(self, options: dict[str, Any]) -> Basis | None:
+        batch = self.method.update == at.RECORD
+        default = "one-hot" if batch and "approximator" not in options else None
+        if (features := options.get("features", default)) is None:
+            return None
+        basis = basis_of(self.model, features, ~self.env.ends, "alpha" not in options)
+        weights = basis.features.width * (1 if self.predicting else len(self.model.actions))
+        if weights > (most := 10_000 if batch else MAX_WEIGHTS):
+            cause = f"the features need {weights:,} weights, over this method's limit of {most:,}"
+            raise InputError(cause, f"give fewer {option('features')}")
+        return basis
+
+    def _explore(self, options: dict[str, Any]) -> Schedule:
+        if self.rule.acting == at.BY_PROBABILITY or self.rule.exploring_starts:
+            return Schedule(0.0, 0.0)
+        if self.rule.acting == at.SOFTMAX:
+            default = "2..0.02" if self.method.on_policy else "2..0.2"
+            return schedule(options.get("temperature", default), "temperature", inf)
+        default = "0.5..0.01" if self.method.on_policy else "1..0.1"
+        if self.basis and self.basis.shared:
+            default = "0.3..0.01"  # straying far from the greedy policy invites divergence
+        return schedule(options.get("epsilon", default), "epsilon")
+
+    def rule_at(self, progress: float, episode_length: float) -> at.UpdateRule:
         """The rule this far through the run, given the mean length of its episodes so far."""
         alpha = self.alpha or self._default_alpha(progress, episode_length)
         impatience = _IMPATIENCE.level(progress) / episode_length if self.rule.can_idle else 0.0
@@ -84,7 +162,7 @@ class LearnerSettings:
     @property
     def _targets_drift(self) -> bool:
         """Whether what is being estimated changes as the policy improves."""
-        return self.target is None and self.rule.update not in (at.Q_LEARNING, at.R_LEARNING)
+        return not self.predicting and self.rule.update not in (at.Q_LEARNING, at.R_LEARNING)
 
     def visits_kept(self, progress: float) -> float:
         """The share of each count that outlives a stage, so that step sizes keep up with drift."""
@@ -115,93 +193,10 @@ class LearnerSettings:
         return float((self.target[taken] / self.behaviour[taken]).max())
 
 
-def settings_of(
-    model: Model,
-    name: str | None,
-    policy: Policy | None,
-    behaviour: Policy | None,
-    given: LearnerOptions,
-) -> LearnerSettings:
-    """`policy` is the one to be valued; without one, the task is to find the best."""
-    if unknown := given.keys() - LearnerOptions.__annotations__.keys():
-        raise TypeError(f"unexpected option {unknown.pop()!r}")
-    options: dict[str, Any] = {
-        key.rstrip("_"): value for key, value in given.items() if value is not None
-    }
-    task = task_of(model)
-    if name is None:
-        name = "td" if policy else task.default_method
-        name = "least-squares" if "approximator" in options else name
-    method = named(name, policy is not None)
-    if refusal := task.misfit(name, method):
-        raise refusal
-    check_options(name, policy is not None, options | ({"behaviour": 1} if behaviour else {}))
-    if "features" in options or method.update == at.RECORD:
-        task.check_features()
-    exploring_starts = name == "monte-carlo-es"
-    env = task.environment(exploring_starts)
-    target, acting = _policies(model, name, policy, behaviour)
-    softmax = "temperature" in options or options.get("exploration") == "softmax"
-    way = at.SOFTMAX if softmax else at.EPSILON_GREEDY
-    if acting is not None or method.update == at.ACTOR_CRITIC:
-        way = at.BY_PROBABILITY
-    steps, episodes = options.get("steps"), options.get("episodes")
-    if steps is None and episodes is None:
-        # About 500 visits to each pair, within what takes a few seconds.
-        steps = int(np.clip(500 * env.first_pair[-1], 1_000_000, 20_000_000))
-    longest = int(options.get("episode_steps") or task.episode_steps(env, policy is not None))
-    endless = (
-        name == "monte-carlo-off-policy" and target is not None and task.is_endless(env, target)
-    )
-    fading = model.discount * options.get("lambda", 0.0)
-    # Whoever sets these asks for the textbook's rule, and for its fixed point.
-    textbook = "alpha" in options or (method.on_policy and {"epsilon", "temperature"} & {*options})
-    wary = policy is None and method.update != at.RECORD and not textbook
-    rule = UpdateRule(
-        update=method.update,
-        acting=way,
-        discount=model.discount,
-        average=task.has_gain,
-        episode_steps=longest,
-        span=_span(method, endless, longest),
-        exploring_starts=exploring_starts,
-        weighted=options.get("importance") != "ordinary",
-        fading=float(fading),
-        trace_steps=_trace_steps(fading),
-        reach=100.0
-        * min(effective_horizon(model.discount), steps or options["episodes"] * longest),
-        relative="temperature" not in options,
-        can_idle=wary and task.has_free_loop(env),
-    )
-    basis = _basis(model, method, env, policy is not None, options)
-    # A step size is a share of the error, except on features whose sizes are the user's.
-    most_alpha = inf if basis and basis.names else 1.0
-    return LearnerSettings(
-        model=model,
-        task=task,
-        name=name,
-        method=method,
-        env=env,
-        draws=None if model.rules else table_draws(model),
-        rule=rule,
-        steps=steps and int(steps),
-        episodes=episodes and int(episodes),
-        explore=_explore(method, rule, bool(basis and basis.shared), options),
-        alpha=schedule(options["alpha"], "alpha", most_alpha) if "alpha" in options else None,
-        actor_alpha=schedule(options.get("actor_alpha", "0.002..0.1"), "actor-alpha", inf),
-        initial=model.sign * float(options.get("initial", 0.0)) + 0.0,
-        target=target,
-        behaviour=acting,
-        basis=basis,
-        approximator=options.get("approximator"),
-        optimizer=options.get("optimizer", OPTIMIZERS[0]),
-    )
-
-
 def _policies(
     model: Model, name: str, policy: Policy | None, behaviour: Policy | None
 ) -> tuple[Floats | None, Floats | None]:
-    """The probabilities of the target and the behaviour policy, where those are fixed."""
+    """By pair, the probabilities of the target and the behaviour policy, where those are fixed."""
     if behaviour is None and policy is None and name == "least-squares":
         behaviour = Policy.uniform(model)
     target = None if policy is None else _by_step(model, policy)
@@ -227,46 +222,7 @@ def _by_step(model: Model, policy: Policy) -> Floats:
     )
 
 
-def _span(method: LearningMethod, endless: bool, episode_steps: int) -> int:
-    if method.update == at.RECORD:
-        return _RECORDED_AT_ONCE
-    if endless or method.update == at.MC_OFF_POLICY_CONTROL:
-        return min(_OFF_POLICY_SPAN, episode_steps)
-    return episode_steps if method.uses_returns else 0
-
-
 def _trace_steps(fading: float) -> int:
     if fading in (0, 1):
         return MAX_EPISODE_STEPS if fading else 0
     return min(ceil(log(_FAINTEST_TRACE) / log(fading)), MAX_EPISODE_STEPS)
-
-
-def _explore(
-    method: LearningMethod, rule: UpdateRule, shared: bool, options: dict[str, Any]
-) -> Schedule:
-    if rule.acting == at.BY_PROBABILITY or rule.exploring_starts:
-        return Schedule(0.0, 0.0)
-    if rule.acting == at.SOFTMAX:
-        default = "2..0.02" if method.on_policy else "2..0.2"
-        return schedule(options.get("temperature", default), "temperature", inf)
-    default = "0.5..0.01" if method.on_policy else "1..0.1"
-    # With shared weights, straying far from the greedy policy invites divergence.
-    return schedule(options.get("epsilon", "0.3..0.01" if shared else default), "epsilon")
-
-
-def _basis(
-    model: Model,
-    method: LearningMethod,
-    env: Environment,
-    predicting: bool,
-    options: dict[str, Any],
-) -> Basis | None:
-    default = "one-hot" if method.update == at.RECORD and "approximator" not in options else None
-    if (features := options.get("features", default)) is None:
-        return None
-    basis = basis_of(model, features, ~env.ends, "alpha" not in options)
-    weights = basis.features.width * (1 if predicting else len(model.actions))
-    if weights > (most := 10_000 if method.update == at.RECORD else MAX_WEIGHTS):
-        cause = f"the features need {weights:,} weights, over this method's limit of {most:,}"
-        raise InputError(cause, f"give fewer {option('features')}")
-    return basis
