@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from mdpsolve.model.matrices import Matrix, mean_rewards
+from mdpsolve.model.matrices import PairArrays
 from mdpsolve.model.model import Model
-from mdpsolve.model.outcomes import with_outcomes
+from mdpsolve.model.outcomes import mean_rewards, with_outcomes
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask
 from mdpsolve.support.errors import InputError, suggest
 from mdpsolve.support.names import made_distinct
@@ -23,24 +23,13 @@ PLAYERS = ("the model is a game of several players", "export an MDP")
 HIDDEN = ("the model has observations, which are not read from this format", "use a .pomdp file")
 
 
-class PairArrays(NamedTuple):
-    """A row for each pair, in any order. `entry_reward` is paid on top of `reward`."""
-
-    state: Integers
-    action: Integers
-    matrix: Matrix
-    reward: Floats
-    entry_reward: Floats | None = None
-    # How much of `reward` is uncertain because its terms cancelled.
-    reward_error: Floats | float = 0.0
-
-
 def assembled(pairs: PairArrays, labels: Mapping[str, Mask] | None = None, **options: Any) -> Model:
     """A checked model. The options are those of `Model.from_pairs`, but none is required.
 
     States without pairs are terminal. A discount or objective that is not given is left open.
     """
-    state, action, matrix, reward, entry_reward, reward_error = with_mean_rewards(pairs)
+    pairs = with_mean_rewards(pairs)
+    state, action, matrix, reward = pairs[:4]
     options = {key: value for key, value in options.items() if value is not None}
     unstated = {"discount", "objective"} - set(options)
     if "horizon" in options or options.get("criterion") in ("total", "average"):
@@ -52,7 +41,7 @@ def assembled(pairs: PairArrays, labels: Mapping[str, Mask] | None = None, **opt
         idle[state[(state >= 0) & (state < len(idle))]] = False
         options["terminal"] = np.flatnonzero(idle).tolist()
     model = Model.from_pairs(state, action, matrix, reward, **options)
-    model = with_outcomes(model, model.sign, (state, action, matrix), entry_reward, reward_error)
+    model = with_outcomes(model, model.sign, pairs)
     return replace(model, labels=labels or {}).asking(unstated=frozenset(unstated))
 
 

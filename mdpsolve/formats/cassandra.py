@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.formats.assembly import PairArrays, assembled
+from mdpsolve.formats.assembly import assembled
 from mdpsolve.formats.overlay import ANY, MAX_CELLS, Overlay
-from mdpsolve.model.matrices import Matrix
+from mdpsolve.model.matrices import Matrix, PairArrays
 from mdpsolve.model.model import Model
 from mdpsolve.model.process import Observations
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, pointers

@@ -14,8 +14,8 @@ from fractions import Fraction
 import numpy as np
 
 from mdpsolve.formats import assembly
-from mdpsolve.formats.assembly import PairArrays, added, chosen_reward, local_actions
-from mdpsolve.model.matrices import Matrix
+from mdpsolve.formats.assembly import added, chosen_reward, local_actions
+from mdpsolve.model.matrices import Matrix, PairArrays
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import owners
 from mdpsolve.numerics.probabilities import is_one

@@ -81,7 +81,7 @@ def load(
         discount = 1.0
         criterion = None if reach is not None else Criterion.TOTAL
 
-    posing = _Posing(discount, horizon, criterion)
+    posing = Overrides(discount, horizon, criterion)
     goal = _Goal(fully_observable, wanted, _texts(until), _texts(reach), _texts(avoid))
     if is_spec(name):
         with collector_paused():
@@ -100,10 +100,12 @@ def load_program(path: FilePath) -> Program:
         return read_program(path)
 
 
-class _Posing(NamedTuple):
-    discount: float | None
-    horizon: int | None
-    criterion: str | None
+class Overrides(NamedTuple):
+    """The keywords of `load` that change the question and leave the rows as they are."""
+
+    discount: float | None = None
+    horizon: int | None = None
+    criterion: str | None = None
 
 
 class _Goal(NamedTuple):
@@ -136,10 +138,10 @@ class _SpecRecipe(NamedTuple):
     """It keeps what was asked, not the resulting question: a spec's discount may use params."""
 
     program: Program
-    posing: _Posing
+    posing: Overrides
     goal: _Goal
     # The calls of `Model.posed` since loading.
-    later: tuple[_Posing, ...] = ()
+    later: tuple[Overrides, ...] = ()
 
     @property
     def param_names(self) -> Collection[str]:
@@ -158,7 +160,7 @@ class _SpecRecipe(NamedTuple):
     def posed(
         self, discount: float | None, horizon: int | None, criterion: str | None
     ) -> _SpecRecipe:
-        return self._replace(later=(*self.later, _Posing(discount, horizon, criterion)))
+        return self._replace(later=(*self.later, Overrides(discount, horizon, criterion)))
 
     def contents(self) -> str:
         params = [each.as_typed() for each in self.program.params.values()]

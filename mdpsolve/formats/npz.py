@@ -15,9 +15,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.formats.assembly import PairArrays, assembled, check_unpacked
+from mdpsolve.formats.assembly import assembled, check_unpacked
 from mdpsolve.formats.encoding import Feature, check_held, stated_question
-from mdpsolve.model.matrices import Matrix, as_matrix
+from mdpsolve.model.matrices import Matrix, PairArrays, as_matrix
 from mdpsolve.model.model import Model
 from mdpsolve.model.process import Observations
 from mdpsolve.model.stacking import stacked_pairs
@@ -207,10 +207,10 @@ def _dense(arrays: _Arrays, sign: float, terminal: Any) -> tuple[PairArrays, Any
     if layout == "state-first":
         transitions = transitions.swapaxes(0, 1)
         rewards = rewards.swapaxes(0, 1) if rewards.ndim == 3 else rewards
-    stacked, terminal, paid, _ = stacked_pairs(transitions, rewards, sign, terminal)
-    state, action, matrix, mean = stacked
-    reward = mean if paid is None else np.zeros(len(mean))
-    return PairArrays(state, action, matrix, reward, paid), terminal
+    pairs, terminal = stacked_pairs(transitions, rewards, sign, terminal)
+    if pairs.entry_reward is not None:  # `assembled` takes the means itself
+        pairs = pairs._replace(reward=np.zeros(len(pairs.reward)), reward_error=0.0)
+    return pairs, terminal
 
 
 def _observations(arrays: _Arrays, model: Model) -> Observations | None:

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.formats import assembly
-from mdpsolve.formats.assembly import PairArrays, added, check_unpacked, local_actions
-from mdpsolve.model.matrices import Matrix
+from mdpsolve.formats.assembly import added, check_unpacked, local_actions
+from mdpsolve.model.matrices import Matrix, PairArrays
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import MAX_ENTRIES, Floats, Indices, Mask, owners
 from mdpsolve.support.errors import InputError

@@ -55,7 +55,7 @@ class OptimalityCriterion:
     @property
     def stages(self) -> int:
         """The steps at which the best action may differ."""
-        return 1
+        return self.horizon or 1
 
     @property
     def idling_is_ending(self) -> bool:
@@ -94,15 +94,8 @@ class Total(OptimalityCriterion):
 class Finite(OptimalityCriterion):
     name, requirement = Criterion.FINITE, "a horizon"
     is_staged = True
+    idling_is_ending = False
     horizon: int
-
-    @property
-    def stages(self) -> int:
-        return self.horizon
-
-    @property
-    def idling_is_ending(self) -> bool:
-        return False
 
     def options(self) -> dict[str, Any]:
         return {"discount": self.discount, "horizon": self.horizon}
@@ -114,10 +107,7 @@ class Finite(OptimalityCriterion):
 class Average(OptimalityCriterion):
     name, requirement = Criterion.AVERAGE, "no discount or horizon"
     needs_graph = is_per_step = True
-
-    @property
-    def idling_is_ending(self) -> bool:
-        return False
+    idling_is_ending = False
 
     def options(self) -> dict[str, Any]:
         return {"criterion": self.name}
@@ -146,9 +136,8 @@ def criterion_of(
     if horizon is None and name in (None, Criterion.FINITE):
         horizon = before.horizon
     # A number comes out of a .npz file as an array.
-    discount = (
-        discount.item() if isinstance(discount, np.ndarray) and not discount.ndim else discount
-    )
+    if isinstance(discount, np.ndarray) and not discount.ndim:
+        discount = discount.item()
     if not (isinstance(discount, Real) and 0 <= float(discount) <= 1):
         raise InputError(f"the discount is {discount!r}", "give a number from 0 to 1")
     if horizon is not None and not (

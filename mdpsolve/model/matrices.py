@@ -14,10 +14,7 @@ from mdpsolve.numerics.arrays import (
     Floats,
     Indices,
     Integers,
-    as_floats,
     as_indices,
-    denoised,
-    owners,
     pointers,
     ranges,
 )
@@ -46,6 +43,22 @@ class Matrix(NamedTuple):
     def without_zeros(self) -> Matrix:
         kept = self.data != 0
         return Matrix(pointers(kept)[self.indptr], self.indices[kept], self.data[kept], self.shape)
+
+
+class PairArrays(NamedTuple):
+    """A row for each pair, in any order.
+
+    As a file is read, `entry_reward` is paid on top of `reward`. Once averaged, it is all that an
+    outcome pays, and `reward` is its mean.
+    """
+
+    state: Integers
+    action: Integers
+    matrix: Matrix
+    reward: Floats
+    entry_reward: Floats | None = None
+    # How much of `reward` is uncertain because its terms cancelled.
+    reward_error: Floats | float = 0.0
 
 
 def allowed_rows(
@@ -173,33 +186,6 @@ def _row_fault(rows: Rows, pair: int, action: int) -> InputError:
         f"{place}: the probabilities sum to {probabilities.sum():.9g}, not 1",
         "make each row a distribution over next states, or leave the pair out",
     )
-
-
-def mean_rewards(matrix: Matrix, paid: Floats) -> tuple[Floats, Floats]:
-    """Each row's mean of what its entries pay, and the error that cancelling terms leave."""
-    pair, count = owners(matrix.indptr), len(matrix.indptr) - 1
-    if (infinite := np.isinf(paid)).any():
-        mean, noise = mean_rewards(matrix, np.where(infinite, 0.0, paid))
-        infinite &= matrix.data != 0
-        infinity = np.bincount(pair[infinite], paid[infinite], count)
-        return np.where(infinity == 0, mean, infinity), np.where(infinity == 0, noise, 0.0)
-    with np.errstate(all="ignore"):  # unsound rows are refused by `normalised`
-        terms = paid * matrix.data / np.bincount(pair, matrix.data)[pair]
-        mean, size = (as_floats(np.bincount(pair, each, count)) for each in (terms, np.abs(terms)))
-        return denoised(mean, size, (2.0 * np.diff(matrix.indptr) + 4) * ROUNDOFF)
-
-
-def outcome_rows(rows: Rows, matrix: Matrix, paid: Floats, origin: Integers) -> tuple[Rows, Floats]:
-    """The matrix's rows at `origin`, where `rows` came from, and what each entry pays."""
-    numbered = matrix._replace(indices=np.arange(len(paid)))
-    ends, entry, probability, _ = numbered.take(origin).without_zeros()
-    unmerged = Rows.of(rows.first_pair, ends, matrix.indices[entry], probability, rows.reward)
-    # The rewards take the same route as their probabilities.
-    paid = unmerged._replace(probability=paid[entry]).without_ruled_out()[0].probability
-    unmerged, _ = unmerged.without_ruled_out()
-    pair, probability = owners(unmerged.first_entry), unmerged.probability
-    paid[rows.reward[pair] == -np.inf] = -np.inf
-    return unmerged._replace(probability=probability / np.bincount(pair, probability)[pair]), paid
 
 
 def is_sparse(matrix: Any) -> bool:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypedDict, Unpack
 
 import numpy as np
 
 from mdpsolve.model.criteria import Criterion, stated_criterion
 from mdpsolve.model.process import Process
 from mdpsolve.model.question import Objective, Question
-from mdpsolve.model.recipe import Recipe
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.support.errors import InputError, blaming, option
 from mdpsolve.support.names import ListedNames, Names, NumberedNames
@@ -30,6 +29,22 @@ class Expectation(NamedTuple):
     gain: float | None = None
 
 
+class Recipe(Protocol):
+    """A spec that has been read, with what was asked of it. `formats/loading.py` makes them."""
+
+    @property
+    def param_names(self) -> Collection[str]: ...
+
+    def make(self, params: Mapping[str, Any]) -> Model:
+        """The model with these params set, and the others as they were."""
+
+    def posed(self, discount: float | None, horizon: int | None, criterion: str | None) -> Recipe:
+        """The recipe whose models are then asked this."""
+
+    def contents(self) -> str:
+        """Text that differs between recipes that may make different models."""
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Model(Process):
     question: Question = field(default_factory=Question)
@@ -39,7 +54,7 @@ class Model(Process):
     params: Mapping[str, Any] = field(default_factory=dict)
     expect: Expectation | None = None
     # Only a model from a spec with params has one.
-    recipe: Recipe[Model] | None = None
+    recipe: Recipe | None = None
 
     def __repr__(self) -> str:
         return (
@@ -148,32 +163,29 @@ class Model(Process):
         question = Question(stated_criterion(discount, horizon, criterion), Objective.of(objective))
         sign = question.objective.sign
         rows, pair_action = matrices.ordered_rows(state, action, transitions, rewards)
-        action_count = int(pair_action.max(initial=0)) + 1
+        action_count = max(
+            int(pair_action.max(initial=0)) + 1, 0 if actions is None else len(actions)
+        )
         rows, pair_action, rounding = matrices.allowed_rows(rows, pair_action, sign)
         state_names = _names(states, rows.state_count, "states")
         if isinstance(start, str | Mapping):
             start = {
-                state_names.require(state, "state")
-                if isinstance(state, str)
-                else state: probability
-                for state, probability in (
-                    {start: 1.0} if isinstance(start, str) else start
-                ).items()
+                state_names.require(state, "state") if isinstance(state, str) else state: share
+                for state, share in ({start: 1.0} if isinstance(start, str) else start).items()
             }
+        action_names = _names(actions, action_count, "actions")
+        ends = per_state.terminal_numbers(terminal, state_names)
+        terminal_value, final_value = per_state.terminal_values(rows, ends, sign), None
+        if final_reward is not None:
+            final_value = sign * per_state.by_state(rows, final_reward, "final_reward")
         return cls(
             rows=rows,
             pair_action=pair_action,
             states=state_names,
-            actions=_names(
-                actions, max(action_count, 0 if actions is None else len(actions)), "actions"
-            ),
-            terminal_value=per_state.terminal_values(
-                rows, per_state.terminal_numbers(terminal, state_names), sign
-            ),
+            actions=action_names,
+            terminal_value=terminal_value,
             question=question,
-            final_value=None
-            if final_reward is None
-            else sign * per_state.by_state(rows, final_reward, "final_reward"),
+            final_value=final_value,
             start=None if start is None else per_state.probabilities_of(rows, start, "start"),
             rounding=rounding,
         )
@@ -206,11 +218,10 @@ class Model(Process):
         transitions, rewards = labels.of_arrays(transitions, rewards, named)
         sign = Objective.of(objective).sign
         ends = per_state.terminal_numbers(named["terminal"], named["states"])
-        stacked = stacking.stacked_pairs(transitions, rewards, sign, ends)
-        named |= {"terminal": stacked.terminal, "objective": objective, "criterion": criterion}
-        model = cls.from_pairs(*stacked.pairs, discount=discount, horizon=horizon, **named)
-        paid = (stacked.entry_reward, stacked.reward_error)
-        return outcomes.with_outcomes(model, sign, stacked.pairs[:3], *paid)
+        pairs, named["terminal"] = stacking.stacked_pairs(transitions, rewards, sign, ends)
+        named |= {"objective": objective, "criterion": criterion}
+        model = cls.from_pairs(*pairs[:4], discount=discount, horizon=horizon, **named)
+        return outcomes.with_outcomes(model, sign, pairs)
 
     @classmethod
     def from_gymnasium(
@@ -228,14 +239,13 @@ class Model(Process):
         is terminal. Other terminating steps lead to an extra last state, `end`. The other keywords
         are those of `from_pairs`.
         """
-        from mdpsolve.model import environment, matrices, outcomes
+        from mdpsolve.model import environment, outcomes
 
-        pairs, paid, named = environment.listed_transitions(env)
-        mean, error = matrices.mean_rewards(pairs[2], paid)
+        pairs, named = environment.listed_transitions(env)
         named |= {"criterion": criterion, **others}
-        model = cls.from_pairs(*pairs, mean, discount=discount, horizon=horizon, **named)
+        model = cls.from_pairs(*pairs[:4], discount=discount, horizon=horizon, **named)
         model = replace(model, name=getattr(getattr(env, "spec", None), "id", ""))
-        return outcomes.with_outcomes(model, model.sign, pairs, paid, error)
+        return outcomes.with_outcomes(model, model.sign, pairs)
 
 
 class _Others(TypedDict, total=False):

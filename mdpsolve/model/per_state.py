@@ -36,9 +36,8 @@ def terminal_values(rows: Rows, terminal: Mapping[int, float | None], sign: floa
     if len(stray := np.setdiff1d(named, without_pairs)):
         raise InputError(f"terminal state {stray[0]} has actions or is out of range")
     values = np.zeros(rows.state_count)
-    values[named] = (
-        sign * real_array([value or 0.0 for value in terminal.values()], "terminal") + 0.0
-    )
+    stated = real_array([value or 0.0 for value in terminal.values()], "terminal")
+    values[named] = sign * stated + 0.0
     return by_state(rows, values, "terminal") if terminal else values
 
 
@@ -56,9 +55,8 @@ def probabilities_of(rows: Rows, given: Any, what: str) -> Floats:
         by_number = given if isinstance(given, Mapping) else {np.asarray(given).item(): 1.0}
         given = np.zeros(rows.state_count)
         for state, probability in by_number.items():
-            given[whole_number(f"the state in {what}", state, 0, rows.state_count - 1)] += (
-                probability
-            )
+            number = whole_number(f"the state in {what}", state, 0, rows.state_count - 1)
+            given[number] += probability
     probabilities = by_state(rows, given, what)
     if probabilities.min() < 0 or abs(probabilities.sum() - 1) > SUM_TOLERANCE:
         raise InputError(f"{what} must be a state's number, or probabilities that sum to 1")

@@ -1,29 +1,23 @@
 """From a matrix for each action to a row for each pair."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from mdpsolve.model.matrices import Matrix, as_matrix, is_sparse, mean_rewards, real_array
+from mdpsolve.model.matrices import Matrix, PairArrays, as_matrix, is_sparse, real_array
+from mdpsolve.model.outcomes import mean_rewards
 from mdpsolve.numerics.arrays import Floats, Integers, as_floats, owners, pointers
 from mdpsolve.support.errors import InputError
 
 
-class Stacked(NamedTuple):
-    """The first four arguments of `from_pairs`, and what rewards by outcome add to them."""
-
-    pairs: tuple[Integers, Integers, Matrix, Floats]
-    # A terminal state that was given no value has its own R[state].
-    terminal: Mapping[int, float | None]
-    entry_reward: Floats | None = None
-    reward_error: Floats | float = 0.0
-
-
 def stacked_pairs(
     transitions: Any, rewards: Any, sign: float, terminal: Mapping[int, float | None]
-) -> Stacked:
-    """P[action, state, next state] and its rewards, as one row for each pair."""
+) -> tuple[PairArrays, Mapping[int, float | None]]:
+    """P[action, state, next state] and its rewards, as averaged pairs; and the terminal states.
+
+    A terminal state that was given no value has its own R[state].
+    """
     layout = "give P[action, state, next state], dense or as a list of sparse matrices"
     if is_sparse(transitions) or not np.iterable(transitions):
         raise InputError("the transitions are not one matrix for each action", layout)
@@ -40,6 +34,8 @@ def stacked_pairs(
         (len(state), state_count),
     ).without_zeros()
     allowed = ~np.isin(state, list(terminal))
+    state, action = state[allowed], action[allowed]
+    matrix = matrix.take(action * state_count + state)
     if not _are_sparse(rewards):
         rewards = real_array(rewards.toarray() if is_sparse(rewards) else rewards, "rewards")
         if rewards.shape == (state_count,):
@@ -49,10 +45,8 @@ def stacked_pairs(
             terminal = {**terminal, **own}
         rewards = np.full(state_count, rewards) if rewards.ndim == 0 else rewards
         if rewards.shape in [(state_count,), (state_count, action_count)]:
-            reward = rewards[state] if rewards.ndim == 1 else rewards.ravel()
-            state, action = state[allowed], action[allowed]
-            kept = matrix.take(action * state_count + state)
-            return Stacked((state, action, kept, reward[allowed]), terminal)
+            reward = rewards[state] if rewards.ndim == 1 else rewards.ravel()[allowed]
+            return PairArrays(state, action, matrix, reward), terminal
     shape = (len(rewards), *rewards[0].shape) if _are_sparse(rewards) else rewards.shape
     if shape != (action_count, state_count, state_count):
         raise InputError(
@@ -60,8 +54,6 @@ def stacked_pairs(
             f"give R[state] ({state_count},), R[state, action] {(state_count, action_count)} or "
             f"R[action, state, next state] {(action_count, state_count, state_count)}",
         )
-    state, action = state[allowed], action[allowed]
-    matrix = matrix.take(action * state_count + state)
     paid = _entry_rewards(state, action, matrix, rewards)
     mean, noise = mean_rewards(matrix, paid)
     if not _are_sparse(rewards):
@@ -69,7 +61,7 @@ def stacked_pairs(
         empty = np.flatnonzero(np.diff(matrix.indptr) == 0)
         barred = np.all(sign * rewards[action[empty], state[empty]] == -np.inf, axis=1)
         mean[empty[barred]] = -sign * np.inf
-    return Stacked((state, action, matrix, mean), terminal, paid, noise)
+    return PairArrays(state, action, matrix, mean, paid, noise), terminal
 
 
 def _entry_rewards(state: Integers, action: Integers, matrix: Matrix, rewards: Any) -> Floats:

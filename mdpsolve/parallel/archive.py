@@ -9,14 +9,14 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.formats.assembly import PairArrays, with_mean_rewards
-from mdpsolve.formats.loading import load
+from mdpsolve.formats.assembly import with_mean_rewards
+from mdpsolve.formats.loading import Overrides, load
 from mdpsolve.formats.npz import DAMAGED, model_of, unpack
-from mdpsolve.model.matrices import Matrix, allowed_rows, ordered_rows
+from mdpsolve.model.matrices import Matrix, PairArrays, allowed_rows, ordered_rows
 from mdpsolve.model.model import Model
-from mdpsolve.numerics.arrays import MAX_ENTRIES, Floats, Integers, as_floats
+from mdpsolve.numerics.arrays import MAX_ENTRIES, Floats, Integers, Mask, as_floats
 from mdpsolve.parallel.checksums import Checksum, checksum, joined_crc
-from mdpsolve.parallel.sources import CannotPartition, Overrides, RowBuilder, RowSource
+from mdpsolve.parallel.sources import CannotPartition, RowBuilder, RowSource
 from mdpsolve.spec.form import Part
 from mdpsolve.support.errors import InputError, blaming
 from mdpsolve.support.files import reading
@@ -69,12 +69,10 @@ class ArchiveSource(RowSource):
         return np.array([state.at(min(pair, state.length - 1)) for pair in pairs], np.int64)
 
     def builder(self, first: int, stop: int) -> RowBuilder:
-        state, model = self._stored["state"], self.model
-        begin = state.search(first) if first else 0
-        end = state.search(stop) if stop < len(model.states) else state.length
+        model = self.model
         terminal = np.diff(model.rows.first_pair[first : stop + 1]) == 0
-        partition = _Partition(first, begin, end, terminal, len(model.states), len(model.actions))
-        return partial(_read, self._stored, partition, model.sign)
+        counts = len(model.states), len(model.actions)
+        return partial(_read, self._stored, first, terminal, counts, model.sign)
 
     def fault(self, reports: list[dict[str, Checksum]]) -> InputError | None:
         for key, array in self._stored.items():
@@ -120,9 +118,8 @@ def _locate(
     if offset + length * dtype.itemsize != start + member.file_size:
         raise ValueError
     file.seek(start)
-    return _StoredArray(
-        path, offset, dtype, length, checksum(file.read(offset - start)), member.CRC
-    )
+    header = checksum(file.read(offset - start))
+    return _StoredArray(path, offset, dtype, length, header, member.CRC)
 
 
 def _without_pairs(path: str, stored: dict[str, _StoredArray]) -> Model:
@@ -153,21 +150,17 @@ def _greatest(array: _StoredArray, block: int = 1 << 22) -> int:
     return max(int(array.read(first, min(first + block, array.length)).max()) for first in firsts)
 
 
-class _Partition(NamedTuple):
-    """The states from `first` on, one for each of `terminal`, have the pairs begin:end."""
-
-    first: int
-    begin: int
-    end: int
-    terminal: NDArray[np.bool_]
-    states: int
-    actions: int
-
-
 def _read(
-    stored: dict[str, _StoredArray], partition: _Partition, sign: float
+    stored: dict[str, _StoredArray],
+    first: int,
+    terminal: Mask,
+    counts: tuple[int, int],
+    sign: float,
 ) -> tuple[Part, dict[str, Checksum]]:
-    first, begin, end, terminal, states, actions = partition
+    """The rows of the states from `first` on, one for each of `terminal`, and their checksums."""
+    (states, actions), stop = counts, first + len(terminal)
+    begin = stored["state"].search(first) if first else 0
+    end = stored["state"].search(stop) if stop < states else stored["state"].length
     disorder = CannotPartition("its pairs are not in order of state")
     if begin > end:
         raise disorder
@@ -177,26 +170,21 @@ def _read(
         raise disorder
     spans = dict.fromkeys(_BY_PAIR, (begin, end)) | dict.fromkeys(_BY_ENTRY, (low, high))
     arrays = {key: stored[key].read(*span) for key, span in spans.items() if key in stored}
-    # Neighbouring ranges partition a pointer, which counts with the earlier one.
+    # Neighbouring ranges share a pointer, which counts with the earlier one.
     sums = {key: checksum(each) for key, each in arrays.items()}
     sums["indptr"] = checksum(indptr[1:] if first else indptr)
-    state, stop = arrays["state"], first + len(terminal)
-    if np.any((np.diff(state) == 0) & (arrays["action"][1:] < arrays["action"][:-1])):
-        raise disorder
-    if (
-        np.any(state[1:] < state[:-1])
-        or np.any((state < first) | (state >= stop))
-        or np.any(arrays["action"] >= actions)
-    ):
+    state, action = arrays["state"], arrays["action"]
+    falls = (state[1:] < state[:-1]) | ((state[1:] == state[:-1]) & (action[1:] < action[:-1]))
+    if falls.any() or np.any((state < first) | (state >= stop) | (action >= actions)):
         raise disorder
     with blaming(stored["state"].path):
         data = as_floats(arrays["data"])
         matrix = Matrix(indptr - low, arrays["indices"], data, (len(state), states))
         reward = as_floats(arrays.get("rewards", np.zeros(len(state))))
-        pairs = PairArrays(state, arrays["action"], matrix, reward, arrays.get("outcome_rewards"))
+        pairs = PairArrays(state, action, matrix, reward, arrays.get("outcome_rewards"))
         pairs = with_mean_rewards(pairs)
         reward, reward_error = pairs.reward, np.atleast_1d(pairs.reward_error)
-        rows, pair_action = ordered_rows(state, arrays["action"], matrix, reward)
+        rows, pair_action = ordered_rows(state, action, matrix, reward)
         if reward_error.any():
             reward_error = reward_error[rows._replace(reward=sign * reward).without_ruled_out()[1]]
         rows, pair_action, rounding = allowed_rows(rows, pair_action, sign)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 from mdpsolve.numerics.threads import limit_threads, thread_count
 from mdpsolve.parallel.launch import led_ranks
 from mdpsolve.support.errors import InputError
-from mdpsolve.support.signals import interrupts_deferred
+from mdpsolve.support.signals import interrupts_deferred, on_interrupt
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -63,6 +63,28 @@ class Serial:
 
     def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
         return map(function, jobs)
+
+
+class Threads(NamedTuple):
+    """For jobs that spend their time in kernels, and so need no processes.
+
+    A thread cannot be killed, so `wind_up` must make the jobs end soon. Ctrl-C calls it, and the
+    results are then whatever the jobs return.
+    """
+
+    workers: int
+    wind_up: Callable[[], None]
+
+    def map(self, function: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result]:
+        from concurrent.futures import ThreadPoolExecutor
+
+        # A KeyboardInterrupt inside the pool could leave one of its locks held for ever.
+        with on_interrupt(self.wind_up), ThreadPoolExecutor(self.workers) as pool:
+            try:
+                return iter(list(pool.map(function, jobs)))
+            except BaseException:
+                self.wind_up()
+                raise
 
 
 class Processes(NamedTuple):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
-from mdpsolve.formats.loading import is_spec, load
+from mdpsolve.formats.loading import Overrides, is_spec, load
 from mdpsolve.model.model import Model
-from mdpsolve.parallel.sources import CannotPartition, Overrides, RowSource, SpecSource
+from mdpsolve.parallel.sources import CannotPartition, RowSource, SpecSource
 from mdpsolve.spec.reader import open_spec
 
 

@@ -16,16 +16,11 @@ from mdpsolve.model.question import Question
 from mdpsolve.model.solution import PairValues, Solution, Status
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.operators.choice import operator_of
-from mdpsolve.parallel.checkpointer import FileCheckpointer
+from mdpsolve.parallel.checkpoint import FileCheckpointer
 from mdpsolve.parallel.communicator import MpiCommunicator
 from mdpsolve.parallel.model import DistributedModel, distributed, read_whole
 from mdpsolve.parallel.ranks import Ranks
-from mdpsolve.parallel.sources import (
-    CannotPartition,
-    RowBuilder,
-    RowSource,
-    without_transitions,
-)
+from mdpsolve.parallel.sources import CannotPartition, RowBuilder, RowSource, without_transitions
 from mdpsolve.solvers.mdp import solve_mdp
 from mdpsolve.solvers.methods.table import method_named
 from mdpsolve.solvers.run import Limits
@@ -59,12 +54,11 @@ class _LocalSolution(NamedTuple):
     values: Floats
     error_bounds: Floats
     pair_counts: Integers
-    choice: Integers
+    choices: Integers
     action: Integers
     tied: Mask
     q: Floats
     q_error_bounds: Floats
-    stage_choices: Integers
 
 
 class _RankResult(NamedTuple):
@@ -141,10 +135,8 @@ def _solve_on_rank(
 ) -> list[_RankResult] | InputError:
     """On rank 0, which has the `source`: every rank's result, or the first fault in the model."""
     # Ranks beyond the number of states have nothing to do.
-    group = ranks.synchronized(ranks.world).Split(
-        0 if ranks.rank < len(task.offsets) - 1 else MPI.UNDEFINED
-    )
-    if not group:
+    color = 0 if ranks.rank < len(task.offsets) - 1 else MPI.UNDEFINED
+    if not (group := ranks.synchronized(ranks.world).Split(color)):
         return []
     comm = MpiCommunicator(ranks, pkl5.Intracomm(group), task.offsets)
     result = _solve_local(task, comm, source, comm.scatter(builders))
@@ -210,19 +202,19 @@ def _agreed_part(
 
 def _local_solution(solution: Solution, count: int, task: _Task) -> _LocalSolution:
     first_pair, pairs = solution.model.rows.first_pair[: count + 1], solution.pairs[:count]
-    tied, stages = solution.tied, solution.chosen.choices if solution.chosen.staged else None
+    tied, chosen = solution.tied, solution.chosen
     kept = np.ones_like(tied) if task.all_pairs else tied
     before = pointers(kept)
+    choice = np.where(pairs < 0, np.uint32(0), before[pairs] - before[first_pair[:-1]])
     return _LocalSolution(
         solution.values[:count],
         solution.error_bounds[:count],
         np.diff(before[first_pair]),
-        np.where(pairs < 0, np.uint32(0), before[pairs] - before[first_pair[:-1]]),
+        chosen.choices[:, :count] if chosen.staged else choice,
         solution.model.pair_action[kept],
         tied[kept],
         solution.q if task.all_pairs else np.zeros(0),
         solution.q_error_bounds if task.all_pairs else np.zeros(0),
-        np.zeros((0, count), np.uint8) if stages is None else stages[:, :count],
     )
 
 
@@ -235,16 +227,13 @@ def _joined(source: RowSource, results: list[_RankResult]) -> Solution:
     )
     reward = max(each.largest_reward for each in results)
     used = np.any([each.used_actions for each in results], axis=0)
-    model = source.shown(
-        without_transitions(pointers(whole.pair_counts), whole.action, reward), used
-    )
+    part = without_transitions(pointers(whole.pair_counts), whole.action, reward)
+    model = source.shown(part, used)
     return Solution(
         model=model,
         values=whole.values,
         error_bounds=whole.error_bounds,
-        chosen=Policy(
-            model.rows, whole.stage_choices if len(whole.stage_choices) else whole.choice
-        ),
+        chosen=Policy(model.rows, whole.choices),
         pair_values=partial(PairValues, whole.q, whole.tied, whole.q_error_bounds),
         **results[0].fields,
     )

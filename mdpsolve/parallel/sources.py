@@ -6,10 +6,11 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mdpsolve.formats.loading import Overrides
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.numerics.rows import Rows
@@ -77,14 +78,6 @@ class RowSource:
 
 def _sent(part: Part) -> tuple[Part, None]:
     return part._replace(rows=part.rows._replace(successor=part.rows.successor.copy())), None
-
-
-class Overrides(NamedTuple):
-    """The keywords of `load` that change the question and leave the rows as they are."""
-
-    discount: float | None = None
-    horizon: int | None = None
-    criterion: str | None = None
 
 
 class SpecSource(RowSource):

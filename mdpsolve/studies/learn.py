@@ -14,9 +14,8 @@ from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.numerics.jit import expect_work
 from mdpsolve.numerics.threads import thread_count
-from mdpsolve.parallel.executor import Executor, Lost, executor_for
+from mdpsolve.parallel.executor import Executor, Lost, Threads, executor_for
 from mdpsolve.parallel.launch import led_ranks
-from mdpsolve.parallel.threaded import Threads
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.criteria import task_of

@@ -78,7 +78,7 @@ def solve(
         return solve_pomdp(model, method, limits).or_raise(strict)
     checkpointer: Checkpointer | None = None
     if checkpoint is not None:
-        from mdpsolve.parallel.checkpointer import FileCheckpointer
+        from mdpsolve.parallel.checkpoint import FileCheckpointer
 
         if sweeps is not None:
             cause = "sweeps are counted from zero, and take no checkpoint"

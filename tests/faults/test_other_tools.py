@@ -16,8 +16,8 @@ from pytest import approx
 
 from mdpsolve import InputError, convert, load, solve
 from mdpsolve.cli.main import program
+from mdpsolve.formats.loading import Overrides
 from mdpsolve.parallel.archive import ArchiveSource
-from mdpsolve.parallel.sources import Overrides
 from tests.formats.helpers import loaded, umb_bytes
 
 DATA = Path(__file__).parent / "other_tools"

@@ -18,7 +18,7 @@ from click.testing import CliRunner
 import mdpsolve
 from mdpsolve.cli.main import program
 from mdpsolve.numerics import threads
-from mdpsolve.parallel.threaded import Threads
+from mdpsolve.parallel.executor import Threads
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs signals")
 

@@ -7,10 +7,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from mdpsolve.formats.assembly import PairArrays, assembled
+from mdpsolve.formats.assembly import assembled
 from mdpsolve.formats.loading import convert
 from mdpsolve.formats.tables import write_yaml
-from mdpsolve.model.matrices import Matrix
+from mdpsolve.model.matrices import Matrix, PairArrays
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.question import Objective
