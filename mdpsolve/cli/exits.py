@@ -2,14 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum
-from typing import TypeVar
 
-from mdpsolve.support.errors import InputError, Unfinished
-
-Result = TypeVar("Result")
+from mdpsolve.support.errors import InputError
 
 
 class Exit(IntEnum):
@@ -27,23 +24,6 @@ def tell(message: str) -> None:
 
     with suppress(OSError):
         print("\n".join(map(plain, message.split("\n"))), file=sys.stderr, flush=True)
-
-
-def finish(*statuses: str, interrupted: bool = False) -> None:
-    """End a command whose results are out, and say so if they fall short."""
-    if interrupted:
-        raise KeyboardInterrupt
-    if "not-converged" in statuses:
-        tell("not converged: the answer is the best so far, and its error bound is true")
-        sys.exit(Exit.NOT_CONVERGED)
-
-
-def so_far(study: Callable[[], Result]) -> tuple[Result, bool]:
-    """A study's result or, after Ctrl-C, what it had by then; and whether that was so."""
-    try:
-        return study(), False
-    except Unfinished as interruption:
-        return interruption.result, True
 
 
 def complain(error: InputError) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import click
 import numpy as np
+from click import option
 
 from mdpsolve.cli.output import Output, check_target, recheck_targets
 from mdpsolve.formats.loading import load
@@ -24,6 +25,8 @@ Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
 PATH = click.Path(allow_dash=True, readable=False)
+CRITERION = click.Choice([each.value for each in Criterion])
+FORMAT = click.Choice(["table", "json", "csv"], case_sensitive=False)
 
 
 def positive(text: str) -> float:
@@ -53,38 +56,37 @@ def count(text: str) -> int:
     return whole(text, 1)
 
 
-def example(*lines: str) -> str:
-    """The end of a command's help."""
-    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
-
-
-def _option(*names: str, **settings: Any) -> click.Option:
-    return click.Option(names, **settings)
-
-
-def _label(name: str, about: str) -> click.Option:
-    return _option(name, multiple=True, metavar="LABEL", help=about)
+def command(*examples: str) -> Callable[[Command], click.Command]:
+    """Make a command whose help ends with these examples."""
+    return click.command(epilog="\n  ".join(["\b\nExample:", *examples]))
 
 
 def count_option(name: str, about: str) -> Decorator:
-    return click.option(name, type=count, metavar="N", help=about)
+    return option(name, type=count, metavar="N", help=about)
+
+
+def list_option(name: str, metavar: str, about: str, keyword: str = "") -> Decorator:
+    """An option that may be repeated. `keyword` renames it for the command."""
+    return option(name, keyword or name[2:], multiple=True, metavar=metavar, help=about)
 
 
 def seed_option(about: str) -> Decorator:
-    return click.option("--seed", type=whole, default=0, metavar="N", help=about)
+    return option("--seed", type=whole, default=0, metavar="N", help=about)
 
 
-def _group(name: str, make: Callable[..., Any], *parameters: click.Parameter) -> Decorator:
+def _group(name: str, make: Callable[..., Any], *members: Decorator) -> Decorator:
     """A decorator that adds these parameters, and passes what `make` makes of them as `name`."""
 
-    def decorate(command: Any) -> Command:
+    def decorate(command: Command) -> Command:
         @wraps(command)
         def grouped(**given: Any) -> None:
-            made = make(**{str(each.name): given.pop(str(each.name)) for each in parameters})
+            made = make(**{each.name: given.pop(each.name) for each in reversed(parameters)})
             command(**given, **{name: made})
 
-        listed = [*getattr(command, "__click_params__", []), *reversed(parameters)]
-        vars(grouped)["__click_params__"] = listed
+        # click lists a function's parameters last first.
+        for member in reversed(members):
+            member(grouped)
+        parameters = vars(grouped)["__click_params__"][-len(members) :]
         return grouped
 
     return decorate
@@ -125,35 +127,29 @@ def _source(
     return source
 
 
-def _model_options(argument: click.Argument, setting: str, about: str) -> Decorator:
+def _model_options(argument: Decorator, setting: str, about: str) -> Decorator:
     return _group(
         "source",
         _source,
         argument,
-        _option("--set", "settings", multiple=True, metavar=setting, help=about),
-        _option("--discount", type=fraction, metavar="D", help="Use this discount, from 0 to 1."),
-        _option("--horizon", type=count, metavar="STEPS", help="Stop after this many steps."),
-        _option(
-            "--criterion",
-            type=click.Choice([each.value for each in Criterion]),
-            help="Use this criterion.",
-        ),
-        _label("--reach", "Ask for the chance of reaching these states."),
-        _label("--avoid", "With --reach: without passing through these."),
-        _label("--until", "Ask for the total reward until these states."),
-        _option("--maximize", is_flag=True, help="Maximize, where the file does not say."),
-        _option("--minimize", is_flag=True, help="Minimize, where the file does not say."),
-        _option("--reward", metavar="NAME", help="Which of the file's rewards to use."),
-        _option("--fully-observable", is_flag=True, help="Treat a POMDP's states as seen."),
+        list_option("--set", setting, about, keyword="settings"),
+        option("--discount", type=fraction, metavar="D", help="Use this discount, from 0 to 1."),
+        option("--horizon", type=count, metavar="STEPS", help="Stop after this many steps."),
+        option("--criterion", type=CRITERION, help="Use this criterion."),
+        list_option("--reach", "LABEL", "Ask for the chance of reaching these states."),
+        list_option("--avoid", "LABEL", "With --reach: without passing through these."),
+        list_option("--until", "LABEL", "Ask for the total reward until these states."),
+        option("--maximize", is_flag=True, help="Maximize, where the file does not say."),
+        option("--minimize", is_flag=True, help="Minimize, where the file does not say."),
+        option("--reward", metavar="NAME", help="Which of the file's rewards to use."),
+        option("--fully-observable", is_flag=True, help="Treat a POMDP's states as seen."),
     )
 
 
 _SET = "NAME=VALUE", "Override a param. Repeatable."
-_ONE_MODEL = click.Argument(["model"], type=PATH)
+_ONE_MODEL = click.argument("model", type=PATH)
 model_options = _model_options(_ONE_MODEL, *_SET)
-models_options = _model_options(
-    click.Argument(["model"], type=PATH, nargs=-1, required=True), *_SET
-)
+models_options = _model_options(click.argument("model", type=PATH, nargs=-1, required=True), *_SET)
 swept_model_options = _model_options(
     _ONE_MODEL, "NAME=VALUES", "A,B,C or lo..hi or linspace(lo, hi, n). Several give the product."
 )
@@ -168,29 +164,26 @@ def _limits(threads: int | None, **limits: Any) -> dict[str, Any]:
 limit_options = _group(
     "limits",
     _limits,
-    _option(
+    option(
         "--tol",
         type=positive,
         metavar="T",
         help="The error bound to reach.  [default: 1e-6; with observations, 1e-3]",
     ),
-    _option("--relative", is_flag=True, help="Make --tol relative to each state's own value."),
-    _option("--max-iterations", type=count, metavar="N", help="Stop after this many iterations."),
-    _option("--time-limit", type=positive, metavar="SECONDS", help="Stop after this long."),
-    _option("--threads", type=count, metavar="N", help="Use this many.  [default: every core]"),
+    option("--relative", is_flag=True, help="Make --tol relative to each state's own value."),
+    count_option("--max-iterations", "Stop after this many iterations."),
+    option("--time-limit", type=positive, metavar="SECONDS", help="Stop after this long."),
+    count_option("--threads", "Use this many.  [default: every core]"),
 )
 
 
+all_option = option("--all", "everything", is_flag=True, help="Print every row of a long table.")
 _OUTPUT = (
-    _option(
-        "--format",
-        type=click.Choice(["table", "json", "csv"], case_sensitive=False),
-        help="[default: by the extension of -o, else table]",
-    ),
-    _option("-o", "--output", "file", type=PATH, metavar="FILE", help="Write to this file."),
-    _option("--all", "everything", is_flag=True, help="Print every row of a long table."),
+    option("--format", type=FORMAT, help="[default: by the extension of -o, else table]"),
+    option("-o", "--output", "file", type=PATH, metavar="FILE", help="Write to this file."),
+    all_option,
 )
-_PLOT = _option("--plot", type=PATH, metavar="FILE", help="Also draw a PNG, SVG or PDF picture.")
+_PLOT = option("--plot", type=PATH, metavar="FILE", help="Also draw a PNG, SVG or PDF picture.")
 output_options = _group("output", Output.checked, *_OUTPUT, _PLOT)
 unplotted_output_options = _group("output", Output.checked, *_OUTPUT)
 
@@ -209,19 +202,17 @@ class PolicyChoice(NamedTuple):
         return f"the {policy} policy" if policy in ("optimal", "uniform") else f"policy {policy}"
 
 
-_RULE = _option(
+rule_option = list_option(
     "--rule",
-    "rules",
-    multiple=True,
-    metavar="'DECISION = FORMULA'",
-    help="Follow a rule of thumb. Repeatable, once for each decision.",
+    "'DECISION = FORMULA'",
+    "Follow a rule of thumb. Repeatable, once for each decision.",
+    keyword="rules",
 )
-rule_option = _group("rules", lambda rules: rules, _RULE)
 policy_options = _group(
     "choice",
     PolicyChoice,
-    _option("--policy", type=PATH, metavar="FILE|uniform|optimal", help="The policy to follow."),
-    _RULE,
+    option("--policy", type=PATH, metavar="FILE|uniform|optimal", help="The policy to follow."),
+    rule_option,
 )
 
 
@@ -258,10 +249,10 @@ class View(NamedTuple):
 view_options = _group(
     "view",
     View,
-    _option("--q", is_flag=True, help="Show Q-values too."),
-    _option("--state", "names", multiple=True, metavar="NAME", help="Show only this. Repeatable."),
-    _option("--where", metavar="FORMULA", help="Show only the states that meet this condition."),
-    _option("--step", type=count, metavar="K", help="With a horizon: show this step's policy."),
+    option("--q", is_flag=True, help="Show Q-values too."),
+    list_option("--state", "NAME", "Show only this. Repeatable.", keyword="names"),
+    option("--where", metavar="FORMULA", help="Show only the states that meet this condition."),
+    option("--step", type=count, metavar="K", help="With a horizon: show this step's policy."),
 )
 
 
@@ -273,17 +264,17 @@ def method_option(**settings: Any) -> Decorator:
     about = f"One of: {', '.join(METHODS)}; or vi, pi, qvi."
     about += " With observations: auto, qmdp or fast-informed-bound."
     settings = {"default": "auto", "help": about, **settings}
-    return click.option("--method", metavar="NAME", shell_complete=_methods, **settings)
+    return option("--method", metavar="NAME", shell_complete=_methods, **settings)
 
 
-jobs_option = click.option(
+jobs_option = option(
     "--jobs", "-j", type=count, metavar="N", help="Run this many at once.  [default: every core]"
 )
-checkpoint_option = click.option(
+checkpoint_option = option(
     "--checkpoint",
     type=PATH,
     metavar="FILE",
     callback=lambda _context, _parameter, path: check_target(path),
     help="Save progress here now and then, and resume from it if it exists.",
 )
-start_option = click.option("--start", metavar="STATE", help="Start here.")
+start_option = option("--start", metavar="STATE", help="Start here.")

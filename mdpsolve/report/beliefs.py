@@ -11,19 +11,8 @@ from mdpsolve.model.model import Model
 from mdpsolve.model.solution import Status
 from mdpsolve.numerics.arrays import Mask
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import (
-    BREAK,
-    MAX_ROWS,
-    Blocks,
-    DataTable,
-    Facts,
-    Note,
-    Page,
-    Picture,
-    Role,
-    Verbatim,
-)
-from mdpsolve.report.numbers import DIGITS, ESTIMATE, Precision, bound_text, seconds_text
+from mdpsolve.report.blocks import BREAK, MAX_ROWS, Blocks, DataTable, Facts, Page, Verbatim
+from mdpsolve.report.numbers import DIGITS, ESTIMATE, Precision, bound_text
 from mdpsolve.report.plots import Canvas, label
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns
@@ -34,15 +23,6 @@ from mdpsolve.studies.belief import Belief
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import Names
 
-_ANSWER_KEYS = (
-    "method",
-    "status",
-    "lower_bound",
-    "upper_bound",
-    "error_bound",
-    "iterations",
-    "seconds",
-)
 # More would not read as one sentence.
 _MAX_CLAUSES = 4
 
@@ -58,9 +38,8 @@ class PolicyReport(NamedTuple):
         if self.as_alpha:
             yield Verbatim(_alpha_lines(solution))
             return
-        yield from captions.heading(model)
-        if np.count_nonzero(~model.rows.terminal()) == 2:
-            yield Picture(self.draw)
+        drawable = np.count_nonzero(~model.rows.terminal()) == 2
+        yield from captions.heading(model, draw=self.draw if drawable else None)
         facts = {
             "Start value": value_text(solution),
             "Policy": model.actions[solution.start_action],
@@ -76,7 +55,6 @@ class PolicyReport(NamedTuple):
             yield Facts(facts | {"Policy": _opening(model, controller, possible)})
             yield BREAK
             yield DataTable(_nodes(model, controller, possible, page), ["node"])
-        yield BREAK
         yield from _closing(solution)
 
     def document(self) -> dict[str, Any]:
@@ -124,10 +102,8 @@ class PolicyReport(NamedTuple):
             axes.plot(start[second], solution.start_value, "o", color="black", label=" start")
         margin = 0.25 * np.ptp(value) or 1.0
         axes.set(xlim=(0, 1), ylim=(value.min() - margin, value.max() + margin))
-        axes.set(
-            xlabel=label(f"chance of {model.states[second]}"), title=label(captions.title(model))
-        )
-        axes.set_ylabel("value" if model.sign > 0 else "cost")
+        axes.set_xlabel(label(f"chance of {model.states[second]}"))
+        axes.set(ylabel="value" if model.sign > 0 else "cost", title=label(captions.title(model)))
         axes.legend()
 
 
@@ -149,16 +125,13 @@ class BeliefReport(NamedTuple):
         states = np.flatnonzero(chances)
         states = states[np.argsort(-chances[states], kind="stable")]
         shown = states[: page.shown(len(states))]
-        names = model.states.take(shown)
-        yield DataTable({"state": names, "belief": ESTIMATE.texts(chances[shown])})
-        yield from page.rest(len(states), "state")
-        yield BREAK
+        columns = {"state": model.states.take(shown), "belief": ESTIMATE.texts(chances[shown])}
+        yield from page.sample(DataTable(columns), len(states), "state")
         facts = {"Best action": self.belief.action or "none: the horizon is reached"}
         facts |= {"Value": value_text(solution)} if solution else {}
         facts |= {"Chance of these observations": ESTIMATE.text(likelihood)} if history else {}
         yield Facts(facts)
         if solution:
-            yield BREAK
             yield from _closing(solution)
 
     def document(self) -> dict[str, Any]:
@@ -193,17 +166,14 @@ def value_text(solution: BeliefSolution) -> str:
 
 
 def _answer_fields(solution: BeliefSolution) -> dict[str, Any]:
-    fields = captions.question_fields(solution.model)
-    fields |= {key: getattr(solution, key) for key in _ANSWER_KEYS}
-    return fields | ({"notes": solution.notes} if solution.notes else {})
+    bounds = {"lower_bound": solution.lower_bound, "upper_bound": solution.upper_bound}
+    return captions.result_fields(solution, bounds | {"error_bound": solution.error_bound})
 
 
 def _closing(solution: BeliefSolution) -> Blocks:
+    yield BREAK
     yield from captions.cautions(solution.notes, stop="")
-    work, gap = counted(solution.iterations, "iteration"), bound_text(solution.gap)
-    yield Note(
-        f"{solution.method}: {work}, gap {gap}, {seconds_text(solution.seconds)}", Role.FAINT
-    )
+    yield captions.work_done(solution, f"gap {bound_text(solution.gap)}")
 
 
 def _observations(model: Model) -> Names:

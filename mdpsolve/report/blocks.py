@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mdpsolve.report.text import counted
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from numpy.typing import NDArray
 
     from mdpsolve.numerics.arrays import Integers
+    from mdpsolve.report.plots import Drawing
 
 # A list too long for about one screen is cut to a sample of its first rows.
 MAX_ROWS, FIRST_ROWS = 60, 12
@@ -39,6 +39,14 @@ class Note(NamedTuple):
 
     text: str
     role: Role = Role.PLAIN
+
+    @classmethod
+    def aside(cls, text: str) -> Note:
+        return cls(text, Role.FAINT)
+
+    @classmethod
+    def caution(cls, text: str) -> Note:
+        return cls(text, Role.CAUTION)
 
 
 class Heading(NamedTuple):
@@ -132,7 +140,7 @@ class ArrowMap(NamedTuple):
 class Picture(NamedTuple):
     """A plot, drawn only if it is wanted."""
 
-    draw: Callable[[Figure], None]
+    draw: Drawing
 
 
 class Verbatim(NamedTuple):
@@ -191,4 +199,8 @@ class Page:
         """Say how to get the rows that were left out, if any were."""
         if left := count - self.shown(count):
             more = counted(left, f"more {noun}")
-            yield Note(f"... {more}: --all prints them, and -o FILE.csv saves them", Role.FAINT)
+            yield Note.aside(f"... {more}: --all prints them, and -o FILE.csv saves them")
+
+    def sample(self, table: DataTable, count: int, noun: str) -> list[Block]:
+        """A table of the rows `shown` out of `count`, as a group of its own."""
+        return [table, *self.rest(count, noun), BREAK]

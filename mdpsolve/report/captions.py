@@ -6,17 +6,19 @@ from typing import Any
 from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective
-from mdpsolve.model.solution import Progress, Solution, Status
-from mdpsolve.report.blocks import BREAK, Blocks, Heading, Note, Role
+from mdpsolve.model.solution import Progress, Result, Solution, Status
+from mdpsolve.report.blocks import BREAK, Blocks, Heading, Note, Picture
 from mdpsolve.report.numbers import are_uneven, bound_text, seconds_text
+from mdpsolve.report.plots import Drawing
 from mdpsolve.report.text import counted
 
 # Beside a bound this large, the digits of better known states need explaining.
 _COARSE_BOUND = 1e-5
 
 
-def title(model: Model) -> str:
-    return model.name or model.file or "model"
+def title(model: Model, subject: str = "") -> str:
+    name = model.name or model.file or "model"
+    return f"{name}: {subject}" if subject else name
 
 
 def reward_word(model: Model) -> str:
@@ -54,17 +56,19 @@ def question(model: Model) -> str:
     return f"{model.objective} {amount}{discount}"
 
 
-def heading(model: Model, subject: str = "") -> Blocks:
+def heading(model: Model, subject: str = "", draw: Drawing | None = None) -> Blocks:
     size = f"{counted(len(model.states), 'state')}, {counted(len(model.actions), 'action')}"
     if model.observations is not None:
         size += f", {counted(len(model.observations.names), 'observation')}"
-    yield Heading(f"{title(model)}: {subject}" if subject else title(model), level=1)
-    yield Note(f"{size}; {question(model)}", Role.FAINT)
+    yield Heading(title(model, subject), level=1)
+    yield Note.aside(f"{size}; {question(model)}")
     yield BREAK
+    if draw:
+        yield Picture(draw)
 
 
 def cautions(notes: Iterable[str], stop: str = ".") -> Iterator[Note]:
-    return (Note(f"Note: {note}{stop}", Role.CAUTION) for note in notes)
+    return (Note.caution(f"Note: {note}{stop}") for note in notes)
 
 
 def closing(solution: Solution) -> Blocks:
@@ -72,14 +76,18 @@ def closing(solution: Solution) -> Blocks:
     yield from cautions(solution.notes, stop="")
     if solution.status != Status.CONVERGED:
         state = "Truncated" if solution.status == Status.TRUNCATED else "Not converged"
-        yield Note(f"{state}: the values are estimates.", Role.CAUTION)
+        yield Note.caution(f"{state}: the values are estimates.")
     bound = f"error bound {bound_text(solution.error_bound)}"
     if solution.error_bound > _COARSE_BOUND and are_uneven(bounds := solution.error_bounds):
         bound += f" (by state, from {bound_text(bounds[bounds > 0].min())})"
     if solution.relative_error_bound is not None:
         bound = f"relative error bound {bound_text(solution.relative_error_bound)}"
-    work = counted(solution.iterations, "iteration")
-    yield Note(f"{solution.method}: {work}, {bound}, {seconds_text(solution.seconds)}", Role.FAINT)
+    yield work_done(solution, bound)
+
+
+def work_done(result: Result, bound: str) -> Note:
+    work = counted(result.iterations, "iteration")
+    return Note.aside(f"{result.method}: {work}, {bound}, {seconds_text(result.seconds)}")
 
 
 def trace_line(progress: Progress) -> str:
@@ -99,10 +107,15 @@ def question_fields(model: Model) -> dict[str, Any]:
 
 
 def answer_fields(solution: Solution) -> dict[str, Any]:
-    """The JSON keys that say what was asked, and how well it was answered."""
-    fields = question_fields(solution.model)
-    fields.update(method=solution.method, status=solution.status, error_bound=solution.error_bound)
+    bounds = {"error_bound": solution.error_bound}
     if solution.relative_error_bound is not None:
-        fields["relative_error_bound"] = solution.relative_error_bound
-    fields.update(iterations=solution.iterations, seconds=solution.seconds)
-    return {**fields, "notes": solution.notes} if solution.notes else fields
+        bounds["relative_error_bound"] = solution.relative_error_bound
+    return result_fields(solution, bounds)
+
+
+def result_fields(result: Result, bounds: dict[str, float]) -> dict[str, Any]:
+    """The JSON keys that say what was asked, and how well it was answered."""
+    fields = question_fields(result.model)
+    fields.update(method=result.method, status=result.status, **bounds)
+    fields.update(iterations=result.iterations, seconds=result.seconds)
+    return {**fields, "notes": result.notes} if result.notes else fields

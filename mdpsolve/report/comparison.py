@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpsolve.model.solution import Solution, Status
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Note, Page, Picture, Role
+from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Note, Page, Role
 from mdpsolve.report.numbers import bound_text, score_text, seconds_text
 from mdpsolve.report.plots import Canvas, label
 from mdpsolve.report.text import counted
@@ -28,23 +28,22 @@ class ComparisonReport(NamedTuple):
 
     def blocks(self, page: Page) -> Blocks:
         model, runs, agree, time_limit = self.comparison
-        yield from captions.heading(model)
-        yield Picture(self.draw)
+        yield from captions.heading(model, draw=self.draw)
         columns = columns_of([_cells(run) for run in runs])
         yield DataTable(columns, list(columns)[1:])
         yield BREAK
         legend = "distance: from the best answer. off: states with an action proven not optimal."
         if model.observations is not None:
             legend = "lower and upper: bounds on the optimal value at the start."
-        yield Note(legend, Role.FAINT)
+        yield Note.aside(legend)
         short = [run for run in runs if run.status != Status.CONVERGED]
         for run in short:
-            yield Note(f"* {run.method}: {'; '.join(run.notes)}", Role.CAUTION)
+            yield Note.caution(f"* {run.method}: {'; '.join(run.notes)}")
         if any(run.status == Status.NOT_CONVERGED for run in short):
             limit = f"Each method had {seconds_text(time_limit)}; --time-limit changes that."
-            yield Note(limit, Role.FAINT)
+            yield Note.aside(limit)
         if agree and not any(run.error_bound < inf for run in runs):
-            yield Note("No method has a bound to compare by.", Role.CAUTION)
+            yield Note.caution("No method has a bound to compare by.")
         elif agree:
             yield Note("The methods agree within their bounds.", Role.GOOD)
         else:
@@ -64,7 +63,7 @@ class ComparisonReport(NamedTuple):
         yield DataTable(columns, list(columns)[1:])
         yield BREAK
         steps, seed = counted(records[0]["steps"], "step"), self.learnings[0].runs[0].seed
-        yield Note(f"Each learner had {steps}, default settings and seed {seed}.", Role.FAINT)
+        yield Note.aside(f"Each learner had {steps}, default settings and seed {seed}.")
 
     def _records(self) -> list[dict[str, Any]]:
         return [

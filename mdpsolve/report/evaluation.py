@@ -40,6 +40,8 @@ class EvaluationReport(SolutionReport):
             self.optimum_precision = Precision.of_start(optimum, options.get("tol"))
             if optimum.status == self.solution.status == Status.CONVERGED:
                 self.loss_precision = Precision(evaluation.loss_error_bounds)
+        # A column has no place for the bound that an unproven loss would need.
+        self.losses = None if self.loss_precision.bound is None else evaluation.losses
 
     @cached_property
     def marked(self) -> Mask:
@@ -50,8 +52,7 @@ class EvaluationReport(SolutionReport):
         return super().needs_list() or self.shows_shares or bool(uneven)
 
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
-        columns = {}
-        losses = None if self.loss_precision.bound is None else self.evaluation.losses
+        columns, losses = {}, self.losses
         if losses is not None and (not is_average(self.model) or (losses != losses[0]).any()):
             columns["loss"] = self.loss_precision.at(states).texts(losses[states])
         if self.occupancy and self.shows_shares:
@@ -73,9 +74,8 @@ class EvaluationReport(SolutionReport):
         pairs = pairs[self.chance[pairs] > 0]
         words = self.model.actions.take(self.model.pair_action[pairs])
         if len(pairs) > 1:
-            words = list(
-                map(" ".join, zip(words, map(percent_text, self.chance[pairs]), strict=True))
-            )
+            chances = map(percent_text, self.chance[pairs])
+            words = list(map(" ".join, zip(words, chances, strict=True)))
         return listed(words, len(pairs), 3) or "-"
 
     def regions(self, page: Page) -> Blocks:
@@ -109,10 +109,8 @@ class EvaluationReport(SolutionReport):
             return "0 in every state, to within the bounds"
         most = self.loss_precision.at([worst]).text(losses[worst])
         if not proven or most == "0":
-            ceiling = float(np.max(losses + bounds))
-            return (
-                f"at most {bound_text(ceiling)} in any state" if ceiling < np.inf else "not known"
-            )
+            limit = float(np.max(losses + bounds))
+            return f"at most {bound_text(limit)} in any state" if limit < np.inf else "not known"
         where, loss = f"up to {most}, in {self.model.states[worst]}", evaluation.policy_loss
         if best is None or loss is None:
             return where
@@ -150,9 +148,7 @@ class EvaluationReport(SolutionReport):
             columns = self.listing.action_matrix("p:", states, self.chance)
         else:
             columns = self.listing.action_columns(self.solution.pairs[states])
-        # A sheet has no place for the bound that an unproven loss would need.
-        losses = None if self.loss_precision.bound is None else self.evaluation.losses
-        numbers = {"loss": losses, "share": self.shares}
+        numbers = {"loss": self.losses, "share": self.shares}
         return columns | {name: each[states] for name, each in numbers.items() if each is not None}
 
 

@@ -1,6 +1,6 @@
 """What a log shows, and what it shows too rarely to trust."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,15 @@ from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Note, Page
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.states import Listing
 from mdpsolve.report.text import counted, listed
-from mdpsolve.report.writers import Columns
+from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.solvers.learning.fitting import Fit
 from mdpsolve.solvers.learning.replay import LogValues
+
+if TYPE_CHECKING:
+    from mdpsolve.solvers.pomdp.fitting import HiddenFit
+
+# With fewer, a probability is not known even to one digit.
+_FEW_STEPS = 10
 
 
 def _named(fit: Fit, states: Integers) -> str:
@@ -115,10 +121,8 @@ class LogValuesReport(NamedTuple):
         texts = [text.replace("nan", "-") for text in ESTIMATE.texts(values[:shown])]
         counts = [f"{each:,}" for each in samples[:shown]]
         numbers = {"value (estimate)": texts, "steps" if method == "td" else "returns": counts}
-        names = fit.model.states[:shown]
-        yield DataTable({"state": names, **numbers}, numbers)
-        yield from page.rest(len(values), "state")
-        yield BREAK
+        table = DataTable({"state": fit.model.states[:shown], **numbers}, numbers)
+        yield from page.sample(table, len(values), "state")
         yield Facts({"Log": _size_text(fit)})
         yield from captions.cautions(self._notes())
 
@@ -141,3 +145,55 @@ class LogValuesReport(NamedTuple):
         fit, _, values, samples, _ = self.learned
         known = [None if np.isnan(value) else value for value in values.tolist()]
         return [{"state": fit.model.states[:], "value": known, "samples": samples}]
+
+
+class HiddenFitReport(NamedTuple):
+    fit: "HiddenFit"
+
+    def _records(self) -> list[dict[str, Any]]:
+        model, word = self.fit.model, captions.reward_word(self.fit.model)
+        reward = model.sign * model.rows.reward.reshape(self.fit.counts.shape) + 0.0
+        return [
+            {
+                "state": model.states[state],
+                "action": model.actions[action],
+                "count": float(count),
+                word: float(reward[state, action]),
+            }
+            for (state, action), count in np.ndenumerate(self.fit.counts)
+        ]
+
+    def _cautions(self) -> list[str]:
+        cautions = ["the likelihood was still rising at the end"] * (not self.fit.converged)
+        if rare := np.count_nonzero(self.fit.counts < _FEW_STEPS):
+            cautions.append(f"{counted(int(rare), 'pair')} had under {_FEW_STEPS} steps to go on")
+        return cautions
+
+    def blocks(self, page: Page) -> Blocks:
+        model, history, _, counts, episodes = self.fit
+        yield from captions.heading(model, "fitted")
+        records, word = self._records(), captions.reward_word(model)
+        columns = columns_of(records[: page.shown(len(records))])
+        columns["count"] = [f"{count:,.1f}" for count in columns["count"]]
+        columns[word] = [f"{reward:.4g}" for reward in columns[word]]
+        yield from page.sample(DataTable(columns, ["count", word]), len(records), "pair")
+        yield from captions.cautions(self._cautions())
+        size = f"{counted(round(counts.sum()), 'step')} in {counted(episodes, 'episode')}"
+        rounds = counted(len(history), "round")
+        yield Note.aside(f"{size}; log-likelihood {history[-1]:.2f} after {rounds}")
+
+    def document(self) -> dict[str, Any]:
+        _, history, converged, counts, episodes = self.fit
+        return {
+            "hidden_states": len(counts),
+            "steps": round(counts.sum()),
+            "episodes": episodes,
+            "converged": converged,
+            "log_likelihood": history[-1],
+            "log_likelihoods": history,
+            "pairs": self._records(),
+            "notes": self._cautions(),
+        }
+
+    def sheet(self) -> list[Columns]:
+        return [columns_of(self._records())]

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpsolve.numerics.arrays import Integers, Mask
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Block, Blocks, DataTable, Facts, Note, Page, Picture, Role
+from mdpsolve.report.blocks import BREAK, Block, Blocks, DataTable, Facts, Note, Page, Role
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, score_text, seconds_text
 from mdpsolve.report.plots import Canvas, label
@@ -68,8 +68,7 @@ class LearningReport(SolutionReport):
 
     def blocks(self, page: Page) -> Blocks:
         learning, runs = self.learning, self.learning.runs
-        yield from captions.heading(self.model, self.subject)
-        yield Picture(self.draw)
+        yield from captions.heading(self.model, self.subject, self.draw)
         yield from self._sections(page)
         yield from self._weight_table(page)
         yield Facts(self.facts())
@@ -80,10 +79,10 @@ class LearningReport(SolutionReport):
         steps, episodes = runs[0].scores[-1][:2]
         cut = f" ({runs[0].cut_short:,} cut short)" * bool(runs[0].cut_short)
         work = f"{counted(steps, 'step')}, {counted(episodes, 'episode')}{cut}"
-        yield Note(f"{work}, seed {runs[0].seed}, {seconds_text(runs[0].seconds)}", Role.FAINT)
+        yield Note.aside(f"{work}, seed {runs[0].seed}, {seconds_text(runs[0].seconds)}")
         if len(runs) > 1:
             over = f"Scores are means over seeds {runs[0].seed} to {runs[-1].seed}"
-            yield Note(f"{over}, with 95% confidence intervals.", Role.FAINT)
+            yield Note.aside(f"{over}, with 95% confidence intervals.")
 
     def facts(self) -> dict[str, str]:
         facts, exact = super().facts(), self.learning.exact
@@ -180,7 +179,7 @@ class LearningReport(SolutionReport):
             "regret so far": field["regret"],
         }
         figure.set_size_inches(9, 6)
-        figure.suptitle(label(f"{captions.title(self.model)}: {self.subject}"))
+        figure.suptitle(label(captions.title(self.model, self.subject)))
         steps, places = field["steps"].mean(axis=0), figure.subplots(2, 2, sharex=True)
         for place, (name, numbers) in zip(places.flat, panels.items(), strict=True):
             mean, margin = np.array(list(map(mean_and_margin, numbers.T)), float).T

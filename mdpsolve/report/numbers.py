@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil, floor, isfinite, isnan, log10
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -108,6 +108,13 @@ def seconds_text(seconds: float) -> str:
     if seconds >= 0.9995:
         return f"{seconds:.{2 if seconds < 10 else 1}f} s"
     return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+
+
+def value_text(value: Any) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    short = f"{value + 0.0:.12g}"
+    return short if float(short) == value else f"{value + 0.0:.6g}"
 
 
 def score_text(score: float, digits: int = 4) -> str:

@@ -15,16 +15,9 @@ from mdpsolve.model.process import Layout
 from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.report.captions import is_average, title
-from mdpsolve.report.numbers import Precision, outsized
+from mdpsolve.report.numbers import Precision, outsized, value_text
 from mdpsolve.report.plots import label
-from mdpsolve.report.regions import (
-    DEAD_END,
-    NO_ACTION,
-    Slice,
-    VariableAxis,
-    policy_over,
-    value_text,
-)
+from mdpsolve.report.regions import DEAD_END, NO_ACTION, Slice, VariableAxis, policy_over
 
 # Up, right, down and left, as steps along a row and down a column.
 _MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Page, Picture
+from mdpsolve.report.blocks import Blocks, DataTable, Facts, Page
 from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
 from mdpsolve.report.plots import Canvas
 from mdpsolve.report.solution import SolutionReport
@@ -38,17 +38,16 @@ class PlanReport(NamedTuple):
         model, word = solution.model, captions.reward_word(solution.model)
         sure = plan.probability > 1 - 1e-12
         best = "best route" if solution.status == Status.CONVERGED else "route found so far"
-        yield from captions.heading(model, best if sure else "likeliest route")
-        yield Picture(self.draw)
+        yield from captions.heading(model, best if sure else "likeliest route", self.draw)
         if plan.steps:
             columns = columns_of(self._records(page.shown(len(plan.steps))))
             chances = list(map(percent_text, columns.pop("probability")))
             columns[word] = ESTIMATE.texts(columns[word])
             cells = {key: list(map(str, each)) for key, each in columns.items()}
             cells |= {} if sure else {"chance": chances}
-            yield DataTable(cells, ["step", word, "chance"])
-            yield from page.rest(len(plan.steps), "step")
-            yield BREAK
+            yield from page.sample(
+                DataTable(cells, ["step", word, "chance"]), len(plan.steps), "step"
+            )
         facts = {"Route": f"{counted(len(plan.steps), 'step')}, {self._ending()}"}
         if not sure:
             facts["Chance"] = f"{percent_text(plan.probability)} that events follow it exactly"

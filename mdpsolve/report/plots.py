@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # What a report draws on, named without importing matplotlib.
 Canvas: TypeAlias = "Figure"
+Drawing = Callable[[Canvas], None]
 
 # Without a date in it, the same result makes the same file.
 _METADATA: dict[str, dict[str, Any]] = {
@@ -49,7 +50,7 @@ def check_plot(path: str) -> str:
     return kind
 
 
-def save_plot(draw: Callable[[Canvas], None], path: str) -> None:
+def save_plot(draw: Drawing, path: str) -> None:
     kind = check_plot(path)
     from matplotlib import rc_context
     from matplotlib.figure import Figure

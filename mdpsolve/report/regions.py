@@ -1,6 +1,5 @@
 """A rule spec's policy as a person would put it: ranges of one variable, or a table of two."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +8,8 @@ from numpy.typing import NDArray
 from mdpsolve.model.model import Model
 from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Integers, sorted_distinct
-from mdpsolve.report.blocks import CrossTable, Page
+from mdpsolve.report.blocks import Blocks, Cases, CrossTable, Heading, Page
+from mdpsolve.report.numbers import value_text
 
 TERMINAL, ABSENT, DEAD_END = -1, -2, -3
 NO_ACTION = {TERMINAL: "end", DEAD_END: "none allowed"}
@@ -19,14 +19,7 @@ _SHORTEST_SLOPE = 4
 _MAX_STEP_CELLS = 5_000_000
 
 
-def value_text(value: Any) -> str:
-    if not isinstance(value, float):
-        return str(value)
-    short = f"{value + 0.0:.12g}"
-    return short if float(short) == value else f"{value + 0.0:.6g}"
-
-
-def decisions_text(model: Model, action: int) -> str:
+def _decisions_text(model: Model, action: int) -> str:
     """An action's decisions, without their names."""
     decisions = model.actions.columns.values()
     return ",".join(value_text(each[action]) for each in decisions) or model.actions[action]
@@ -115,7 +108,21 @@ def policy_over(
     return part.axes, laid_out(model.actions_of(solution.chosen.pairs_at((step or 1) - 1)))
 
 
-def ranges(model: Model, axis: VariableAxis, actions: Integers) -> list[tuple[str, str]]:
+def policy_blocks(part: Slice, solution: Solution, step: int | None, page: Page) -> Blocks:
+    model, (axes, actions) = solution.model, policy_over(part, solution, step)
+    heading = "Policy" if len(axes) == 1 else f"Policy: {', '.join(model.actions.columns)}"
+    if part.fixed:
+        heading += f", where {part.fixed} (--where picks another slice)"
+    yield Heading(heading)
+    if len(axes) == 2:
+        yield _matrix(model, axes, actions, page)
+    else:
+        cases = _ranges(model, axes[0], actions)
+        yield Cases(cases, page.shown(len(cases)))
+        yield from page.rest(len(cases), "range")
+
+
+def _ranges(model: Model, axis: VariableAxis, actions: Integers) -> list[tuple[str, str]]:
     """A case for each run of one action, or of a decision that moves in step with the variable."""
     slopes = _slopes(model, axis, actions)
     run_ends = _run_ends(actions)
@@ -128,9 +135,8 @@ def ranges(model: Model, axis: VariableAxis, actions: Integers) -> list[tuple[st
                 last = int(ends[first])
                 # Its last state may as well begin a run of one action.
                 last -= bool(run_ends[last] > last + 1)
-                text = (
-                    f"{next(iter(model.actions.columns))} {_line(axis.name, sign, offsets[first])}"
-                )
+                (decision,) = model.actions.columns
+                text = f"{decision} {_line(axis.name, sign, offsets[first])}"
         if action != ABSENT:
             cases.append((f"{axis.name} {axis.span(first, last)}", text))
         first = last + 1
@@ -166,7 +172,7 @@ def _run_ends(items: NDArray[Any]) -> Integers:
     return np.repeat(lasts, np.diff(lasts, prepend=-1))
 
 
-def matrix(model: Model, axes: Sequence[VariableAxis], actions: Integers, page: Page) -> CrossTable:
+def _matrix(model: Model, axes: list[VariableAxis], actions: Integers, page: Page) -> CrossTable:
     """A table of actions over two axes, in which equal neighbouring rows and columns are merged."""
     down, across = axes
     rows, columns = _bands(down, actions), _bands(across, actions.T)
@@ -177,7 +183,7 @@ def matrix(model: Model, axes: Sequence[VariableAxis], actions: Integers, page: 
         across.name,
         list(columns.values()),
         actions[np.ix_(list(rows), list(columns))],
-        lambda action: texts[action] if action < 0 else decisions_text(model, action),
+        lambda action: texts[action] if action < 0 else _decisions_text(model, action),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpsolve.model.solution import Solution
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Note, Page, Picture, Role
+from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Note, Page
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
 from mdpsolve.report.plots import Canvas, label
@@ -70,8 +70,7 @@ class SimulationReport(NamedTuple):
 
     def blocks(self, page: Page) -> Blocks:
         run, model = self.simulation, self.simulation.solution.model
-        yield from captions.heading(model, self.subject)
-        yield Picture(self.draw)
+        yield from captions.heading(model, self.subject, self.draw)
         facts = {f"Mean {self._quantity}": _mean_text(run)}
         if not isinstance(run.solution, Solution):
             from mdpsolve.report.beliefs import value_text
@@ -106,7 +105,7 @@ class SimulationReport(NamedTuple):
         yield BREAK
         yield from captions.cautions(self._cautions(ways["cut-short"]))
         warm_up = f", each after up to {counted(run.warm_up, 'uncounted step')}" * bool(run.warm_up)
-        yield Note(f"{counted(len(run.returns), 'episode')}{warm_up}, seed {run.seed}", Role.FAINT)
+        yield Note.aside(f"{counted(len(run.returns), 'episode')}{warm_up}, seed {run.seed}")
 
     def document(self) -> dict[str, Any]:
         run, (ways, by_state) = self.simulation, self._endings()
@@ -159,7 +158,7 @@ class SimulationReport(NamedTuple):
         if exact is not None and isfinite(exact):
             ((name, text),) = self._calculated().items()
             axes.axvline(exact, color="black", linestyle=":", label=f"{name.lower()} {text}")
-        heading = label(f"{captions.title(run.solution.model)}: {self.subject}")
+        heading = label(captions.title(run.solution.model, self.subject))
         unseen = len(run.returns) - len(finite)
         left_out = f" (not drawn: {unseen:,} infinite)" * bool(unseen)
         axes.set(xlabel=self._quantity + left_out, ylabel="episodes", title=heading, ylim=(0, None))

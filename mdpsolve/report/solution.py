@@ -10,20 +10,7 @@ from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.solution import Solution, Status
 from mdpsolve.numerics.arrays import Integers, Mask, sorted_distinct
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import (
-    BREAK,
-    MAX_ROWS,
-    Block,
-    Blocks,
-    Cases,
-    DataTable,
-    Facts,
-    Heading,
-    Note,
-    Page,
-    Picture,
-    Role,
-)
+from mdpsolve.report.blocks import BREAK, MAX_ROWS, Blocks, DataTable, Facts, Heading, Note, Page
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, are_uneven
 from mdpsolve.report.plots import Canvas
@@ -91,8 +78,7 @@ class SolutionReport:
         return self.model.criterion == Criterion.TOTAL
 
     def blocks(self, page: Page) -> Blocks:
-        yield from captions.heading(self.model, self.subject)
-        yield Picture(self.draw)
+        yield from captions.heading(self.model, self.subject, self.draw)
         yield from self._sections(page)
         yield Facts(self.facts())
         yield from captions.closing(self.solution)
@@ -128,17 +114,15 @@ class SolutionReport:
             tiled = page.fits(grid := drawing.with_values(precision))
             yield grid if tiled else drawing.arrows_alone()
             if tiled and average:
-                yield Note("The numbers are the bias, an estimate.", Role.FAINT)
+                yield Note.aside("The numbers are the bias, an estimate.")
             elif tiled and drawing.has_brackets():
-                yield Note("In brackets: tied moves, which may only idle.", Role.FAINT)
+                yield Note.aside("In brackets: tied moves, which may only idle.")
             yield BREAK
             if tiled and self.q:
                 starred = drawing.marking(self.starred)
                 q_grid = starred.with_q(self.solution.q, self._q_precision, precision)
         if not tiled or self.needs_list():
-            yield self._state_list(page)
-            yield from page.rest(len(self.states), "state")
-            yield BREAK
+            yield from page.sample(self._state_list(page), len(self.states), "state")
         if self.q and len(self._acting):
             source = ", estimated from the bias" * average
             if q_grid and page.fits(q_grid):
@@ -201,7 +185,7 @@ class SolutionReport:
         changes = (f"{self.model.actions[actions[choices[at]]]} from step {at + 1}" for at in steps)
         return listed(changes, len(steps), 2)
 
-    def _q_list(self, page: Page) -> list[Block]:
+    def _q_list(self, page: Page) -> Blocks:
         """A column for each action where that fits, else a row for each pair."""
         states = self._acting
         shown = states[: page.shown(len(states))]
@@ -217,7 +201,8 @@ class SolutionReport:
             for row, action, text, star in zip(owners, actions, texts, starred, strict=True):
                 wide[action][row], chosen[action][row] = text, star
             if page.fits(table := DataTable({"state": names, **wide}, wide, chosen)):
-                return [table, *page.rest(len(states), "state")]
+                yield from page.sample(table, len(states), "state")
+                return
         count = len(pairs) if not self.whole else page.shown(len(pairs))
         long = {
             "state": [names[row] for row in owners[:count]],
@@ -225,29 +210,20 @@ class SolutionReport:
             "Q": texts[:count],
         }
         total = int(np.diff(self.model.rows.first_pair)[states].sum())
-        more = f"... {total - count:,} more: see --state, --all and -o FILE.csv" * (total > count)
-        return [DataTable(long, ["Q"], {"Q": starred[:count]}), Note(more, Role.FAINT)]
+        yield DataTable(long, ["Q"], {"Q": starred[:count]})
+        if total > count:
+            yield Note.aside(f"... {total - count:,} more: see --state, --all and -o FILE.csv")
 
     def regions(self, page: Page) -> Blocks:
         """The policy over a rule spec's variables."""
-        from mdpsolve.report import regions
+        from mdpsolve.report.regions import Slice, policy_blocks
 
-        if (part := regions.Slice.of(self.model, self.states)) is None:
+        if (part := Slice.of(self.model, self.states)) is None:
             return
-        axes, actions = regions.policy_over(part, self.solution, self.step)
-        heading = "Policy" if len(axes) == 1 else f"Policy: {', '.join(self.model.actions.columns)}"
-        if part.fixed:
-            heading += f", where {part.fixed} (--where picks another slice)"
-        yield Heading(heading)
-        if len(axes) == 2:
-            yield regions.matrix(self.model, axes, actions, page)
-        else:
-            cases = regions.ranges(self.model, axes[0], actions)
-            yield Cases(cases, page.shown(len(cases)))
-            yield from page.rest(len(cases), "range")
+        yield from policy_blocks(part, self.solution, self.step, page)
         tied = len(self.listing.ties(self.marked).states)
         if tied and page.shown(len(self.states)) < len(self.states):
-            yield Note(f"Other actions tie in {counted(tied, 'state')}: see --all.", Role.FAINT)
+            yield Note.aside(f"Other actions tie in {counted(tied, 'state')}: see --all.")
 
     def document(self) -> dict[str, Any]:
         solution, listing = self.solution, self.listing
@@ -282,9 +258,8 @@ class SolutionReport:
             columns["value"] = solution.values[states]
             columns.update(self.policy_columns(states))
             for step in later:
-                columns[f"step {step + 1}"] = listing.action_names(
-                    solution.chosen.pairs_at(step, states)
-                )
+                pairs = solution.chosen.pairs_at(step, states)
+                columns[f"step {step + 1}"] = listing.action_names(pairs)
             if self.q:
                 columns.update(listing.action_matrix("q:", states, solution.q))
             yield columns

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
-from mdpsolve.report.writers import CHUNK, ByState, chunks, json_numbers, json_strings
+from mdpsolve.report.writers import CHUNK, ByState, chunks, json_members, json_numbers, json_strings
 
 Encoder = Callable[[list[str]], Iterable[Any]]
 
@@ -48,7 +48,7 @@ class Listing(NamedTuple):
         def encode(some: Integers) -> list[str]:
             pairs, cuts = self.pairs(some, kept)
             names = self.action_names(pairs, json_strings)
-            entries = list(map(": ".join, zip(names, json_numbers(numbers[pairs]), strict=True)))
+            entries = list(json_members(names, json_numbers(numbers[pairs])))
             return [f"{{{', '.join(each)}}}" for each in _groups(entries, cuts)]
 
         return self._by_pair(~self.model.rows.terminal(), encode)

@@ -8,7 +8,7 @@ import numpy as np
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Mask
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Heading, Note, Page, Role
+from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Heading, Note, Page
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, columns_of
@@ -148,7 +148,7 @@ def _state_blocks(model: Model, state: int, choices: list[Choice], page: Page) -
         order, rest = np.sort(order[:shown]), order[shown:]
         outcomes: list[Any] = [(model.states[successors[at]], chances[at]) for at in order]
         if len(rest):
-            others = Note(f"{len(rest):,} others (see --all)", Role.FAINT)
+            others = Note.aside(f"{len(rest):,} others (see --all)")
             outcomes.append((others, chances[rest].sum()))
         for to, chance in outcomes:
             records.append({**lead, "to": to, "probability": ESTIMATE.text(chance)})

@@ -6,21 +6,10 @@ import numpy as np
 
 from mdpsolve.model.solution import Status
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import (
-    BREAK,
-    Blocks,
-    DataTable,
-    Facts,
-    Heading,
-    Note,
-    Page,
-    Picture,
-    Role,
-)
+from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Heading, Note, Page, Picture
 from mdpsolve.report.captions import is_average
-from mdpsolve.report.numbers import ESTIMATE, Precision, bound_text
+from mdpsolve.report.numbers import ESTIMATE, Precision, bound_text, value_text
 from mdpsolve.report.plots import Canvas, label
-from mdpsolve.report.regions import value_text
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.studies.sweep import Sweep
@@ -47,7 +36,7 @@ class SweepReport(NamedTuple):
 
     def blocks(self, page: Page) -> Blocks:
         model, names, points = self.sweep
-        yield Heading(f"{captions.title(model)}: sweep of {', '.join(names)}", level=1)
+        yield Heading(captions.title(model, f"sweep of {', '.join(names)}"), level=1)
         yield Picture(self.draw)
         yield BREAK
         short = sum(point.status != Status.CONVERGED for point in points)
@@ -61,25 +50,20 @@ class SweepReport(NamedTuple):
         if priced := points[0].rule_value is not None:
             columns["rule"] = precision.texts([point.rule_value or 0.0 for point in shown])
             columns["loss"] = precision.texts([point.rule_loss or 0.0 for point in shown])
-        words = {"policy": [_verdict(point) for point in shown]}
-        if len(shown) < len(points) or not any(
-            each.change and each.change.states for each in points
-        ):
-            words = {}
-        yield DataTable(columns | words, columns)
-        yield from page.rest(len(points), "point")
-        yield BREAK
+        compared = len(shown) == len(points) and any(map(_has_changed, points))
+        words = {"policy": list(map(_verdict, shown))} if compared else {}
+        yield from page.sample(DataTable(columns | words, columns), len(points), "point")
         yield from self._changes(page)
         if priced and not short:
             best = min(points, key=lambda point: point.rule_loss or 0.0)
             loss = _precision([best]).text(best.rule_loss or 0.0)
             yield Note(f"The rule loses least, {loss}, at {self._setting(best, names)}.")
         if self._quantity.startswith("mean"):
-            yield Note("With no start in the spec, the mean is over all states.", Role.FAINT)
+            yield Note.aside("With no start in the spec, the mean is over all states.")
         if short:
             warning = f"{counted(short, 'point')} did not converge: the values are estimates."
-            yield Note(warning, Role.CAUTION)
-        yield Note(f"{counted(len(points), 'point')}, error bound {bound_text(bound)}", Role.FAINT)
+            yield Note.caution(warning)
+        yield Note.aside(f"{counted(len(points), 'point')}, error bound {bound_text(bound)}")
 
     def _changes(self, page: Page) -> Blocks:
         model, names, points = self.sweep
@@ -87,17 +71,15 @@ class SweepReport(NamedTuple):
         if len(points) == 1:
             return
         if model.horizon is not None and any(len(p.policy) != model.horizon for p in points):
-            yield Note("Policies are compared at their first step.", Role.FAINT)
+            yield Note.aside("Policies are compared at their first step.")
         if apart := sum(not each.change.share_states for each in points if each.change):
             where = counted(apart, "point")
-            yield Note(f"At {where}, no state is left to compare the policy in.", Role.FAINT)
+            yield Note.aside(f"At {where}, no state is left to compare the policy in.")
         proven = all(point.status == Status.CONVERGED for point in points)
         policy = "The optimal policy" if proven else "The policy found"
         if not changes:
-            same = (
-                "is the same at every point" if proven else "shows no change that the bounds prove"
-            )
-            yield Note(f"{policy} {same}." * (not apart))
+            same, unproven = "is the same at every point", "shows no change that the bounds prove"
+            yield Note(f"{policy} {same if proven else unproven}." * (not apart))
             return
         yield Heading(f"{policy} changes", level=3)
         shown = changes if page.everything else changes[:_MAX_CHANGES]
@@ -115,7 +97,7 @@ class SweepReport(NamedTuple):
             facts[", ".join(steps)] = listed(switches, count, 1)
         yield Facts(facts)
         if left := len(changes) - len(shown):
-            yield Note(f"... and at {counted(left, 'more point')}: --all lists them", Role.FAINT)
+            yield Note.aside(f"... and at {counted(left, 'more point')}: --all lists them")
         yield BREAK
 
     def _numbers(self, point: Point) -> dict[str, Any]:
@@ -125,13 +107,8 @@ class SweepReport(NamedTuple):
             numbers = {key: None, "mean_value": point.value}
         if point.rule_value is not None:
             numbers.update(rule_value=point.rule_value, policy_loss=point.rule_loss)
-        changed = point.change.states if point.change else None
-        return {
-            **numbers,
-            "error_bound": point.error_bound,
-            "status": point.status,
-            "changed_states": changed,
-        }
+        numbers.update(error_bound=point.error_bound, status=point.status)
+        return numbers | {"changed_states": point.change.states if point.change else None}
 
     def document(self) -> dict[str, Any]:
         def record(point: Point) -> dict[str, Any]:
@@ -139,7 +116,7 @@ class SweepReport(NamedTuple):
             return {
                 "params": point.params,
                 **self._numbers(point),
-                "policy_changed": bool(change and change.states),
+                "policy_changed": _has_changed(point),
                 "compared_with": change.since if change else None,
                 "changes": [
                     {"state": state, "from": before, "to": after}
@@ -153,9 +130,8 @@ class SweepReport(NamedTuple):
         points = self.sweep.points
         numbers = columns_of([self._numbers(point) for point in points])
         params = columns_of([point.params for point in points])
-        return [
-            {f"params.{k}" if k in numbers else k: each for k, each in params.items()} | numbers
-        ]
+        params = {f"params.{k}" if k in numbers else k: each for k, each in params.items()}
+        return [params | numbers]
 
     def draw(self, figure: Canvas) -> None:
         model, names, points = self.sweep
@@ -174,7 +150,7 @@ class SweepReport(NamedTuple):
             if curve[0].rule_value is not None:
                 priced = [point.rule_value or 0.0 for point in curve]
                 axes.plot(x, priced, ".--", color=line.get_color(), label=label(f"rule {others}"))
-            changed = [bool(point.change and point.change.states) for point in curve]
+            changed = list(map(_has_changed, curve))
             if len(curves) == 1 and any(changed):
                 style: Any = {"color": "C3", "fillstyle": "none", "label": "the policy has changed"}
                 axes.plot(x[changed], values[changed], "o", markersize=9, **style)
@@ -186,6 +162,10 @@ class SweepReport(NamedTuple):
 def _precision(points: list[Point]) -> Precision:
     bounds = [p.error_bound if p.value_error_bound is None else p.value_error_bound for p in points]
     return Precision(np.array(bounds))
+
+
+def _has_changed(point: Point) -> bool:
+    return bool(point.change and point.change.states)
 
 
 def _verdict(point: Point) -> str:

@@ -190,7 +190,7 @@ class Screen(Page):
     def _checklist(self, block: Checklist) -> Iterator[str]:
         width = max((width_of(item.verdict.text) for item in block.items), default=0)
         for verdict, name, remark, messages in block.items:
-            aside = self._cell(Note(f"({remark})", Role.FAINT))
+            aside = self._cell(Note.aside(f"({remark})"))
             yield f"{fitted(self._cell(verdict), width, '<')}  {plain(name)} {aside}"
             yield from (" " * (width + 4) + plain(message) for message in messages)
 

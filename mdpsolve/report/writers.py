@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from math import isfinite
 from typing import Any, NamedTuple, Protocol
 
@@ -59,6 +60,10 @@ def json_strings(texts: Iterable[str]) -> list[str]:
     return list(map(encode_basestring_ascii, texts))
 
 
+def json_members(keys: Iterable[str], values: Iterable[str]) -> Iterator[str]:
+    return map(": ".join, zip(keys, values, strict=True))
+
+
 def _json_number(number: float) -> str:
     if isfinite(number):
         return repr(number + 0.0)
@@ -82,23 +87,15 @@ def _json(value: Any, newline: str) -> Iterator[str]:
         yield dumps(value)
     elif isinstance(value, ByState):
         entries = (
-            map(
-                ": ".join,
-                zip(json_strings(value.names.take(each)), value.encode(each), strict=True),
-            )
+            json_members(json_strings(value.names.take(each)), value.encode(each))
             for each in chunks(value.states, value.chunk_size)
         )
         yield from _enclosed("{}", ([f",{inner}".join(chunk)] for chunk in entries), newline)
     elif isinstance(value, Mapping):
-        members = (_member(dumps(str(key)), _json(each, inner)) for key, each in value.items())
+        members = (chain([f"{dumps(str(key))}: "], _json(value[key], inner)) for key in value)
         yield from _enclosed("{}", members, newline)
     else:
         yield from _enclosed("[]", (_json(each, inner) for each in value), newline)
-
-
-def _member(key: str, pieces: Iterator[str]) -> Iterator[str]:
-    yield f"{key}: "
-    yield from pieces
 
 
 def _enclosed(brackets: str, items: Iterable[Iterable[str]], newline: str) -> Iterator[str]:

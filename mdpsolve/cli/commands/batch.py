@@ -20,7 +20,7 @@ _EXITS = {
 }
 
 
-@click.command(epilog=options.example("mdpsolve batch specs --junit results.xml"))
+@options.command("mdpsolve batch specs --junit results.xml")
 @options.jobs_option
 @click.option("--junit", type=options.PATH, metavar="FILE", help="Also write JUnit XML.")
 @options.method_option()

@@ -1,7 +1,5 @@
 import sys
 
-import click
-
 from mdpsolve.cli import options
 from mdpsolve.cli.exits import Exit, complain
 from mdpsolve.cli.output import Output
@@ -12,13 +10,12 @@ from mdpsolve.studies.check import Summary, check
 from mdpsolve.support.errors import InputError
 
 
-@click.command(epilog=options.example("mdpsolve check specs/inventory.yaml --state stock=3"))
-@click.option(
+@options.command("mdpsolve check specs/inventory.yaml --state stock=3")
+@options.list_option(
     "--state",
-    "states",
-    multiple=True,
-    metavar="NAME",
-    help="Show this state's actions and outcomes as compiled. Repeatable.",
+    "NAME",
+    "Show this state's actions and outcomes as compiled. Repeatable.",
+    keyword="states",
 )
 @options.models_options
 @options.unplotted_output_options

@@ -3,14 +3,14 @@ import sys
 import click
 
 from mdpsolve.cli import options
-from mdpsolve.cli.exits import Exit, finish
+from mdpsolve.cli.exits import Exit
 from mdpsolve.cli.job import CommandJob, job_options
 from mdpsolve.model.solution import Status
 from mdpsolve.report.comparison import ComparisonReport
 from mdpsolve.studies.compare import compare
 
 
-@click.command(epilog=options.example("mdpsolve compare specs/gridworld.yaml --plot bounds.png"))
+@options.command("mdpsolve compare specs/gridworld.yaml --plot bounds.png")
 @options.method_option(multiple=True, default=(), help="Run only this method. Repeatable.")
 @click.option("--learners", is_flag=True, help="Also run every learner that fits.")
 @options.count_option("--steps", "With --learners: the steps of each.")
@@ -30,9 +30,9 @@ def command(
             from mdpsolve.studies.learn import compare_learners
 
             learnings = compare_learners(model, steps, seed, meter.say)
-    job.finish(ComparisonReport(comparison, learnings))
-    if not comparison.agree:
-        sys.exit(Exit.FAILED)
     statuses = {run.status for run in comparison.results}
     answered = Status.CONVERGED in statuses or statuses == {Status.TRUNCATED}
-    finish(Status.CONVERGED if answered else Status.NOT_CONVERGED)
+    # A disagreement is the worse news.
+    status = Status.NOT_CONVERGED if comparison.agree and not answered else Status.CONVERGED
+    job.finish(ComparisonReport(comparison, learnings), status)
+    sys.exit(Exit.DONE if comparison.agree else Exit.FAILED)

@@ -8,7 +8,7 @@ from mdpsolve.formats.loading import convert
 from mdpsolve.report.text import counted
 
 
-@click.command(epilog=options.example("mdpsolve convert specs/inventory.yaml inventory.npz"))
+@options.command("mdpsolve convert specs/inventory.yaml inventory.npz")
 @options.model_options
 @click.argument("out", type=options.PATH)
 def command(source: options.ModelSource, out: str) -> None:

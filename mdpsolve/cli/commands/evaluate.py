@@ -8,11 +8,9 @@ from mdpsolve.report.evaluation import EvaluationReport
 from mdpsolve.studies.evaluate import evaluate
 
 
-@click.command(
-    epilog=options.example(
-        "mdpsolve evaluate specs/gridworld.yaml --policy uniform",
-        "mdpsolve evaluate specs/inventory.yaml --rule 'order = max(0, 12 - stock)' --mean stock",
-    )
+@options.command(
+    "mdpsolve evaluate specs/gridworld.yaml --policy uniform",
+    "mdpsolve evaluate specs/inventory.yaml --rule 'order = max(0, 12 - stock)' --mean stock",
 )
 @options.policy_options
 @click.option(
@@ -21,12 +19,8 @@ from mdpsolve.studies.evaluate import evaluate
     default="linear",
     help="One linear solve (the default), or repeated sweeps.",
 )
-@click.option(
-    "--mean",
-    "means",
-    multiple=True,
-    metavar="FORMULA",
-    help="Show this quantity's long-run mean. Repeatable.",
+@options.list_option(
+    "--mean", "FORMULA", "Show this quantity's long-run mean. Repeatable.", keyword="means"
 )
 @click.option("--shares", is_flag=True, help="Show the long-run share of time in each state.")
 @options.view_options

@@ -7,20 +7,18 @@ from mdpsolve.cli import options
 from mdpsolve.cli.exits import tell
 from mdpsolve.cli.output import Output, check_target
 from mdpsolve.cli.progress import working
-from mdpsolve.model.criteria import Criterion
-from mdpsolve.report.fit import FitReport
+from mdpsolve.report.fit import FitReport, HiddenFitReport
 from mdpsolve.report.terminal import Screen
-from mdpsolve.report.writers import Report
 from mdpsolve.solvers.learning.fitting import RARE, Fit
 from mdpsolve.studies.fit import fit
 
 
-@click.command(epilog=options.example("mdpsolve fit steps.csv --discount 0.9 -o fitted.yaml"))
+@options.command("mdpsolve fit steps.csv --discount 0.9 -o fitted.yaml")
 @click.argument("log", type=options.PATH)
 @click.option("-o", "--output", "spec", type=options.PATH, metavar="SPEC", help="Write it here.")
 @click.option("--discount", type=float, metavar="D", help="The model's discount, from 0 to 1.")
 @click.option("--horizon", type=options.count, metavar="STEPS", help="The model's horizon.")
-@click.option("--criterion", type=click.Choice([each.value for each in Criterion]))
+@click.option("--criterion", type=options.CRITERION)
 @click.option(
     "--rare",
     type=options.whole,
@@ -32,12 +30,8 @@ from mdpsolve.studies.fit import fit
     "--hidden-states", "Fit a POMDP, to a log of episode, action, observation and reward."
 )
 @options.seed_option("With --hidden-states.")
-@click.option(
-    "--format",
-    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
-    help="The format of the report.",
-)
-@click.option("--all", "everything", is_flag=True, help="Print every row of a long table.")
+@click.option("--format", type=options.FORMAT, help="The format of the report.")
+@options.all_option
 def command(
     log: str, spec: str | None, format: str | None, everything: bool, **settings: Any
 ) -> None:
@@ -52,12 +46,7 @@ def command(
         fitted = fit(log, **settings)
         if spec is not None:
             fitted.save(spec)
-    if isinstance(fitted, Fit):
-        report: Report = FitReport(fitted)
-    else:
-        from mdpsolve.report.hidden_fit import HiddenFitReport
-
-        report = HiddenFitReport(fitted)
+    report = FitReport(fitted) if isinstance(fitted, Fit) else HiddenFitReport(fitted)
     if spec is None and format is None:
         fitted.write(sys.stdout.buffer)
         sys.stdout.buffer.flush()

@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from mdpsolve.cli import options
-from mdpsolve.cli.exits import Exit, finish, so_far, tell
-from mdpsolve.cli.output import Output
+from mdpsolve.cli.exits import Exit, tell
+from mdpsolve.cli.job import CommandJob, with_job
 from mdpsolve.cli.progress import working
 from mdpsolve.report.learning import DIVERGENCE, LearningReport
 from mdpsolve.solvers.learning.methods import CONTROL, EXPLORATIONS, IMPORTANCES, PREDICTION
@@ -23,12 +23,10 @@ def _rate(name: str, about: str) -> options.Decorator:
     return click.option(name, metavar="RATE", help=about)
 
 
-@click.command(
-    epilog=options.example(
-        "mdpsolve learn specs/cliff.yaml --method sarsa --epsilon 0.1 --runs 10",
-        "mdpsolve learn specs/random-walk.yaml --policy uniform --features '1, position'",
-        "mdpsolve learn --log steps.csv --discount 0.9 --method monte-carlo",
-    )
+@options.command(
+    "mdpsolve learn specs/cliff.yaml --method sarsa --epsilon 0.1 --runs 10",
+    "mdpsolve learn specs/random-walk.yaml --policy uniform --features '1, position'",
+    "mdpsolve learn --log steps.csv --discount 0.9 --method monte-carlo",
 )
 @click.option(
     "--method",
@@ -61,11 +59,10 @@ def _rate(name: str, about: str) -> options.Decorator:
     help="Learn off-policy, from the steps of this policy.",
 )
 @click.option("--importance", type=click.Choice(IMPORTANCES), help="For off-policy Monte Carlo.")
-@click.option(
+@options.list_option(
     "--features",
-    multiple=True,
-    metavar="FORMULAS|tiles|one-hot",
-    help="Learn weights for these, such as '1, row, col' or 'tiles(8, 4)'. Repeatable.",
+    "FORMULAS|tiles|one-hot",
+    "Learn weights for these, such as '1, row, col' or 'tiles(8, 4)'. Repeatable.",
 )
 @click.option(
     "--log",
@@ -79,14 +76,9 @@ def _rate(name: str, about: str) -> options.Decorator:
 @options.view_options
 @options.model_options
 @options.output_options
+@with_job
 def command(
-    method: str | None,
-    log: str | None,
-    choice: options.PolicyChoice,
-    view: options.View,
-    source: options.ModelSource,
-    output: Output,
-    **given: Any,
+    log: str | None, choice: options.PolicyChoice, view: options.View, job: CommandJob, **given: Any
 ) -> None:
     """Learn from sampled steps alone, scored against the exact answer.
 
@@ -94,32 +86,27 @@ def command(
     to cross during the run (1..0.05), or a fall with the number of visits (1/n, 20/n).
     """
     given = {key: value for key, value in given.items() if value not in (None, ())}
+    method = given.pop("method", None)
     if log is not None:
-        unused = {**given, **choice._asdict(), **view._asdict(), "plot": output.plot}
-        _replay(log, method or "td", source, output, [key for key in unused if unused[key]])
+        unused = {**given, **choice._asdict(), **view._asdict(), "plot": job.output.plot}
+        _replay(log, method or "td", job, [key for key in unused if unused[key]])
         return
-    with working("loading") as meter:
-        model = source.load(rules=choice.rules)
+    with job.loaded("learning", choice.rules) as (model, meter):
         shown = view.of(model)
-        meter.say("learning")
-        given.update(policy=choice.policy, rules=choice.rules, curves=bool(output.plot))
-        learning, interrupted = so_far(
-            lambda: learn(model, method, on_progress=meter.count, strict=False, **given)
-        )
-    output.emit(LearningReport(learning, **shown))
-    finish(interrupted=interrupted)
+        given.update(policy=choice.policy, rules=choice.rules, curves=bool(job.output.plot))
+        learning = job.run(learn, model, method, on_progress=meter.count, strict=False, **given)
+    job.finish(LearningReport(learning, **shown))
     if learning.diverged:
         tell(DIVERGENCE)
         sys.exit(Exit.NOT_CONVERGED)
 
 
-def _replay(
-    log: str, method: str, source: options.ModelSource, output: Output, unused: list[str]
-) -> None:
+def _replay(log: str, method: str, job: CommandJob, unused: list[str]) -> None:
     from mdpsolve.report.fit import LogValuesReport
     from mdpsolve.solvers.learning.criteria import discount_for_log
     from mdpsolve.solvers.learning.replay import learn_from_log
 
+    source = job.source
     alone = source.paths[0] == log
     if alone:
         unused += [key for key, value in source.options.items() if value and key != "discount"]
@@ -130,4 +117,4 @@ def _replay(
     with working("learning"):
         discount = source.options["discount"] if alone else discount_for_log(source.load())
         learned = learn_from_log(log, method, discount=discount)
-    output.emit(LogValuesReport(learned))
+    job.finish(LogValuesReport(learned))

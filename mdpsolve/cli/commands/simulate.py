@@ -1,16 +1,12 @@
 from typing import Any
 
-import click
-
 from mdpsolve.cli import options
 from mdpsolve.cli.job import CommandJob, job_options
 from mdpsolve.report.simulation import SimulationReport
 from mdpsolve.studies.simulate import simulate
 
 
-@click.command(
-    epilog=options.example("mdpsolve simulate specs/gridworld.yaml --episodes 10000 --seed 1")
-)
+@options.command("mdpsolve simulate specs/gridworld.yaml --episodes 10000 --seed 1")
 @options.policy_options
 @options.count_option("--episodes", "[default: 1000, or 100 under average reward]")
 @options.count_option(

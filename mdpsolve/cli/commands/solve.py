@@ -20,11 +20,9 @@ from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError
 
 
-@click.command(
-    epilog=options.example(
-        "mdpsolve solve specs/gridworld.yaml --q",
-        "mdpsolve solve specs/inventory.yaml --set price=9 -o policy.csv",
-    )
+@options.command(
+    "mdpsolve solve specs/gridworld.yaml --q",
+    "mdpsolve solve specs/inventory.yaml --set price=9 -o policy.csv",
 )
 @options.method_option()
 @click.option(
