@@ -11,8 +11,7 @@ from mdpsolve.formats.overlay import ANY, MAX_CELLS, Overlay
 from mdpsolve.model.matrices import Matrix, PairArrays
 from mdpsolve.model.model import Model
 from mdpsolve.model.process import Observations
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, pointers
-from mdpsolve.numerics.probabilities import is_one
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, is_one, pointers
 from mdpsolve.support.errors import Fault, InputError, suggest
 from mdpsolve.support.files import read_text
 from mdpsolve.support.names import ListedNames, Names, NumberedNames

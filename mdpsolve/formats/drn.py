@@ -17,8 +17,7 @@ from mdpsolve.formats import assembly
 from mdpsolve.formats.assembly import added, chosen_reward, local_actions
 from mdpsolve.model.matrices import Matrix, PairArrays
 from mdpsolve.model.model import Model
-from mdpsolve.numerics.arrays import owners
-from mdpsolve.numerics.probabilities import is_one
+from mdpsolve.numerics.arrays import is_one, owners
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import Unpacker, read_text
 from mdpsolve.support.names import made_distinct

@@ -21,8 +21,7 @@ from mdpsolve.model.matrices import Matrix, PairArrays, as_matrix
 from mdpsolve.model.model import Model
 from mdpsolve.model.process import Observations
 from mdpsolve.model.stacking import stacked_pairs
-from mdpsolve.numerics.arrays import MAX_ENTRIES, SUM_TOLERANCE, as_floats, owners
-from mdpsolve.numerics.probabilities import is_one
+from mdpsolve.numerics.arrays import MAX_ENTRIES, SUM_TOLERANCE, as_floats, is_one, owners
 from mdpsolve.numerics.resources import refused_bytes
 from mdpsolve.support.errors import InputError, suggest
 from mdpsolve.support.files import reading

@@ -76,6 +76,12 @@ def ranges(starts: Integers, counts: Integers) -> Integers:
     return result
 
 
+def is_one(sums: NDArray[Any] | float) -> Mask:
+    """Whether each sum is near enough to 1 for its terms to be rescaled. NaN is not."""
+    # The slack lets a sum that is off by exactly the tolerance pass, however it was rounded.
+    return np.asarray(abs(sums - 1) <= SUM_TOLERANCE + 1e-15)
+
+
 def denoised(means: Floats, sizes: Floats, rounding: float | Floats) -> tuple[Floats, Floats]:
     """Means whose terms add up to `sizes` in size, and the error that cancelling leaves in each.
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Mask
+from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Indices, Mask
 from mdpsolve.numerics.components import Components
 from mdpsolve.numerics.graphs import Sources
 from mdpsolve.numerics.jit import helper, kernel, prefetch, unsigned
@@ -25,21 +25,22 @@ _ROWS_AHEAD, _ENTRIES_AHEAD = 8, 384
 _MAX_PREFETCHED = 32
 # From this size on, a linear solve is quicker than more sweeps.
 _LARGE_COMPONENT = 2000
+_NONE = np.zeros(0, np.uint32)
 
 
 class Shortcuts(NamedTuple):
     """Ways to back up a pair without reading its row. An empty array turns its way off."""
 
     # Pairs with equal rows share one mean of the values.
-    shared_row: Indices
-    shared_mean: Floats
+    shared_row: Indices = _NONE
+    shared_mean: Floats = NOTHING
     # Action elimination: where a state's gap is above `safe`, only its row in `chosen` is read.
-    gaps: Floats
-    movement: float
-    safe: float
-    chosen: Chain
+    gaps: Floats = NOTHING
+    movement: float = 0.0
+    safe: float = 0.0
+    chosen: Chain = Chain(_NONE, _NONE, _NONE, NOTHING)
     # All values are 0.
-    all_zero: bool
+    all_zero: bool = False
 
 
 class Job(NamedTuple):
@@ -233,7 +234,7 @@ def back_up_outwards(
 ) -> tuple[float, int]:
     """Sweep the first `count` states of `order` in place; return the largest change and the count.
 
-    A state that is terminal, or changes by more than `goal`, adds those that gaps to it.
+    A state that is terminal, or changes by more than `goal`, adds those that lead to it.
     """
     first_source, source_pair, pair_state = sources
     largest, place = 0.0, 0

@@ -174,7 +174,7 @@ def _take_out(
             count = _admit(source + target - state, count, state_at, place)
             rates[place[source] * width + place[target]] += moves.rate[move]
         count -= 1
-        _swap(int(place[state]), count, count + 1, width, rates, state_at, place)
+        _swap(int(place[state]), count, count + 1, front)
         pivot, lost = 0.0, 0.0
         for at in range(count):
             row[at], rates[count * width + at] = rates[count * width + at], 0.0
@@ -209,16 +209,9 @@ def _admit(state: int, count: int, state_at: Indices, place: NDArray[np.int32]) 
 
 
 @helper
-def _swap(
-    one: int,
-    other: int,
-    count: int,
-    width: int,
-    rates: Floats,
-    state_at: Indices,
-    place: NDArray[np.int32],
-) -> None:
+def _swap(one: int, other: int, count: int, front: _Front) -> None:
     """Exchange two places of the front."""
+    rates, state_at, place, width = front.rates, front.state, front.place, len(front.row)
     for at in range(count):
         here, there = one * width + at, other * width + at
         rates[here], rates[there] = rates[there], rates[here]

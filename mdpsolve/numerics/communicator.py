@@ -7,7 +7,6 @@ Whatever steers a solver must be the same on every rank, so it passes through `m
 from typing import Any, NamedTuple
 
 from mdpsolve.numerics.arrays import Floats
-from mdpsolve.numerics.rows import Rows
 
 
 class Size(NamedTuple):
@@ -20,10 +19,6 @@ class Communicator:
     def own_count(self, states: int) -> int:
         """How many of this rank's states are not ghosts."""
         return states
-
-    def own(self, rows: Rows) -> Rows:
-        """These rows without their ghosts."""
-        return rows._replace(first_pair=rows.first_pair[: self.own_count(rows.state_count) + 1])
 
     def exchange(self, numbers: Floats) -> None:
         """Give each ghost the number that its owner has for it."""

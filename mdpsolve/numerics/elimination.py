@@ -13,6 +13,17 @@ from mdpsolve.numerics.krylov import Block
 from mdpsolve.numerics.rows import Chain
 
 TRAPPED = -1
+# No Krylov solve is cheaper than this many operations for each entry and state.
+_CHEAP_ELIMINATION = 200.0
+
+
+class ChainSystem(NamedTuple):
+    blocks: Components
+    chain: Chain
+    discount: float
+    leak: Floats
+    rhs: Floats
+    solution: Floats
 
 
 class Envelope(NamedTuple):
@@ -26,25 +37,15 @@ class Envelope(NamedTuple):
 
 @kernel
 def substitute(
-    first: int,
-    stop: int,
-    blocks: Components,
-    chain: Chain,
-    discount: float,
-    leak: Floats,
-    rhs: Floats,
-    solution: Floats,
-    block: Block,
-    envelope: Envelope,
-    effort: float,
+    first: int, system: ChainSystem, block: Block, envelope: Envelope
 ) -> tuple[int, float]:
     """Solve blocks in order. Stops at one too costly to eliminate, leaving it in `block`.
 
     Returns that block's number, and the operations that it would take.
     """
-    _, first_state, states = blocks
+    (_, first_state, states), chain, discount, leak, rhs, solution = system
     begin, end, successor, probability = chain
-    for number in range(first, stop):
+    for number in range(first, len(first_state) - 1):
         offset = first_state[number]
         size = int(first_state[number + 1]) - int(offset)
         if size == 1:
@@ -58,33 +59,23 @@ def substitute(
                 return TRAPPED, 0.0
             solution[state] = total / pivot
             continue
-        cost = _gather(number, blocks, chain, discount, leak, rhs, solution, block, envelope)
+        cost = _gather(number, system, block, envelope)
         if cost < 0:
             return TRAPPED, 0.0
-        entries = block.first_lower[size] + block.first_upper[size]
-        if cost > effort * (entries + size) or envelope.first[size] > len(envelope.factor):
+        cheap = _CHEAP_ELIMINATION * (block.first_lower[size] + block.first_upper[size] + size)
+        if cost > cheap or envelope.first[size] > len(envelope.factor):
             return number, cost
         if not _eliminate(0, size, size, block, envelope):
             return TRAPPED, 0.0
         for row in range(size):
             solution[states[offset + row]] = block.rhs[row]
-    return stop, 0.0
+    return len(first_state) - 1, 0.0
 
 
 @helper
-def _gather(
-    number: int,
-    blocks: Components,
-    chain: Chain,
-    discount: float,
-    leak: Floats,
-    rhs: Floats,
-    solution: Floats,
-    block: Block,
-    envelope: Envelope,
-) -> float:
+def _gather(number: int, system: ChainSystem, block: Block, envelope: Envelope) -> float:
     """Copy out one block. Returns the operations to eliminate it, or -1 if it never leaks."""
-    block_of, first_state, states = blocks
+    (block_of, first_state, states), chain, discount, leak, rhs, solution = system
     begin, end, successor, probability = chain
     first_lower, lower_column, lower_weight, first_upper, upper_column, upper_weight, _, _ = block
     first_factor, _, _, position = envelope
@@ -123,10 +114,9 @@ def _eliminate(first: int, stop: int, size: int, block: Block, envelope: Envelop
 
     Returns False if the system is singular.
     """
-    first_lower, lower_column, lower_weight, first_upper, upper_column, upper_weight, leak, rhs = (
-        block
-    )
+    first_lower, lower_column, lower_weight, first_upper, upper_column, upper_weight, _, _ = block
     first_factor, factor, work, _ = envelope
+    leak, rhs = block.leak, block.rhs
     for row in range(first, stop):
         leftmost = row
         for entry in range(first_lower[row], first_lower[row + 1]):

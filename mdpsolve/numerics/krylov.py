@@ -31,6 +31,8 @@ _COMPENSATION = 0.6
 _STEPS_A_ROUND = 6
 # BiCGSTAB may wander for dozens of steps before it falls again.
 _IDLE_ROUNDS = 12
+# L or U of a block.
+_Triangle = tuple[Indices, Indices, Floats]
 
 
 class Block(NamedTuple):
@@ -146,7 +148,7 @@ def split_share(chain: Chain, discount: float, block: Block) -> None:
 @kernel
 def _precondition(block: Block, vectors: _Vectors, scale: float, compensation: float) -> float:
     """Find the pivots, divide the rows by them, and set up the first residual."""
-    first_lower, lower_column, lower_weight, first_upper, upper_column, upper_weight, _, _ = block
+    first_lower, lower_column, lower_weight, first_upper, _, upper_weight, _, _ = block
     pivot, excess, before, after, _, residual, shadow, direction, _, _, onward, down = vectors
     product, lower, upper = 0.0, 0, 0
     for row in range(len(pivot)):
@@ -160,10 +162,8 @@ def _precondition(block: Block, vectors: _Vectors, scale: float, compensation: f
         diagonal = max(block.leak[row] + below + above, 1e-300)
         pivot[row] = max(diagonal - compensation * filled, 0.05 * diagonal)
         inverse = 1.0 / pivot[row]
-        lower = _scale(
-            row, lower, inverse, row - 1, first_lower, lower_column, lower_weight, before
-        )
-        upper = _scale(row, upper, inverse, row + 1, first_upper, upper_column, upper_weight, after)
+        lower = _scale(row, lower, inverse, row - 1, block[:3], before)
+        upper = _scale(row, upper, inverse, row + 1, block[3:6], after)
         onward[row], excess[row] = above * inverse, diagonal * inverse - 2.0
         down[row] = residual[row] = direction[row] = carried * inverse
         shadow[row] = 0.5 + (row * 40_503 % 1021) / 1021 + residual[row]
@@ -173,16 +173,10 @@ def _precondition(block: Block, vectors: _Vectors, scale: float, compensation: f
 
 @helper
 def _scale(
-    row: int,
-    begin: int,
-    factor: float,
-    neighbour: int,
-    first: Indices,
-    column: Indices,
-    weight: Floats,
-    apart: Floats,
+    row: int, begin: int, factor: float, neighbour: int, triangle: _Triangle, apart: Floats
 ) -> int:
     """Scale a row, set its neighbour's weight apart, and close the gap. Returns its old end."""
+    first, column, weight = triangle
     end, place = int(first[row + 1]), unsigned(first[row])
     for entry in range(unsigned(begin), unsigned(end)):
         if column[entry] == neighbour:

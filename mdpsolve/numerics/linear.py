@@ -21,7 +21,7 @@ from mdpsolve.numerics import elimination, krylov
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.numerics.communicator import Communicator
 from mdpsolve.numerics.components import strong_components
-from mdpsolve.numerics.elimination import TRAPPED, Envelope
+from mdpsolve.numerics.elimination import TRAPPED, ChainSystem, Envelope
 from mdpsolve.numerics.jit import expect_work
 from mdpsolve.numerics.krylov import Block
 from mdpsolve.numerics.rows import Chain
@@ -30,8 +30,6 @@ from mdpsolve.numerics.rows import Chain
 _KRYLOV_STEP, _SET_UP = 6.0, 12.0
 # Elimination's inner loop is vectorised: this many of its operations take as long as one entry.
 _OPERATIONS_AN_ENTRY = 1.5
-# No Krylov solve is cheaper than this many operations for each entry and state.
-_CHEAP_ELIMINATION = 200.0
 # About ten seconds.
 _MAX_OPERATIONS = 2e10
 # Half a gigabyte.
@@ -74,14 +72,15 @@ class ChainSolver:
         size, count = len(rhs), len(blocks.first) - 1
         largest = int(np.diff(blocks.first).max())
         entries = _entries(chain) if largest > 1 else 0
-        block, envelope = _make_room(size, largest, entries, 16 * (entries + largest))
+        room = min(largest * largest // 2, 16 * (entries + largest), _MAX_FACTOR_ENTRIES)
+        block, position = _block(largest, entries), np.empty(size, np.uint32)
+        envelope = Envelope(np.zeros(largest + 1), np.empty(room), np.zeros(largest), position)
         solution, number, scale = np.zeros(size), 0, 0.0
-        system = (blocks, chain, discount, leak, rhs, solution, block)
+        system = ChainSystem(blocks, chain, discount, leak, rhs, solution)
         done, worst, work, self._rest = True, 0.0, _SET_UP, self._rest - 1
         expected = max_work if self._rest >= 0 else self._krylov_work
         while worst < math.inf and not (number and expired()):
-            given = (number, count, *system, envelope, _CHEAP_ELIMINATION)
-            number, operations = elimination.substitute(*given)
+            number, operations = elimination.substitute(number, system, block, envelope)
             if number == count:
                 return Solved(solution, done, worst, work, largest)
             if number == TRAPPED:
@@ -106,7 +105,7 @@ class ChainSolver:
                     self._note(spent, residual <= goal)
             if residual > goal and cost <= max(max_work, expected):
                 roomy = envelope._replace(factor=np.empty(fill))
-                elimination.gather(number, *system, roomy)
+                elimination.gather(number, system, block, roomy)
                 spent += cost
                 if _eliminated(rows, operations, block, roomy, expired):
                     solution[states], residual = block.rhs[:rows], 0.0
@@ -150,9 +149,8 @@ def solve_chain(
 ) -> Solved:
     """One chain's solution, for no more than a few seconds' elimination."""
     max_work = _MAX_OPERATIONS / _OPERATIONS_AN_ENTRY / (_entries(chain) + len(rhs))
-    return ChainSolver().solve(
-        chain, discount, leak, rhs, Goal(reduction, max(max_work, 1e4), expired)
-    )
+    goal = Goal(reduction, max(max_work, 1e4), expired)
+    return ChainSolver().solve(chain, discount, leak, rhs, goal)
 
 
 def _eliminated(
@@ -177,10 +175,3 @@ def _block(size: int, entries: int) -> Block:
         for _ in range(2)
     )
     return Block(*lower, *upper, np.empty(size), np.empty(size))
-
-
-def _make_room(size: int, largest: int, entries: int, fill: int) -> tuple[Block, Envelope]:
-    factor = np.empty(min(largest * largest // 2, fill, _MAX_FACTOR_ENTRIES))
-    position = np.empty(size, np.uint32)
-    envelope = Envelope(np.zeros(largest + 1), factor, np.zeros(largest), position)
-    return _block(largest, entries), envelope

@@ -3,16 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.numerics.arrays import (
-    Floats,
-    Indices,
-    Integers,
-    Item,
-    Mask,
-    owners,
-    pointers,
-    ranges,
-)
+from mdpsolve.numerics.arrays import Floats, Indices, Integers, Item, Mask, owners, pointers, ranges
 from mdpsolve.numerics.jit import kernel
 
 

@@ -48,10 +48,8 @@ def hold_rows(first: int, stop: int, rows: Rows, choice: Indices, held: Held) ->
     for state in range(unsigned(first), unsigned(stop)):
         ahead = unsigned(state + _STATES_AHEAD)
         if copying and ahead < unsigned(stop) and choice[ahead] != held_choice[ahead]:
-            soon, width = (
-                first_entry[first_pair[ahead] + choice[ahead]],
-                begin[ahead] - begin[ahead - 1],
-            )
+            soon = first_entry[first_pair[ahead] + choice[ahead]]
+            width = begin[ahead] - begin[ahead - 1]
             for entry in range(soon, soon + min(width, _MAX_PREFETCHED) + 7, 8):
                 prefetch(probability, entry)
                 prefetch(successor, entry)
@@ -73,7 +71,6 @@ def hold_rows(first: int, stop: int, rows: Rows, choice: Indices, held: Held) ->
 
 @kernel
 def _make_slots(first_pair: Indices, first_entry: Indices, slots: Indices) -> int:
-    """Pointers that leave each state room for its widest row. Returns the widest of all."""
     widest = total = pair = unsigned(0)
     one, slots[0] = unsigned(1), 0
     for state in range(unsigned(len(slots) - 1)):

@@ -51,22 +51,15 @@ def collapse(
     numbers = pointers(leader == states)
     new_state, end = numbers[leader], int(numbers[-1])
     stops = np.isfinite(stop_reward)
-    pairs = np.concatenate([np.flatnonzero(kept), np.full(stops.sum(), STOP)])
+    ends = np.full(stops.sum(), end)
+    errors = stop_error[stops] if len(stop_error) else np.zeros(len(ends))
+    moved = rows._replace(successor=new_state[rows.successor])
+    with_stops = moved.extended(ends, stop_reward[stops], errors)
     owner = np.concatenate([rows.by_pair(new_state)[kept], new_state[leaders[stops]]])
-    order = np.argsort(owner, kind="stable")
-    with_stop = Rows(
-        rows.first_pair,
-        np.append(rows.first_entry, rows.first_entry[-1] + np.uint32(1)),
-        np.append(new_state[rows.successor], np.uint32(end)),
-        np.append(rows.probability, 1.0),
-        np.append(rows.reward, 0.0),
-    )
-    taken = np.where(pairs == STOP, rows.pair_count, pairs)[order]
-    merged = with_stop.take(pointers(np.bincount(owner, minlength=end + 1)), taken)
-    reward = np.concatenate([rows.reward[kept], stop_reward[stops]])[order]
-    stop_errors = stop_error[stops] if len(stop_error) else np.zeros(stops.sum())
-    error = np.concatenate([rows.reward_errors()[kept], stop_errors])[order]
-    return Quotient(merged.with_rewards(reward, error), new_state, pairs[order])
+    pairs = np.append(np.flatnonzero(kept), rows.pair_count + np.arange(len(ends)))
+    pairs = pairs[np.argsort(owner, kind="stable")]
+    merged = with_stops.take(pointers(np.bincount(owner, minlength=end + 1)), pairs)
+    return Quotient(merged, new_state, np.where(pairs < rows.pair_count, pairs, STOP))
 
 
 def renumber(rows: Rows, order: Integers) -> tuple[Rows, Integers]:

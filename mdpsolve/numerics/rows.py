@@ -100,13 +100,19 @@ class Rows(_RowArrays, PairIndex):
         dead = np.flatnonzero(~self.terminal() & (np.diff(pointers(kept)[self.first_pair]) == 0))
         pairs = self.first_pair[dead]
         kept[pairs] = True
-        begin, end = self.first_entry[:-1].copy(), self.first_entry[1:].copy()
-        begin[pairs] = self.entry_count + np.arange(len(dead))
-        end[pairs] = begin[pairs] + 1
-        successor = np.append(self.successor, as_indices(dead))
-        probability = np.append(self.probability, np.ones(len(dead)))
-        chain = Chain(begin[kept], end[kept], successor, probability)
-        return self._gathered(pointers(kept)[self.first_pair], np.flatnonzero(kept), chain), kept
+        taken = np.flatnonzero(kept)
+        taken[np.searchsorted(taken, pairs)] = self.pair_count + np.arange(len(dead))
+        staying = self.extended(dead, self.reward[pairs], self.reward_errors()[pairs])
+        return staying.take(pointers(kept)[self.first_pair], taken), kept
+
+    def extended(self, successor: Integers, reward: Floats, error: Floats) -> Rows:
+        """These pairs, then one that surely leads to each successor, for `take` to give a state."""
+        ends = as_indices(self.entry_count + 1 + np.arange(len(successor)))
+        return self._replace(
+            first_entry=np.append(self.first_entry, ends),
+            successor=np.append(self.successor, as_indices(successor)),
+            probability=np.append(self.probability, np.ones(len(successor))),
+        ).with_rewards(np.append(self.reward, reward), np.append(self.reward_errors(), error))
 
     def entries_of(self, pair: int) -> slice:
         return slice(int(self.first_entry[pair]), int(self.first_entry[pair + 1]))
@@ -119,10 +125,6 @@ class Rows(_RowArrays, PairIndex):
         """These pairs in this order, grouped into states anew."""
         ends = self.first_entry
         chain = Chain(ends[pairs], ends[1:][pairs], self.successor, self.probability)
-        return self._gathered(first_pair, pairs, chain)
-
-    def _gathered(self, first_pair: Indices, pairs: Integers, chain: Chain) -> Rows:
-        """The rewards of these pairs, with the chain's rows as their own."""
         pointer = pointers(chain.end - chain.begin)
         successor, probability = np.empty(pointer[-1], np.uint32), np.empty(pointer[-1])
         spread(_copy_rows, split(pointer), chain, pointer, successor, probability)
@@ -148,8 +150,8 @@ class Rows(_RowArrays, PairIndex):
 
     def follow(self, choice: Indices) -> Chain:
         """The chain of taking each state's pair number `choice`. Terminal rows are empty."""
-        begin, end = np.empty_like(choice), np.empty_like(choice)
-        _locate(self.first_pair, self.first_entry, choice, begin, end)
+        pairs = np.add(self.first_pair[:-1], choice, dtype=np.intp)
+        begin, end = self.first_entry[pairs], self.first_entry[pairs + ~self.terminal()]
         return Chain(begin, end, self.successor, self.probability)
 
 
@@ -163,13 +165,3 @@ def _copy_rows(
         for entry in range(begin[row], end[row]):
             successor[place], probability[place] = old_successor[entry], old_probability[entry]
             place += unsigned(1)
-
-
-@kernel
-def _locate(
-    first_pair: Indices, first_entry: Indices, choice: Indices, begin: Indices, end: Indices
-) -> None:
-    for state in range(len(choice)):
-        pair = first_pair[state] + choice[state]
-        begin[state] = first_entry[pair]
-        end[state] = first_entry[pair + 1] if pair < first_pair[state + 1] else first_entry[pair]

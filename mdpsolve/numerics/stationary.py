@@ -126,9 +126,8 @@ def _error(moves: Moves, shares: Floats, rounding: float, expired: Callable[[], 
     with np.errstate(all="ignore"):
         # If each step brings the root `pace` nearer, the true steps are at most steps / pace.
         gain = rate * (steps[source] - steps[target])
-        nearer = np.bincount(source, gain, size) - relative_error * np.bincount(
-            source, np.abs(gain), size
-        )
+        doubt = relative_error * np.bincount(source, np.abs(gain), size)
+        nearer = np.bincount(source, gain, size) - doubt
         pace = nearer[~root].min(initial=1.0)
         error = 2.02 * np.bincount(class_of, imbalance * steps).max() / pace
     return float(error) if pace > 0 and error >= 0 and shares[root].all() else np.inf

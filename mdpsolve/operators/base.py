@@ -79,13 +79,7 @@ class BellmanOperator(ABC):
 
     @abstractmethod
     def back_up(
-        self,
-        values: Floats,
-        result: Floats,
-        choice: Indices,
-        margin: float = 0.0,
-        *,
-        as_residual: bool = True,
+        self, values: Floats, result: Floats, choice: Indices, margin: float, *, as_residual: bool
     ) -> Backup:
         """Write T V - V, or else T V, into `result`, and the greedy pairs into `choice`.
 

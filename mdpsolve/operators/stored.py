@@ -8,6 +8,7 @@ import numpy as np
 
 from mdpsolve.numerics import backup as kernels
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Indices, Integers, Mask, pointers
+from mdpsolve.numerics.backup import Shortcuts
 from mdpsolve.numerics.communicator import Size
 from mdpsolve.numerics.components import closer_order
 from mdpsolve.numerics.linear import ChainSolver, Goal, Solved
@@ -24,10 +25,6 @@ from mdpsolve.support.errors import InputError
 MAX_VALUE = 1e305
 TOO_LARGE = ("the values are too large for float64", "scale the rewards down")
 
-_NONE = np.zeros(0, np.uint32)
-_NO_SHORTCUTS = kernels.Shortcuts(
-    _NONE, NOTHING, NOTHING, 0.0, 0.0, Chain(_NONE, _NONE, _NONE, NOTHING), False
-)
 # Keeping action gaps costs about as much as reading four entries a pair, and they do not last
 # while more than a tenth of the choices switch.
 _MIN_WIDTH_FOR_GAPS, _FEW_SWITCHES = 4.5, 0.1
@@ -37,11 +34,10 @@ _LARGE_BLOCK = 1000
 
 class StoredOperator(BellmanOperator):
     def __init__(self, rows: Rows, discount: float, rounding: float = 0.0) -> None:
-        self.pairs = self.matrix = self._rows = rows
+        self.pairs = self.matrix = self._rows = self._own_rows = rows
         self.reward, self.reward_error = rows.reward, rows.reward_errors()
         self.discount, self.rounding = discount, rounding
         self.size = Size(rows.state_count, rows.pair_count, rows.entry_count)
-        self._own_rows = rows
         self._solver = ChainSolver()
         # The same operator with neighbouring states numbered closely, once that is seen to matter.
         self._renumbered: tuple[Indices, StoredOperator] | None = None
@@ -53,16 +49,10 @@ class StoredOperator(BellmanOperator):
         self._gaps: ActionGaps | None = None
 
     def back_up(
-        self,
-        values: Floats,
-        result: Floats,
-        choice: Indices,
-        margin: float = 0.0,
-        *,
-        as_residual: bool = True,
+        self, values: Floats, result: Floats, choice: Indices, margin: float, *, as_residual: bool
     ) -> Backup:
-        self._fetched(values)
-        shortcuts = _NO_SHORTCUTS if self._exhaustive else self._shortcuts(values, choice, margin)
+        self.comm.exchange(values)
+        shortcuts = Shortcuts() if self._exhaustive else self._shortcuts(values, choice, margin)
         job = kernels.Job(values, self.discount, as_residual, margin, result, choice)
         reports = spread(kernels.back_up, self._spans, self._rows, shortcuts, job)
         lows, highs, leasts, mosts, switches = zip(*reports, strict=True)
@@ -77,9 +67,8 @@ class StoredOperator(BellmanOperator):
 
     def back_up_in_place(self, values: Floats, gains: Floats, backwards: bool = False) -> None:
         if self._renumbered is None:
-            kernels.back_up_in_place(
-                backwards, self._rows, self._fetched(values), self.discount, gains
-            )
+            self.comm.exchange(values)
+            kernels.back_up_in_place(backwards, self._rows, values, self.discount, gains)
             return
         order, twin = self._renumbered
         moved = values[order]
@@ -92,7 +81,7 @@ class StoredOperator(BellmanOperator):
         def sweep(
             vector: Floats, origin: float, result: Floats, total: Floats
         ) -> tuple[float, float]:
-            self._fetched(vector)
+            self.comm.exchange(vector)
             given = (chain, vector, self.discount, origin, not self._held.copies, result, total)
             lows, highs = zip(*spread(kernels.apply_chain, self._chain_spans, *given), strict=True)
             fall, high = self.comm.max(-min(lows), max(highs))
@@ -116,7 +105,8 @@ class StoredOperator(BellmanOperator):
 
     def advantages(self, values: Floats) -> tuple[Floats, Floats]:
         advantage, error = np.empty(len(self.reward)), np.empty(len(self.reward))
-        given = (self._rows, self._fetched(values), self.discount, self.rounding, advantage, error)
+        self.comm.exchange(values)
+        given = (self._rows, values, self.discount, self.rounding, advantage, error)
         spread(kernels.advantages, self._spans, *given)
         if len(self._rows.reward_error):
             error += self.reward_error
@@ -134,7 +124,8 @@ class StoredOperator(BellmanOperator):
 
     def granularity(self, values: Floats) -> Floats:
         sizes = np.empty(len(self.reward))
-        given = (self._rows, self._fetched(values), self.discount, sizes)
+        self.comm.exchange(values)
+        given = (self._rows, values, self.discount, sizes)
         spread(kernels.moving_sizes, self._spans, *given)
         sizes *= ROUNDOFF
         return sizes
@@ -193,10 +184,6 @@ class StoredOperator(BellmanOperator):
     def _held(self) -> Held:
         return room_to_hold(self._rows, self._slots[0])
 
-    def _fetched(self, numbers: Floats) -> Floats:
-        """These numbers by state, with any that other ranks hold brought up to date."""
-        return numbers
-
     def _chain(self, choice: Indices) -> Chain:
         """The chosen rows: copied close together, for speed, unless that takes too much memory."""
         spread(hold_rows, self._chain_spans, self._rows, choice, self._held)
@@ -208,7 +195,8 @@ class StoredOperator(BellmanOperator):
         rows, means = self._rows, np.zeros(len(self.reward))
         if self.discount:
             every = Chain(rows.first_entry[:-1], rows.first_entry[1:], *rows[2:4])
-            given = (every, self._fetched(numbers), self.discount, 0.0, False, means, NOTHING)
+            self.comm.exchange(numbers)
+            given = (every, numbers, self.discount, 0.0, False, means, NOTHING)
             spread(kernels.apply_chain, split(rows.first_entry), *given)
         return means
 
@@ -220,29 +208,28 @@ class StoredOperator(BellmanOperator):
         terms = residual + 2 * extent + 2 * (1 - self.discount) * size
         return self._relative_error * terms + 6 * ROUNDOFF * size + self._largest_reward_error
 
-    def _shortcuts(self, values: Floats, choice: Indices, margin: float) -> kernels.Shortcuts:
+    def _shortcuts(self, values: Floats, choice: Indices, margin: float) -> Shortcuts:
         rows = self._rows
         if not self._backups and not values.any():
-            return _NO_SHORTCUTS._replace(all_zero=True)
+            return Shortcuts(all_zero=True)
         if shared := self._shared:
             means, origin = np.empty(len(shared.distinct.begin)), float(values[0])
             given = (shared.distinct, values, self.discount, origin, False, means, NOTHING)
             spread(kernels.apply_chain, shared.spans, *given)
             means += self.discount * origin
-            return _NO_SHORTCUTS._replace(shared_row=shared.row_of_pair, shared_mean=means)
+            return Shortcuts(shared_row=shared.row_of_pair, shared_mean=means)
         if self._gaps is None:
             wide = rows.entry_count >= _MIN_WIDTH_FOR_GAPS * rows.pair_count
             calm = self._backups > 1 and self._last.switched <= _FEW_SWITCHES * self.size.states
             if not (wide and calm and rows.pair_count >= 2 * len(values)):
-                return _NO_SHORTCUTS
+                return Shortcuts()
             self._gaps = ActionGaps(values)
-        gaps, chosen = self._gaps, _NO_SHORTCUTS.chosen
+        gaps = self._gaps
         gaps.follow(values, self.discount, self._relative_error, self._last)
-        if (safe := gaps.threshold(margin)) < np.inf:
-            chosen = self._held.chain if self._just_held else self._chain(choice)
-        return _NO_SHORTCUTS._replace(
-            gaps=gaps.gaps, movement=gaps.movement, safe=safe, chosen=chosen
-        )
+        found = Shortcuts(gaps=gaps.gaps, movement=gaps.movement, safe=gaps.threshold(margin))
+        if found.safe == np.inf:
+            return found
+        return found._replace(chosen=self._held.chain if self._just_held else self._chain(choice))
 
     def _renumber(self) -> None:
         """Sweeps in place, and the preconditioner, need neighbours to have near numbers."""

@@ -9,8 +9,7 @@ import numpy as np
 
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
-from mdpsolve.numerics.arrays import Floats, Integers, Mask
-from mdpsolve.numerics.probabilities import is_one
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, is_one
 from mdpsolve.support.errors import Fault, InputError, option, suggest
 from mdpsolve.support.names import Names
 

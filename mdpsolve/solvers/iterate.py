@@ -88,7 +88,8 @@ class Iterate:
 
     def back_up(self, margin: float = 0.0) -> None:
         """Make `choice` greedy to within `margin`, and `residual` its T V - V."""
-        self.backup = self.operator.back_up(self.values, self.residual, self.choice, margin)
+        given = (self.values, self.residual, self.choice, margin)
+        self.backup = self.operator.back_up(*given, as_residual=True)
         self.work += self.backup_work
 
     def back_up_componentwise(self, floor: float, escape_losses: bool = True) -> float:

@@ -9,7 +9,7 @@ from copy import copy
 from fractions import Fraction
 from typing import Any, TypeVar
 
-from mdpsolve.numerics.probabilities import is_one
+from mdpsolve.numerics.arrays import is_one
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import extended_number, finite
 from mdpsolve.spec.formula import Formula, Origin, parse

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.model.process import Outcomes
-from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
-from mdpsolve.numerics.probabilities import is_one
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, is_one, pointers
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import finite
 from mdpsolve.spec.form import Form, Part, RowBlock, joined

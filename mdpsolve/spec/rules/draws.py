@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask, distinct
-from mdpsolve.numerics.probabilities import is_one
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask, distinct, is_one
 from mdpsolve.spec import exact
 from mdpsolve.spec.rules.keys import Keys
 from mdpsolve.spec.source import REST_TOLERANCE, distribution, negative_probability, wrong_sum
