@@ -164,7 +164,9 @@ class _SpecRecipe(NamedTuple):
 
     def contents(self) -> str:
         params = [each.as_typed() for each in self.program.params.values()]
-        return repr((self.program.contents(), params, self.posing, self.goal, self.later))
+        # Plain tuples, so that stored checkpoints outlive the names of these classes.
+        asked = [tuple(each) for each in (self.posing, self.goal, *self.later)]
+        return repr((self.program.contents(), params, asked))
 
 
 def format_suffix(name: str) -> str:

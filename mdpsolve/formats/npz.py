@@ -208,7 +208,8 @@ def _dense(arrays: _Arrays, sign: float, terminal: Any) -> tuple[PairArrays, Any
         rewards = rewards.swapaxes(0, 1) if rewards.ndim == 3 else rewards
     pairs, terminal = stacked_pairs(transitions, rewards, sign, terminal)
     if pairs.entry_reward is not None:  # `assembled` takes the means itself
-        pairs = pairs._replace(reward=np.zeros(len(pairs.reward)), reward_error=0.0)
+        ruled_out = np.where(np.isinf(pairs.reward), pairs.reward, 0.0)
+        pairs = pairs._replace(reward=ruled_out, reward_error=0.0)
     return pairs, terminal
 
 

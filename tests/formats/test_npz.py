@@ -45,6 +45,13 @@ def test_as_many_states_as_actions_needs_a_layout(tmp_path):
     assert "no discount" in str(model.unposed)
 
 
+def test_a_pair_with_no_outcomes_is_ruled_out_by_its_outcomes_rewards(tmp_path):
+    moves, rewards = P.copy(), np.ones(P.shape)
+    moves[1, 0], rewards[1, 0] = 0.0, -np.inf
+    model = saved(tmp_path, P=moves, R=rewards)
+    assert model.pair_action.tolist() == [0, 0, 1, 0, 1]
+
+
 def test_minus_infinity_rules_an_action_out(tmp_path):
     model = saved(tmp_path, P=P, R=np.where(R == 2, -np.inf, R))
     assert model.pair_action.tolist() == [0, 1, 1, 0, 1]
