@@ -3,7 +3,7 @@
 import ast
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -66,6 +66,10 @@ _TOKEN = re.compile(
     rf"""\s*(?:(?P<number>{_NUMBER})|(?P<quoted>'[^']*'|"[^"]*")"""
     r"""|(?P<sign>\*\*|//|[<>=!]=|[-+*/%<>=()\[\],])"""
     r"""|(?P<name>[^\W\d][\w\u0300-\u036f]*)|(?P<other>\S))"""
+)
+_TOO_DEEP = (
+    f"the formula is nested over {MAX_DEPTH} levels deep",
+    "name its parts under params or let",
 )
 _INSTEAD = {
     "^": "write a power as a ** b",
@@ -144,10 +148,10 @@ def parse(origin: Origin) -> Formula:
     try:
         formula.tree = ast.parse(source, mode="eval").body
     except (RecursionError, MemoryError):
-        raise _too_deep(origin) from None
+        raise origin.error(*_TOO_DEEP) from None
     except SyntaxError as error:
         if "too many nested" in error.msg:
-            raise _too_deep(origin) from None
+            raise origin.error(*_TOO_DEEP) from None
         raise origin.error("this is not a number or formula", _syntax_fix(source)) from None
     _check(formula)
     return formula
@@ -192,11 +196,6 @@ def _syntax_fix(source: str) -> str:
     return "write a number such as 0.25, or a formula such as 1 - p"
 
 
-def _too_deep(origin: Origin) -> InputError:
-    cause = f"the formula is nested over {MAX_DEPTH} levels deep"
-    return origin.error(cause, "name its parts under params or let")
-
-
 def _check(formula: Formula) -> None:
     if isinstance(formula.tree, ast.Tuple):
         fix = "write decimals with a point, and no thousands separators"
@@ -205,7 +204,7 @@ def _check(formula: Formula) -> None:
     while pending:
         tree, depth = pending.pop()
         if depth > MAX_DEPTH:
-            raise _too_deep(formula.origin)
+            raise formula.origin.error(*_TOO_DEEP)
         if type(tree) not in _ALLOWED:
             raise formula.origin.error("this is not a number or formula", "check its operators")
         parts = list(ast.iter_child_nodes(tree))
@@ -247,17 +246,6 @@ def _check_call(formula: Formula, call: ast.Call) -> None:
     if not least <= len(call.args) <= most:
         wanted = least if least == most else f"{least} or {most if most < 9 else 'more'}"
         raise error(f"{name} takes {wanted} argument{'s' * (most > 1)}, not {len(call.args)}")
-
-
-def dependency_order(uses: Mapping[str, Iterable[str]]) -> tuple[list[str], list[str]]:
-    """The names, each after those that it uses; and a cycle among them, if there is one."""
-    from graphlib import CycleError, TopologicalSorter
-
-    graph = {name: [each for each in used if each in uses] for name, used in uses.items()}
-    try:
-        return list(TopologicalSorter(graph).static_order()), []
-    except CycleError as error:
-        return [], error.args[1][::-1]
 
 
 def split_at_commas(text: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -108,19 +109,16 @@ def read_meanings(source: Source, fields: Mapping[str, Node], grid: Map) -> list
     for code, symbol in enumerate(grid.symbols):
         if symbol in meanings:
             continue
-        try:
-            if len(symbol) > MAX_SYMBOL_LENGTH:
-                raise InputError("too long")
-            if symbol not in cells or not symbol.isidentifier():
-                meanings[symbol] = Meaning(
-                    source.extended_number(Node(symbol, None), "a cell"), True
-                )
-        except InputError:
-            if symbol not in cells or len(symbol) > MAX_SYMBOL_LENGTH:
-                cause = f"the map's symbol '{symbol[:40]}' has no meaning"
-                fix = f"use . # S or a number, or define it under cells, in {MAX_SYMBOL_LENGTH}"
-                line = grid.lines[int(np.argmax((grid.cells == code).any(axis=1)))]
-                source.note([Fault(cause, f"{fix} characters at most", grid.file, line)])
+        short = len(symbol) <= MAX_SYMBOL_LENGTH
+        if short and (symbol not in cells or not symbol.isidentifier()):
+            with suppress(InputError):
+                value = source.extended_number(Node(symbol, None), "a cell")
+                meanings[symbol] = Meaning(value, terminal=True)
+        if not short or (symbol not in meanings and symbol not in cells):
+            cause = f"the map's symbol '{symbol[:40]}' has no meaning"
+            fix = f"use . # S or a number, or define it under cells, in {MAX_SYMBOL_LENGTH}"
+            line = grid.lines[int(np.argmax((grid.cells == code).any(axis=1)))]
+            source.note([Fault(cause, f"{fix} characters at most", grid.file, line)])
     for symbol, node in cells.items():
         with source.noting():
             meanings[symbol] = _meaning(source, symbol, node, meanings.get(symbol, floor), floor)

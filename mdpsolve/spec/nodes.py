@@ -19,7 +19,7 @@ MAX_FAULTS = 50
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _HARMLESS_TAG = re.compile(r"!|tag:yaml.org,2002:(str|int|float|bool|null|seq|map)")
-_SURROGATE_PAIR = re.compile(r"(?<!\\)\\ud[89ab]\w\w\\ud[c-f]\w\w", re.IGNORECASE)
+_SURROGATE_PAIR = re.compile(r"(?<!\\)\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}(\.\d*)?")
 _TOO_DEEP = f"this is nested over {MAX_DEPTH} levels deep", "flatten it"
 _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
@@ -53,7 +53,7 @@ def parse_yaml(text: str, file: str | None = None, faults: list[Fault] | None = 
     """The document in a text. Duplicate keys go to `faults` if that is given, else are raised."""
     if text.startswith("{"):
         # JSON may write one character as two escapes, which YAML does not allow.
-        text = _SURROGATE_PAIR.sub(_joined, text)
+        text = _SURROGATE_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
     composer = _Composer(file)
     try:
         with collector_paused():
@@ -66,13 +66,6 @@ def parse_yaml(text: str, file: str | None = None, faults: list[Fault] | None = 
     if faults is not None:
         faults.extend(composer.duplicates[:MAX_FAULTS])
     return root
-
-
-def _joined(pair: re.Match[str]) -> str:
-    try:
-        return str(json.loads(f'"{pair[0]}"'))
-    except ValueError:
-        return pair[0]
 
 
 class _Composer:
@@ -146,11 +139,6 @@ class _Composer:
         self.descend(depth + height, event)
         return Node(node.value, node.line, node.style)
 
-    def key(self, event: Any, depth: int, in_flow: bool) -> str:
-        if not isinstance(name := self.node(event, depth, in_flow).value, str):
-            raise self.error("this key is a list or mapping", "put it in quotes", event)
-        return name
-
     def sequence(self, depth: int, in_flow: bool) -> list[Node]:
         items: list[Node] = []
         last = grouped = None
@@ -180,7 +168,9 @@ class _Composer:
         # Nearly all of a large table is bare scalars in mappings, which are spared a call each.
         while type(key := next_event()) not in _ENDS:
             if type(key) is not scalar or key.anchor or key.tag or "(" in (name := key.value):
-                name = self.key(key, depth, in_flow)
+                name = self.node(key, depth, in_flow).value
+                if not isinstance(name, str):
+                    raise self.error("this key is a list or mapping", "put it in quotes", key)
             before, event = event, next_event()
             if type(event) is not scalar or event.anchor or event.tag or "(" in event.value:
                 value = self.node(event, depth, in_flow)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import BUILT_IN, Evaluator, constant_number
-from mdpsolve.spec.formula import Formula, Origin, dependency_order, is_name
+from mdpsolve.spec.formula import Formula, Origin, is_name
 from mdpsolve.spec.nodes import MAX_DEPTH, Node, parse_yaml
 from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import InputError
@@ -52,25 +52,27 @@ def given_param(name: str, value: Any) -> Param:
 
 def bind_params(source: Source, params: Mapping[str, Param]) -> None:
     """Fill `source.params`, and list the names that they hold."""
-    nodes = {name: param.node for name, param in params.items()}
-    reader = _Reader(source, nodes)
-    uses: dict[str, list[str]] = {}
+    from graphlib import CycleError, TopologicalSorter
+
+    reader = _Reader(source, params)
+    uses: dict[str, list[str]] = {name: [] for name in params}
     for name, (value, tables) in params.items():
         check_name(source, name, value.key_line)
-        uses[name] = []
         with suppress(InputError):  # raised again when the value is worked out
-            uses[name].extend(reader.prepare(value, tables))
-    order, cycle = dependency_order(uses)
-    if cycle:
-        raise circular(source, cycle, nodes[cycle[0]].line)
+            uses[name].extend(each for each in reader.prepare(value, tables) if each in params)
+    try:
+        order = list(TopologicalSorter(uses).static_order())
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        raise circular(source, cycle, params[cycle[0]].node.line) from None
     for name in order:
         try:
             source.params[name] = reader.value(*params[name])
-            reader.limit(source.params[name], nodes[name].line)
+            reader.limit(source.params[name], params[name].node.line)
         except InputError as error:
             source.params[name] = error
             source.note(error.faults)
-    source.params = {name: source.params[name] for name in nodes}
+    source.params = {name: source.params[name] for name in params}
 
 
 def check_name(source: Source, name: str, line: int | None) -> None:

@@ -134,8 +134,12 @@ def _draft(source: Source, program: Program, posed: bool) -> Draft:
     unstated = frozenset(["reward"] if in_csv and not source.pays_anything else [])
     overridden = program.params is not program.declared
     as_written = cache(partial(_as_written, program)) if overridden else None
-    if "expect" in fields:
-        _check_expect(form, fields["expect"], shared, as_written)
+    if node := fields.get("expect"):
+        # Read now too, so that its faults are reported with the rest, before any rows are built.
+        expect = read_expect(source, node, form.states, form.actions, as_written)
+        if expect.start_value is not None and shared.get("start", ()) is None:
+            line = source.mapping(node, "expect")["start_value"].line
+            source.fault("start_value is expected, but there is no start", "add start", line)
     for key in ("name", "description"):
         if key in fields:
             shared[key] = source.text(fields[key], key).strip()
@@ -202,13 +206,3 @@ def _criterion(source: Source, fields: Mapping[str, Node], posed: bool) -> Optim
     if posed and not given and name in (Criterion.DISCOUNTED, Criterion.FINITE):
         return Total()  # the caller has the discount or horizon
     return checked(node, name=name, **stated)
-
-
-def _check_expect(
-    form: Form, node: Node, shared: Mapping[str, Any], as_written: AsWritten | None
-) -> None:
-    """Report its faults with the rest, before any rows are built."""
-    expect = read_expect(form.source, node, form.states, form.actions, as_written)
-    if expect.start_value is not None and shared.get("start", ()) is None:
-        line = form.source.mapping(node, "expect")["start_value"].line
-        form.source.fault("start_value is expected, but there is no start", "add start", line)

@@ -108,9 +108,8 @@ class TableForm(Form):
                 self.terminal[source.position(name, self.states, "state", line)] = True
             if name in acting:
                 fix = "remove its actions, or take it out of terminal"
-                self._fault(
-                    f"the terminal state '{name}' has actions", fix, records.line[acting[name]]
-                )
+                first = records.line[acting[name]]
+                self._fault(f"the terminal state '{name}' has actions", fix, first)
         with_keys = {state for state, action in records.key_lines if action}
         for name, line in (states | keyed).items():
             if name not in acting and name not in terminal and name not in with_keys:
@@ -155,9 +154,8 @@ class TableForm(Form):
         known = {FAULTY: _NAN, **words}
         for record in others.tolist():
             if (text := texts[record]) not in known:
-                known[text] = self._decimal(
-                    text, self.records.line[record], self.records.file, pays
-                )
+                line = self.records.line[record]
+                known[text] = self._decimal(text, line, self.records.file, pays)
             values[record] = known[text]
         return values[self.order]
 
@@ -255,9 +253,8 @@ class TableForm(Form):
             lacking = max(used - set(self.pair_action[self.pair_state == state].tolist()))
             if lacking >= 0:
                 cause = f"the state '{self.states[state]}' has no action '{self.actions[lacking]}'"
-                self.source.fault(
-                    cause, "with observations, give all states the same actions", line
-                )
+                fix = "with observations, give all states the same actions"
+                self.source.fault(cause, fix, line)
 
     def _mean_rewards(self) -> Floats:
         means = self.paid[self.firsts]

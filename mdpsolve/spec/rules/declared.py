@@ -60,9 +60,8 @@ class DomainReader:
             ]
             domain = self._listed(origin, list(map(self.scope.value_of, entries)), labels)
         else:
-            origin = Origin(
-                self.source.text(node, f"the domain of {name}"), self.source.file, node.line
-            )
+            text = self.source.text(node, f"the domain of {name}")
+            origin = Origin(text, self.source.file, node.line)
             domain = self._range(origin) if ".." in origin.text else self._computed(name, origin)
         if not may_vary and (len(self.conditions) > conditions or not isinstance(domain, Domain)):
             fix = "give it fixed bounds, and rule states out with 'where'"
@@ -94,11 +93,10 @@ class DomainReader:
         return Range(low, high)
 
     def _computed(self, name: str, origin: Origin) -> Domain | Options:
-        compiler = self.scope.compiler(origin.text, origin.line)
+        compiler = self.scope.compiler(self.source.parse(origin))
         call = compiler.formula.tree
         if isinstance(call, ast.Call) and compiler.formula.function(call) in GRIDS:
-            arguments = [compiler.result(argument) for argument in call.args]
-            return self._points(compiler, arguments)
+            return self._points(compiler, list(map(compiler.result, call.args)))
         value = compiler.result()
         if isinstance(value, Ref) and (tables := compiler.tables(value).values()):
             items = dict.fromkeys(
@@ -143,7 +141,7 @@ class DomainReader:
         self, origin: Origin, items: list[Any], labels: list[str | None] | None = None
     ) -> Listed | Options:
         if any(map(varies, items)):
-            compiler = Compiler(Formula(origin), self.graph, {}, ())
+            compiler = self.scope.compiler(Formula(origin))
             return Options([compiler.term(item, True) for item in items])
         if not items or not all(isinstance(item, Fraction | str) for item in items):
             raise origin.error("a domain lists one or more names or finite numbers", _DOMAINS)

@@ -182,9 +182,8 @@ class Family(Distribution):
         low, high = self.span(*mended)
         numbers = np.arange(int(np.max(high - low)) + 1.0)[:, None] + low + np.zeros(len(sound))
         values, probability = self.fill(numbers, *mended)
-        values, probability = _undefined_where(
-            ~sound, values, probability * (probability > MIN_CHANCE)
-        )
+        probability = probability * (probability > MIN_CHANCE)
+        values, probability = _undefined_where(~sound, values, probability)
         used = probability.any(axis=1)
         return values[used].take(column, axis=1), probability[used].take(column, axis=1)
 

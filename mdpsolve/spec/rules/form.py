@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -37,14 +37,6 @@ _SAMPLED_STATES = 64
 _SAMPLED_PAIRS = 128
 # Multiples of the golden ratio spread evenly, in step with no variable's stride.
 _GOLDEN = 0.6180339887498949
-
-
-class _Size(NamedTuple):
-    """Estimates for each state that acts."""
-
-    candidates: float
-    pairs: float
-    entries: float
 
 
 class RuleForm(Form):
@@ -145,8 +137,11 @@ class RuleForm(Form):
     def _everywhere(self, term: Term) -> Floats:
         return by_state(self.graph, term, self.states, np.arange(len(self.states)))
 
-    def _estimate(self, acting: Integers) -> _Size:
-        """Sizes from a sample, so that a model that cannot fit is refused before it is built."""
+    def _estimate(self, acting: Integers) -> tuple[float, float, float]:
+        """The candidates, pairs and entries for each state that acts.
+
+        They come from a sample, so that a model that cannot fit is refused before it is built.
+        """
         fractions = np.arange(1, _SAMPLED_PAIRS + 1) * _GOLDEN % 1
         count = min(_SAMPLED_STATES, len(acting), max(1, 32 * BLOCK // len(self.actions)))
         sampled = np.sort(acting[(fractions[:count] * len(acting)).astype(int)])
@@ -163,7 +158,7 @@ class RuleForm(Form):
                 factors = self.dynamics.factors(some.changed(itemgetter(possible)))
                 width = _entry_counts(factors).mean()
         kept = share * found / count
-        size = _Size(len(candidates.state) / count, kept, kept * width)
+        size = len(candidates.state) / count, kept, kept * width
         tested, pair_total, entry_total = (each * len(acting) for each in size)
         ensure_fits(len(acting), pair_total, entry_total, self.source.file, self.line, self.solving)
         if tested > MAX_CANDIDATES:
@@ -200,13 +195,11 @@ class RuleForm(Form):
 
     def part(self, first: int, stop: int) -> Part:
         acting = first + np.flatnonzero(~self.terminal[first:stop])
-        size = self._estimate(acting) if len(acting) else _Size(1, 1, 1)
-        states = max(
-            1, int(min(BLOCK / max(size.candidates, 1), _BLOCK_ENTRIES / max(size.entries, 1)))
-        )
+        candidates, pairs, entries = self._estimate(acting) if len(acting) else (1, 1, 1)
+        states = max(1, int(min(BLOCK / max(candidates, 1), _BLOCK_ENTRIES / max(entries, 1))))
         errors = [4 * ROUNDOFF]
         spans = [(begin, min(begin + states, stop)) for begin in range(first, stop, states)]
-        pairs, entries = (each * len(acting) for each in size[1:])
+        pairs, entries = pairs * len(acting), entries * len(acting)
         with fitting((stop - first, pairs, entries), self.source.file, self.line, self.solving):
             blocks = self._blocks(spans, errors)
             part = joined(blocks, stop - first, int(1.2 * pairs), int(1.2 * entries))

@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from mdpsolve.spec.rules.domains import Combinations, Domain, Listed, Points
 from mdpsolve.spec.rules.dynamics import Dynamics
 from mdpsolve.spec.rules.graph import FormulaGraph, Ref
 from mdpsolve.spec.rules.mean import Mean
-from mdpsolve.spec.rules.space import BLOCK, Pairs, finite_values, known_values
+from mdpsolve.spec.rules.space import BLOCK, Pairs, finite_values, in_state, known_values
 from mdpsolve.support.errors import InputError, suggest
 
 _RULE = re.compile(r"\s*(\w+)\s*=(?!=)(.*)", re.DOTALL)
@@ -86,6 +87,7 @@ class _StateFormulas:
 
     def __init__(self, model: Model, which: Integers) -> None:
         self.model, self.which = model, which
+        self.place = partial(in_state, model.states, which)
         self.declared = {name: from_plain(value) for name, value in model.params.items()}
         self.listed = dict.fromkeys(names_in(list(self.declared.values())))
         self.known: dict[Ref, Floats] = {}
@@ -110,9 +112,6 @@ class _StateFormulas:
             kinds, column = graph.kinds_of(items), np.array([*map(graph.encode, items)])[positions]
         ref = self.declared[name] = graph.given(name, kinds)
         self.known[ref] = column.astype(float)
-
-    def place(self, at: int) -> str:
-        return f"in state {self.model.states[int(self.which[at])]}"
 
     def __call__(self, text: str, numeric: bool = True) -> Floats:
         graph, formula = self.graph, parse(Origin(text))
@@ -166,10 +165,8 @@ def pairs_by_rule(model: Model, rules: Sequence[str]) -> Integers:
         cause = f"the rule chooses {chosen} {formulas.place(at)}, which is not allowed"
         raise InputError(cause, f"keep it to that state's actions: {', '.join(shown)}")
     if counts.max() > 1:
-        open_ones = [name for name in actions.domains if name not in decided]
-        raise InputError(
-            f"no rule decides {' or '.join(open_ones)}", "give a rule for each decision"
-        )
+        undecided = " or ".join(name for name in actions.domains if name not in decided)
+        raise InputError(f"no rule decides {undecided}", "give a rule for each decision")
     pairs = np.full(len(model.states), -1)
     pairs[acting] = np.flatnonzero(fits)
     return pairs

@@ -143,21 +143,19 @@ class Scope(Mapping[str, Any]):
     def parse(self, text: str, line: int | None) -> Formula:
         return self.source.parse(Origin(text, self.source.file, line))
 
-    def compiler(self, text: str, line: int | None, random: bool = False) -> Compiler:
-        return Compiler(self.parse(text, line), self.graph, self, self.source.listed, random)
+    def compiler(self, formula: Formula, random: bool = False) -> Compiler:
+        return Compiler(formula, self.graph, self, self.source.listed, random)
 
     def term(self, node: Node, what: str, numeric: bool = True) -> Term:
         text = self.source.text(node, what)
         if not numeric and text in self.source.listed and not is_name(text) and "'" not in text:
             # A name such as out-of-stock needs no second pair of quotes where it stands alone.
             text = f"'{text}'"
-        compiler = self.compiler(text, node.line)
+        compiler = self.compiler(self.parse(text, node.line))
         return compiler.term(compiler.result(), numeric)
 
     def value_of(self, entry: Any) -> Any:
-        if not isinstance(entry, Formula):
-            return entry
-        return self.compiler(entry.origin.text, entry.origin.line).result()
+        return self.compiler(entry).result() if isinstance(entry, Formula) else entry
 
     def _weighted(self, name: str, node: Node, probabilities: dict[str, Node]) -> Any:
         """A draw written as a mapping from values to probabilities."""
@@ -174,12 +172,12 @@ class Scope(Mapping[str, Any]):
         values = [self.value_of(entry) for entry in self.entries(list(texts), node, True)]
         shown = ", ".join(f"{key}: {text}" for key, text in texts.items())
         formula = Formula(Origin(f"{name}: {{{shown}}}", source.file, node.key_line))
-        compiler = Compiler(formula, self.graph, self, source.listed, random=True)
+        compiler = self.compiler(formula, random=True)
         return compiler.deferred(lambda: compiler.choose(values, weights))
 
     def _lazily(self, text: str, line: int | None, random: bool = False) -> Any:
         """A value whose failure waits until it counts. One that uses no name is a plain slip."""
-        compiler = self.compiler(text, line, random)
+        compiler = self.compiler(self.parse(text, line), random)
         if not compiler.formula.names:
             return compiler.result()
         return compiler.deferred(lambda: compiler.value(compiler.formula.tree))

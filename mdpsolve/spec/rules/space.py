@@ -14,6 +14,7 @@ from mdpsolve.spec.rules.declared import LARGEST_WHOLE, Bounds, Options, Stated
 from mdpsolve.spec.rules.domains import WHOLE_TOLERANCE, Combinations, Domain, Points, Range
 from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Term, Values
 from mdpsolve.support.errors import InputError
+from mdpsolve.support.names import Names
 
 BLOCK = 1 << 15
 MAX_COMBINATIONS = 2**31 - 2
@@ -58,12 +59,12 @@ def by_state(
     result = np.empty(len(which))
     for first in range(0, len(which), BLOCK):
         some = which[first : first + BLOCK]
-        known, place = known_values(graph, states, some), partial(_in_state, states, some)
+        known, place = known_values(graph, states, some), partial(in_state, states, some)
         result[first : first + BLOCK] = finite_values(graph, term, known, len(some), place, barring)
     return result
 
 
-def _in_state(states: Combinations, which: Integers, at: int) -> str:
+def in_state(states: Names, which: Integers, at: int) -> str:
     return f"in state {states[int(which[at])]}"
 
 
@@ -145,7 +146,7 @@ class Choices:
     def _values(self, term: Term, pairs: Pairs, decided: bool = False) -> Floats:
         def place(at: int) -> str:
             action = f", action {self.actions[int(pairs.action[at])]}" if decided else ""
-            return _in_state(self.states, pairs.state, at) + action
+            return in_state(self.states, pairs.state, at) + action
 
         return finite_values(self.graph, term, pairs.known, len(pairs.state), place)
 
