@@ -8,7 +8,6 @@ import numpy as np
 
 from mdpsolve.model.matrices import PairArrays
 from mdpsolve.model.model import Model
-from mdpsolve.model.outcomes import mean_rewards, with_outcomes
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask
 from mdpsolve.support.errors import InputError, suggest
 from mdpsolve.support.names import made_distinct
@@ -24,12 +23,11 @@ HIDDEN = ("the model has observations, which are not read from this format", "us
 
 
 def assembled(pairs: PairArrays, labels: Mapping[str, Mask] | None = None, **options: Any) -> Model:
-    """A checked model. The options are those of `Model.from_pairs`, but none is required.
+    """A checked model. The options, all optional, are `must_end` and those of `Model.from_pairs`.
 
     States without pairs are terminal. A discount or objective that is not given is left open.
     """
-    pairs = with_mean_rewards(pairs)
-    state, action, matrix, reward = pairs[:4]
+    state, must_end = pairs.state, bool(options.pop("must_end", False))
     options = {key: value for key, value in options.items() if value is not None}
     unstated = {"discount", "objective"} - set(options)
     if "horizon" in options or options.get("criterion") in ("total", "average"):
@@ -37,12 +35,12 @@ def assembled(pairs: PairArrays, labels: Mapping[str, Mask] | None = None, **opt
     if "discount" in unstated:
         options["discount"] = 1.0
     if "terminal" not in options:
-        idle = np.ones(matrix.shape[1], bool)
+        idle = np.ones(pairs.matrix.shape[1], bool)
         idle[state[(state >= 0) & (state < len(idle))]] = False
         options["terminal"] = np.flatnonzero(idle).tolist()
-    model = Model.from_pairs(state, action, matrix, reward, **options)
-    model = with_outcomes(model, model.sign, pairs)
-    return replace(model, labels=labels or {}).asking(unstated=frozenset(unstated))
+    model = replace(Model.from_pair_arrays(pairs, **options), labels=labels or {})
+    criterion = replace(model.question.criterion, must_end=must_end)
+    return model.asking(criterion=criterion, unstated=frozenset(unstated))
 
 
 def checker_model(
@@ -70,32 +68,12 @@ def checker_model(
     return model.asking(unstated=frozenset(unstated), reward_names=rewards)
 
 
-def with_mean_rewards(pairs: PairArrays) -> PairArrays:
-    """Checked pairs whose `entry_reward` is all that an outcome pays, and `reward` its mean."""
-    state, _, matrix, reward, entry_reward, error = pairs
-    check_pointers(matrix.indptr, len(state), len(matrix.data), "the transitions' row pointers")
-    if entry_reward is None:
-        return pairs
-    with np.errstate(invalid="ignore"):  # opposite infinities are refused later
-        paid = entry_reward + np.repeat(reward, np.diff(matrix.indptr))
-    mean, cancelled = mean_rewards(matrix, paid)
-    reward = np.where(np.isinf(reward), reward, mean)
-    return pairs._replace(reward=reward, entry_reward=paid, reward_error=error + cancelled)
-
-
 def added(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     """The sum of two kinds of reward, and the rounding that cancellation exposes."""
     with np.errstate(all="ignore"):  # sums that are not numbers are refused later
         opposed = np.signbit(first) != np.signbit(second)
         cancelled = np.where(opposed, np.minimum(np.abs(first), np.abs(second)), 0.0)
         return first + second, 8 * ROUNDOFF * cancelled
-
-
-def check_pointers(pointer: Integers, groups: int, items: int, what: str) -> None:
-    """Refuse pointers that do not cut `items` into `groups` runs."""
-    ends_fit = pointer.shape == (groups + 1,) and pointer[0] == 0 and pointer[-1] == items
-    if not ends_fit or np.any(pointer[1:] < pointer[:-1]):
-        raise InputError(f"{what} are out of order or of the wrong length")
 
 
 def chosen_reward(names: Sequence[str], wanted: str | None) -> int | None:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Collection
 from dataclasses import replace
 from enum import StrEnum
-from typing import Any
 
 import numpy as np
 
@@ -70,17 +69,6 @@ def check_held(
         what = Feature.DEAD_ENDS.format(state=model.states[int(model.rows.pair_state()[pairs[0]])])
         fix = "convert to .npz, or give that state an action with a finite reward"
         raise InputError(f"a {suffix} file cannot hold {what}", fix)
-
-
-def stated_question(model: Model) -> dict[str, Any]:
-    """The parts of the question that the model does state, as options of `Model.from_pairs`."""
-    options = {"objective": model.objective, **model.question.criterion.options()}
-    return {key: value for key, value in options.items() if key not in model.question.unstated}
-
-
-def options_text(model: Model) -> str:
-    """The options that restate the model's criterion."""
-    return " ".join(option(*each) for each in model.question.criterion.options().items())
 
 
 def without_terminals(model: Model) -> Model:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.formats.assembly import assembled, check_unpacked
-from mdpsolve.formats.encoding import Feature, check_held, stated_question
+from mdpsolve.formats.encoding import Feature, check_held
 from mdpsolve.model.matrices import Matrix, PairArrays, as_matrix
 from mdpsolve.model.model import Model
 from mdpsolve.model.process import Observations
@@ -98,7 +98,7 @@ def model_of(arrays: _Arrays) -> Model:
     else:
         sign = -1.0 if objective == "minimize" else 1.0
         pairs, options["terminal"] = _dense(arrays, sign, options["terminal"])
-    model = assembled(pairs, **options)
+    model = assembled(pairs, must_end=arrays.get("must_end"), **options)
     names = arrays.get("label_names", [])
     labels = arrays.get("labels", np.zeros((0, len(model.states)), bool))
     if labels.shape != (len(names), len(model.states)):
@@ -108,7 +108,7 @@ def model_of(arrays: _Arrays) -> Model:
         labels=dict(zip(names, labels, strict=True)),
         observations=_observations(arrays, model),
         **{key: arrays[key] for key in ("name", "description") if key in arrays},
-    ).asking(criterion=replace(model.question.criterion, must_end=arrays.get("must_end", False)))
+    )
 
 
 def unpack(path: str, skipped: Collection[str] = ()) -> _Arrays:
@@ -206,11 +206,7 @@ def _dense(arrays: _Arrays, sign: float, terminal: Any) -> tuple[PairArrays, Any
     if layout == "state-first":
         transitions = transitions.swapaxes(0, 1)
         rewards = rewards.swapaxes(0, 1) if rewards.ndim == 3 else rewards
-    pairs, terminal = stacked_pairs(transitions, rewards, sign, terminal)
-    if pairs.entry_reward is not None:  # `assembled` takes the means itself
-        ruled_out = np.where(np.isinf(pairs.reward), pairs.reward, 0.0)
-        pairs = pairs._replace(reward=ruled_out, reward_error=0.0)
-    return pairs, terminal
+    return stacked_pairs(transitions, rewards, sign, terminal)
 
 
 def _observations(arrays: _Arrays, model: Model) -> Observations | None:
@@ -240,7 +236,7 @@ def write_npz(model: Model, file: BinaryIO) -> None:
         "name": model.name,
         "description": model.description,
         "objective": "unstated",
-        **stated_question(model),
+        **model.question.options(),
         "must_end": model.question.criterion.must_end,
         "state": rows.pair_state(),
         "action": model.pair_action,

@@ -118,7 +118,7 @@ def reaching(model: Model, target: Mask, avoided: Mask | None, objective: Object
     """The model whose values are the probability of reaching a target before any avoided state."""
     ended = target if avoided is None else target | avoided
     # A dead end is only a place from which nothing is reached.
-    unpaid = rewired(model, _pairs_outside(model, ended | model.dead_ends()), 0.0)
+    unpaid = rewired(model, model.rows.by_pair(~(ended | model.dead_ends())), 0.0)
     return replace(
         unpaid,
         question=Question(criterion_of(1.0, model.horizon), objective),
@@ -129,7 +129,7 @@ def reaching(model: Model, target: Mask, avoided: Mask | None, objective: Object
 
 def stopping_at(model: Model, target: Mask) -> Model:
     """The model that ends at a target, where nothing more is earned."""
-    stopped = rewired(model, _pairs_outside(model, target))
+    stopped = rewired(model, model.rows.by_pair(~target))
     return replace(stopped, terminal_value=np.where(target, 0.0, model.terminal_value))
 
 
@@ -141,7 +141,7 @@ def totalling_until(model: Model, target: Mask) -> Model:
         raise InputError("a model with observations cannot be solved for total reward", fix)
     dead_ends = np.flatnonzero(model.rows.terminal() & ~target)
     loops = AddedPairs(dead_ends, dead_ends, np.zeros(len(dead_ends)))
-    model = rewired(model, _pairs_outside(model, target), moves=loops)
+    model = rewired(model, model.rows.by_pair(~target), moves=loops)
     paid = np.where(np.isinf(model.rows.reward), 0.0, model.sign * model.rows.reward)
     if paid.min(initial=0.0) < 0:
         pair = int(paid.argmin())
@@ -154,7 +154,3 @@ def totalling_until(model: Model, target: Mask) -> Model:
     return replace(model, terminal_value=np.zeros(len(target))).asking(
         criterion=Total(must_end=True), stranded=tuple(dead_ends.tolist())
     )
-
-
-def _pairs_outside(model: Model, states: Mask) -> Mask:
-    return np.repeat(~states, np.diff(model.rows.first_pair))

@@ -11,16 +11,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from mdpsolve.formats.encoding import (
-    Feature,
-    check_held,
-    notice,
-    options_text,
-    tell_of_end,
-    without_terminals,
-)
+from mdpsolve.formats.encoding import Feature, check_held, notice, tell_of_end, without_terminals
 from mdpsolve.model.model import Model
-from mdpsolve.model.question import Objective
 from mdpsolve.numerics.arrays import Floats, owners
 from mdpsolve.support.csvfile import guard
 from mdpsolve.support.errors import InputError
@@ -102,7 +94,7 @@ def _sections(model: Model, quote: _Quote) -> Iterator[_Section]:
     if not model.rows.pair_count:
         raise InputError("a spec needs a state that is not terminal", "convert to .npz")
     states, actions = list(map(quote, model.states)), list(map(quote, model.actions))
-    paid = "reward" if model.objective == Objective.MAXIMIZE else "cost"
+    paid = "reward" if model.sign > 0 else "cost"
     yield "version", "1"
     for key, text in (("name", model.name), ("description", model.description)):
         if text:
@@ -209,7 +201,8 @@ def write_csv(model: Model, file: BinaryIO) -> None:
     check_held(encoded, ".csv", [each for each in Feature if each not in held], ["discount"])
     tell_of_end(model, encoded)
     if "discount" not in model.question.unstated:
-        notice(f"a CSV table states no criterion; solve it with {options_text(model)}")
+        options = model.question.criterion.options_text()
+        notice(f"a CSV table states no criterion; solve it with {options}")
     ends, successor, probability, reward = encoded.outcomes()
     pair, state = owners(ends), encoded.rows.pair_state()
     states = np.array(list(map(guard, encoded.states)), object)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from mdpsolve.formats import assembly
 from mdpsolve.formats.assembly import added, check_unpacked, local_actions
-from mdpsolve.model.matrices import Matrix, PairArrays
+from mdpsolve.model.matrices import Matrix, PairArrays, check_pointers
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import MAX_ENTRIES, Floats, Indices, Mask, owners
 from mdpsolve.support.errors import InputError
@@ -124,7 +124,7 @@ class _Archive:
             raise InputError(f"{name} is missing from the archive")
         given = name in self.members
         pointer = self.array(name, "<u8", groups + 1) if given else np.arange(groups + 1)
-        assembly.check_pointers(pointer, groups, items, f"the pointers in {name}")
+        check_pointers(pointer, groups, items, f"the pointers in {name}")
         return pointer.astype(np.uint32)
 
     def indices(self, name: str, dtype: str, count: int, limit: int) -> Indices:
@@ -230,15 +230,13 @@ class _Archive:
         extras = dict(parameters.get("mdpsolve", {})) if isinstance(parameters, dict) else {}
         if extras:
             pairs, labels = _restored(pairs, labels, extras)
-        must_end = bool(extras.pop("must_end", False))
         unchosen = list(rewards) if reward is None else []
         model = assembly.checker_model(
             pairs, labels, unchosen, objective, actions=actions, **extras
         )
         about = self.index.get("model-data") or {}
         texts: dict[str, Any] = {key: str(about.get(key) or "") for key in ("name", "description")}
-        model = replace(model, **texts)
-        return model.asking(criterion=replace(model.question.criterion, must_end=must_end))
+        return replace(model, **texts)
 
 
 def _ratio(fraction: bytes) -> float:

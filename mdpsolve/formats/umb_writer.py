@@ -10,14 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve import __version__
-from mdpsolve.formats.encoding import (
-    Feature,
-    check_held,
-    notice,
-    options_text,
-    stated_question,
-    without_terminals,
-)
+from mdpsolve.formats.encoding import Feature, check_held, notice, without_terminals
 from mdpsolve.formats.umb import EXTRAS_VERSION, FORMAT_VERSION
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Floats, Mask, pointers
@@ -33,7 +26,7 @@ def write_umb(model: Model, file: BinaryIO) -> None:
     check_held(model, ".umb", lacks, ["discount", "objective"])
     if "discount" not in model.question.unstated:
         objective = option("objective", model.objective, f"--{model.objective}")
-        question = f"{objective} {options_text(model)}"
+        question = f"{objective} {model.question.criterion.options_text()}"
         notice(f"only mdpsolve reads the criterion back from UMB; tell other tools: {question}")
     encoded = without_terminals(model)
     rows = encoded.rows.merged()
@@ -103,7 +96,7 @@ def write_umb(model: Model, file: BinaryIO) -> None:
 def _extras(model: Model) -> dict[str, Any]:
     """What UMB has no place for."""
     final = model.final_value
-    return stated_question(model) | {
+    return model.question.options() | {
         "version": EXTRAS_VERSION,
         "must_end": model.question.criterion.must_end,
         "state_count": len(model.states),

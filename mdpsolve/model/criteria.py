@@ -17,7 +17,7 @@ import numpy as np
 
 from mdpsolve.model.process import Process
 from mdpsolve.numerics.arrays import Floats
-from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.support.errors import InputError, option, suggest
 
 MAX_STEPS = 10_000_000
 
@@ -65,6 +65,10 @@ class OptimalityCriterion:
     def options(self) -> dict[str, Any]:
         """The keywords of `load`, and keys of a spec, that ask for it."""
         return {"discount": self.discount}
+
+    def options_text(self) -> str:
+        """The same, as a message names them."""
+        return " ".join(option(*each) for each in self.options().items())
 
     def identity(self) -> tuple[float, int | None, bool, bool]:
         """What tells it from others in a checkpoint."""

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from mdpsolve.model.matrices import Matrix, PairArrays
-from mdpsolve.model.outcomes import mean_rewards
 from mdpsolve.numerics.arrays import pointers
 from mdpsolve.support.errors import InputError
 
 
 def listed_transitions(env: Any) -> tuple[PairArrays, dict[str, Any]]:
-    """Its averaged pairs, and keywords of `from_pairs`."""
+    """Its pairs, and keywords of `from_pairs`."""
     inner = getattr(env, "unwrapped", env)
     if not hasattr(inner, "P"):
         fix = "use one with a table P, such as FrozenLake-v1, CliffWalking-v1 or Taxi"
@@ -50,9 +49,8 @@ def listed_transitions(env: Any) -> tuple[PairArrays, dict[str, Any]]:
     shape = (len(state), count + int(elsewhere.any()))
     matrix = Matrix(pointers(np.array(widths)), target, probability, shape)
     matrix, paid = matrix.take(kept), matrix._replace(data=reward).take(kept).data
-    mean, noise = mean_rewards(matrix, paid)
     defaults["terminal"] = np.setdiff1d(np.arange(shape[1]), state[kept])
-    return PairArrays(state[kept], action[kept], matrix, mean, paid, noise), defaults
+    return PairArrays(state[kept], action[kept], matrix, np.zeros(len(kept)), paid), defaults
 
 
 def _items(table: Any) -> Any:

@@ -27,7 +27,8 @@ class Axis:
 
     def positions(self, labels: Any, what: str, some: bool = False) -> Integers:
         """Where each label belongs: by name, or else by number. `some` may leave names out."""
-        texts, numbers = list(map(str, labels)), _numbers(labels)
+        texts = list(map(str, labels))
+        numbers = np.asarray(labels, np.int64) if labels.dtype.kind in "iu" else None
         if len(set(texts)) < len(texts):
             twice = Counter(texts).most_common(1)[0][0]
             raise InputError(f"{what} has the label '{twice}' twice", "give each label once")
@@ -48,10 +49,6 @@ class Axis:
         )
         fix = f"label it by the {self.kind}s ({first_few(known, len(known))}), or pass .to_numpy()"
         raise InputError(f"{what} {cause}", fix)
-
-
-def _numbers(labels: Any) -> Integers | None:
-    return np.asarray(labels, np.int64) if labels.dtype.kind in "iu" else None
 
 
 def arranged(given: Any, what: str, *axes: Axis | None) -> Any:

@@ -48,8 +48,8 @@ class Matrix(NamedTuple):
 class PairArrays(NamedTuple):
     """A row for each pair, in any order.
 
-    As a file is read, `entry_reward` is paid on top of `reward`. Once averaged, it is all that an
-    outcome pays, and `reward` is its mean.
+    `entry_reward` is paid on top of `reward`. After `with_mean_rewards` it is all that an outcome
+    pays, and `reward` is its mean.
     """
 
     state: Integers
@@ -59,6 +59,13 @@ class PairArrays(NamedTuple):
     entry_reward: Floats | None = None
     # How much of `reward` is uncertain because its terms cancelled.
     reward_error: Floats | float = 0.0
+
+
+def check_pointers(pointer: Integers, groups: int, items: int, what: str) -> None:
+    """Refuse pointers that do not cut `items` into `groups` runs."""
+    ends_fit = pointer.shape == (groups + 1,) and pointer[0] == 0 and pointer[-1] == items
+    if not ends_fit or np.any(pointer[1:] < pointer[:-1]):
+        raise InputError(f"{what} are out of order or of the wrong length")
 
 
 def allowed_rows(

@@ -18,6 +18,8 @@ from mdpsolve.support.names import ListedNames, Names, NumberedNames
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from mdpsolve.model.matrices import PairArrays
+
 
 class Expectation(NamedTuple):
     """A spec's known answers. A policy entry is the chosen action, or all the optimal ones."""
@@ -211,7 +213,7 @@ class Model(Process):
         `rewards` is R[state], R[state, action] or R[action, state, next state]. The keywords are
         those of `from_pairs`.
         """
-        from mdpsolve.model import labels, outcomes, per_state, stacking
+        from mdpsolve.model import labels, per_state, stacking
 
         named: dict[str, Any] = {"states": states, "actions": actions, "start": start}
         named |= {"terminal": terminal, "final_reward": final_reward}
@@ -220,8 +222,7 @@ class Model(Process):
         ends = per_state.terminal_numbers(named["terminal"], named["states"])
         pairs, named["terminal"] = stacking.stacked_pairs(transitions, rewards, sign, ends)
         named |= {"objective": objective, "criterion": criterion}
-        model = cls.from_pairs(*pairs[:4], discount=discount, horizon=horizon, **named)
-        return outcomes.with_outcomes(model, sign, pairs)
+        return cls.from_pair_arrays(pairs, discount=discount, horizon=horizon, **named)
 
     @classmethod
     def from_gymnasium(
@@ -239,13 +240,21 @@ class Model(Process):
         is terminal. Other terminating steps lead to an extra last state, `end`. The other keywords
         are those of `from_pairs`.
         """
-        from mdpsolve.model import environment, outcomes
+        from mdpsolve.model import environment
 
         pairs, named = environment.listed_transitions(env)
         named |= {"criterion": criterion, **others}
-        model = cls.from_pairs(*pairs[:4], discount=discount, horizon=horizon, **named)
-        model = replace(model, name=getattr(getattr(env, "spec", None), "id", ""))
-        return outcomes.with_outcomes(model, model.sign, pairs)
+        model = cls.from_pair_arrays(pairs, discount=discount, horizon=horizon, **named)
+        return replace(model, name=getattr(getattr(env, "spec", None), "id", ""))
+
+    @classmethod
+    def from_pair_arrays(cls, pairs: PairArrays, **options: Any) -> Model:
+        """`from_pairs` for the package's readers, whose rewards may depend on the outcome."""
+        from mdpsolve.model.outcomes import with_mean_rewards, with_outcomes
+
+        pairs = with_mean_rewards(pairs)
+        model = cls.from_pairs(*pairs[:4], **options)
+        return with_outcomes(model, model.sign, pairs)
 
 
 class _Others(TypedDict, total=False):

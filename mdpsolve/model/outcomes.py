@@ -5,17 +5,30 @@ from functools import partial
 
 import numpy as np
 
-from mdpsolve.model.matrices import Matrix, PairArrays
+from mdpsolve.model.matrices import Matrix, PairArrays, check_pointers
 from mdpsolve.model.process import AnyProcess, Outcomes, Process
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, as_floats, denoised, owners
 from mdpsolve.numerics.rows import Rows
 
 
-def mean_rewards(matrix: Matrix, paid: Floats) -> tuple[Floats, Floats]:
+def with_mean_rewards(pairs: PairArrays) -> PairArrays:
+    """Checked pairs whose `entry_reward` is all that an outcome pays, and `reward` its mean."""
+    state, _, matrix, reward, paid, error = pairs
+    check_pointers(matrix.indptr, len(state), len(matrix.data), "the transitions' row pointers")
+    if paid is None:
+        return pairs
+    with np.errstate(invalid="ignore"):  # opposite infinities are refused later
+        paid = paid + np.repeat(reward, np.diff(matrix.indptr)) if reward.any() else as_floats(paid)
+    mean, cancelled = _means(matrix, paid)
+    reward = np.where(np.isinf(reward), reward, mean)
+    return pairs._replace(reward=reward, entry_reward=paid, reward_error=error + cancelled)
+
+
+def _means(matrix: Matrix, paid: Floats) -> tuple[Floats, Floats]:
     """Each row's mean of what its entries pay, and the error that cancelling terms leave."""
     pair, count = owners(matrix.indptr), len(matrix.indptr) - 1
     if (infinite := np.isinf(paid)).any():
-        mean, noise = mean_rewards(matrix, np.where(infinite, 0.0, paid))
+        mean, noise = _means(matrix, np.where(infinite, 0.0, paid))
         infinite &= matrix.data != 0
         infinity = np.bincount(pair[infinite], paid[infinite], count)
         return np.where(infinity == 0, mean, infinity), np.where(infinity == 0, noise, 0.0)

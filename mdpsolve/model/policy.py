@@ -71,9 +71,8 @@ class Policy:
     def probability_at(self, step: int) -> Floats:
         if self.mixture is not None:
             return self.mixture
-        probability = np.zeros(self.index.pair_count + 1)
-        probability[self.pairs_at(step)] = 1.0
-        return probability[:-1]
+        choices = self.choices[step] if self.staged else self.choices
+        return self.index.taken(choices).astype(np.float64)
 
     def chain(self, process: AnyProcess) -> AnyProcess:
         """The process whose one pair in each state is the first step's mix of pairs."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import Any
 
 from mdpsolve.model.criteria import Criterion, OptimalityCriterion, Total, criterion_of
 from mdpsolve.support.errors import InputError, option, suggest
@@ -54,6 +55,11 @@ class Question:
             cause = f"{asked} was asked under the {self.criterion.name} criterion"
             raise InputError(cause, "load the file again with the new question")
         return replace(self, criterion=criterion, unstated=self.unstated - {"discount"})
+
+    def options(self) -> dict[str, Any]:
+        """The parts that are stated, as options of `Model.from_pairs`."""
+        options = {"objective": self.objective, **self.criterion.options()}
+        return {key: value for key, value in options.items() if key not in self.unstated}
 
     def gap(self, file: str | None) -> InputError | None:
         """Why it cannot be answered as it is, if its file leaves it open."""

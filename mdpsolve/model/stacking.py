@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from mdpsolve.model.matrices import Matrix, PairArrays, as_matrix, is_sparse, real_array
-from mdpsolve.model.outcomes import mean_rewards
-from mdpsolve.numerics.arrays import Floats, Integers, as_floats, owners, pointers
+from mdpsolve.numerics.arrays import as_floats, owners, pointers
 from mdpsolve.support.errors import InputError
 
 
 def stacked_pairs(
     transitions: Any, rewards: Any, sign: float, terminal: Mapping[int, float | None]
 ) -> tuple[PairArrays, Mapping[int, float | None]]:
-    """P[action, state, next state] and its rewards, as averaged pairs; and the terminal states.
+    """P[action, state, next state] and its rewards, as pairs; and the terminal states.
 
     A terminal state that was given no value has its own R[state].
     """
@@ -36,7 +35,7 @@ def stacked_pairs(
     allowed = ~np.isin(state, list(terminal))
     state, action = state[allowed], action[allowed]
     matrix = matrix.take(action * state_count + state)
-    if not _are_sparse(rewards):
+    if not (sparse := _are_sparse(rewards)):
         rewards = real_array(rewards.toarray() if is_sparse(rewards) else rewards, "rewards")
         if rewards.shape == (state_count,):
             own = {
@@ -47,31 +46,25 @@ def stacked_pairs(
         if rewards.shape in [(state_count,), (state_count, action_count)]:
             reward = rewards[state] if rewards.ndim == 1 else rewards.ravel()[allowed]
             return PairArrays(state, action, matrix, reward), terminal
-    shape = (len(rewards), *rewards[0].shape) if _are_sparse(rewards) else rewards.shape
+    shape = (len(rewards), *rewards[0].shape) if sparse else rewards.shape
     if shape != (action_count, state_count, state_count):
         raise InputError(
             f"the rewards have shape {shape}",
             f"give R[state] ({state_count},), R[state, action] {(state_count, action_count)} or "
             f"R[action, state, next state] {(action_count, state_count, state_count)}",
         )
-    paid = _entry_rewards(state, action, matrix, rewards)
-    mean, noise = mean_rewards(matrix, paid)
-    if not _are_sparse(rewards):
+    pair, reward = owners(matrix.indptr), np.zeros(len(state))
+    if sparse:
+        from scipy.sparse import csr_array, vstack
+
+        paid = csr_array(vstack(rewards))[(action * state_count + state)[pair], matrix.indices]
+    else:
+        paid = rewards[action[pair], state[pair], matrix.indices]
         # A pair with no outcome at all is ruled out if every outcome would rule it out.
         empty = np.flatnonzero(np.diff(matrix.indptr) == 0)
         barred = np.all(sign * rewards[action[empty], state[empty]] == -np.inf, axis=1)
-        mean[empty[barred]] = -sign * np.inf
-    return PairArrays(state, action, matrix, mean, paid, noise), terminal
-
-
-def _entry_rewards(state: Integers, action: Integers, matrix: Matrix, rewards: Any) -> Floats:
-    pair = owners(matrix.indptr)
-    if _are_sparse(rewards):
-        from scipy.sparse import csr_array, vstack
-
-        table = csr_array(vstack(rewards))
-        return as_floats(table[(action * matrix.shape[1] + state)[pair], matrix.indices])
-    return as_floats(rewards[action[pair], state[pair], matrix.indices])
+        reward[empty[barred]] = -sign * np.inf
+    return PairArrays(state, action, matrix, reward, as_floats(paid)), terminal
 
 
 def _are_sparse(matrices: Any) -> bool:

@@ -41,13 +41,13 @@ class PairIndex:
         """The state of each pair."""
         return owners(self.first_pair)
 
-    def chosen_pairs(self, choice: Indices) -> NDArray[np.int64]:
+    def chosen_pairs(self, choice: Integers) -> NDArray[np.int64]:
         """Each state's pair number `choice`, counted among all pairs; -1 if terminal."""
         pairs = np.add(self.first_pair[:-1], choice, dtype=np.int64)
         pairs[self.terminal()] = -1
         return pairs
 
-    def taken(self, choice: Indices) -> Mask:
+    def taken(self, choice: Integers) -> Mask:
         """Which pairs are their state's pair number `choice`."""
         taken = np.zeros(self.pair_count + 1, np.bool_)
         taken[self.chosen_pairs(choice)] = True

@@ -9,11 +9,11 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.formats.assembly import with_mean_rewards
 from mdpsolve.formats.loading import Overrides, load
 from mdpsolve.formats.npz import DAMAGED, model_of, unpack
 from mdpsolve.model.matrices import Matrix, PairArrays, allowed_rows, ordered_rows
 from mdpsolve.model.model import Model
+from mdpsolve.model.outcomes import with_mean_rewards
 from mdpsolve.numerics.arrays import MAX_ENTRIES, Floats, Integers, Mask, as_floats
 from mdpsolve.parallel.checksums import Checksum, checksum, joined_crc
 from mdpsolve.parallel.sources import CannotPartition, RowBuilder, RowSource
