@@ -2,6 +2,7 @@
 
 import zipfile
 from bisect import bisect_left
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
@@ -24,6 +25,7 @@ from mdpsolve.support.files import reading
 _BY_PAIR = ("state", "action", "rewards")
 _BY_ENTRY = ("indices", "data", "outcome_rewards")
 _REAL = ("rewards", "data", "outcome_rewards")
+_OTHER_LAYOUTS = ("P", "R", "transitions", "observation_probability", "observations")
 
 
 class _StoredArray(NamedTuple):
@@ -82,26 +84,21 @@ class ArchiveSource(RowSource):
 
 
 def _located(path: str) -> dict[str, _StoredArray]:
-    with reading(path) as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
-                keys = members.keys() & {"indptr", *_BY_PAIR, *_BY_ENTRY}
-                stored = {key: _locate(path, file, archive, members[key]) for key in keys}
-            pairs, entries = stored["state"].length, stored["data"].length
-            lengths = dict.fromkeys(_BY_PAIR, pairs) | dict.fromkeys(_BY_ENTRY, entries)
-            lengths["indptr"] = pairs + 1
-            sound = all(
-                each.length == lengths[key] and each.dtype.kind in ("iuf" if key in _REAL else "iu")
-                for key, each in stored.items()
-            )
-        except (*DAMAGED, KeyError):
-            raise CannotPartition("it does not hold uncompressed sparse pairs") from None
-    whole = keys >= {"action", "indptr", "indices"} and keys & {"rewards", "outcome_rewards"}
-    others = members.keys() & {"P", "R", "transitions", "observation_probability", "observations"}
-    if not (sound and whole and pairs) or others:
-        raise CannotPartition("it does not hold uncompressed sparse pairs")
-    return stored
+    with reading(path) as file, suppress(*DAMAGED, KeyError), zipfile.ZipFile(file) as archive:
+        members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
+        keys = members.keys() & {"indptr", *_BY_PAIR, *_BY_ENTRY}
+        stored = {key: _locate(path, file, archive, members[key]) for key in keys}
+        pairs, entries = stored["state"].length, stored["data"].length
+        lengths = dict.fromkeys(_BY_PAIR, pairs) | dict.fromkeys(_BY_ENTRY, entries)
+        lengths["indptr"] = pairs + 1
+        sound = all(
+            each.length == lengths[key] and each.dtype.kind in ("iuf" if key in _REAL else "iu")
+            for key, each in stored.items()
+        )
+        whole = keys >= {"action", "indptr", "indices"} and keys & {"rewards", "outcome_rewards"}
+        if sound and whole and pairs and members.keys().isdisjoint(_OTHER_LAYOUTS):
+            return stored
+    raise CannotPartition("it does not hold uncompressed sparse pairs")
 
 
 def _locate(

@@ -1,8 +1,7 @@
 """MPI ranks, each with a range of states. They exchange only what their rows need."""
 
 import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +14,7 @@ from mdpsolve.numerics.communicator import Communicator
 from mdpsolve.numerics.jit import kernel, unsigned
 from mdpsolve.numerics.rows import Rows
 from mdpsolve.parallel.ranks import Ranks
+from mdpsolve.support.signals import handling
 
 
 class MpiCommunicator(Communicator):
@@ -77,18 +77,13 @@ class MpiCommunicator(Communicator):
             raise KeyboardInterrupt
         return bool(stopping)
 
-    @contextmanager
-    def interrupted_together(self) -> Iterator[None]:
+    def interrupted_together(self) -> AbstractContextManager[None]:
         """Hold back Ctrl-C until the next `agree`, where every rank raises it."""
 
         def note(*_: object) -> None:
             self._interrupted = True
 
-        before = signal.signal(signal.SIGINT, note)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, before)
+        return handling(signal.SIGINT, note)
 
     def gather(self, item: object) -> list[Any]:
         return self._synchronized().gather(item) or []

@@ -24,12 +24,9 @@ from mdpsolve.parallel.sources import CannotPartition, RowBuilder, RowSource, wi
 from mdpsolve.solvers.mdp import solve_mdp
 from mdpsolve.solvers.methods.table import method_named
 from mdpsolve.solvers.run import Limits
-from mdpsolve.spec.form import Part
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath
 from mdpsolve.support.names import NumberedNames
-
-_log = logging.getLogger("mdpsolve")
 
 
 class _NeedsWholeGraph(InputError):
@@ -92,7 +89,8 @@ def solve_distributed(
         except _NeedsWholeGraph as error:
             obstacle = str(error)
     alone = model.source.whole()
-    _log.info("solving on one rank of %d: %s cannot be spread", ranks.size, obstacle)
+    notice = "solving on one rank of %d: %s cannot be spread"
+    logging.getLogger("mdpsolve").info(notice, ranks.size, obstacle)
     return alone
 
 
@@ -146,9 +144,16 @@ def _solve_on_rank(
 def _solve_local(
     task: _Task, comm: MpiCommunicator, source: RowSource | None, builder: RowBuilder
 ) -> _RankResult | InputError:
-    part = _agreed_part(comm, source, builder)
-    if isinstance(part, InputError):
-        return part
+    try:
+        part, report = builder()
+    except InputError as error:
+        report = error
+    # If any rank has found a fault, all stop with the first.
+    reports = comm.gather(report)
+    found = next((each for each in reports if isinstance(each, InputError)), None)
+    fault: InputError | None = comm.broadcast(found or (source and source.fault(reports)))
+    if fault:
+        return fault
     rounding, worst = comm.max(part.rounding, -part.rows.reward.min(initial=0.0))
     if worst == np.inf and not task.question.criterion.is_staged:
         return _NeedsWholeGraph("a model with dead ends")
@@ -184,20 +189,6 @@ def _solve_local(
         {name: getattr(solution, name) for name in names},
         operator_of(model, comm).is_small,
     )
-
-
-def _agreed_part(
-    comm: MpiCommunicator, source: RowSource | None, builder: RowBuilder
-) -> Part | InputError:
-    """This rank's rows, unless any rank has found a fault: all then get the first."""
-    try:
-        part, report = builder()
-    except InputError as error:
-        report = error
-    reports = comm.gather(report)
-    fault = next((each for each in reports if isinstance(each, InputError)), None)
-    fault = comm.broadcast(fault or (source and source.fault(reports)))
-    return fault or part
 
 
 def _local_solution(solution: Solution, count: int, task: _Task) -> _LocalSolution:

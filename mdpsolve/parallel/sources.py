@@ -6,7 +6,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec.form import Form, Part
+from mdpsolve.spec.reader import Draft
 from mdpsolve.support.errors import InputError
-
-if TYPE_CHECKING:
-    from mdpsolve.spec.reader import Draft
 
 # Run on a rank: its rows, and whatever RowSource.fault wants to know of them.
 RowBuilder = Callable[[], tuple[Part, Any]]
@@ -64,8 +62,7 @@ class RowSource:
             rows.reward[begin:end],
             rows.reward_error[begin:end],
         )
-        part = Part(share, model.pair_action[begin:end], model.rounding)
-        return partial(_sent, part)
+        return partial(_sent, Part(share, model.pair_action[begin:end], model.rounding))
 
     def fault(self, reports: list[Any]) -> InputError | None:
         """What is wrong, if the ranks' reports on their rows do not add up."""

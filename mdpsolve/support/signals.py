@@ -20,7 +20,8 @@ _TERMINATING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasat
 
 
 @contextmanager
-def _handling(number: int, handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+def handling(number: int, handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    """Inside the block, this signal calls `handler`."""
     if threading.current_thread() is not threading.main_thread():
         yield  # only the main thread runs handlers, or may set them
         return
@@ -36,7 +37,7 @@ def _handling(number: int, handler: Callable[[int, FrameType | None], object]) -
 def on_interrupt(action: Callable[[], object]) -> Iterator[None]:
     """Inside the block Ctrl-C calls this, and raises nothing. If it was ignored, it still is."""
     handled = callable(signal.getsignal(signal.SIGINT))
-    with _handling(signal.SIGINT, lambda *_: action()) if handled else nullcontext():
+    with handling(signal.SIGINT, lambda *_: action()) if handled else nullcontext():
         yield
 
 
@@ -65,7 +66,7 @@ def before_termination(clean_up: Callable[[], object]) -> Iterator[None]:
     with ExitStack() as stack:
         for number in _TERMINATING:
             if signal.getsignal(number) == signal.SIG_DFL:
-                stack.enter_context(_handling(number, terminate))
+                stack.enter_context(handling(number, terminate))
         yield
 
 
