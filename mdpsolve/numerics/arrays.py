@@ -1,5 +1,7 @@
 """The array types that kernels are compiled for, and arithmetic on groups of items."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -22,9 +24,8 @@ NOTHING: Floats = np.zeros(0)
 
 def as_indices(values: ArrayLike) -> Indices:
     array = np.asarray(values)
-    return np.require(
-        array.view(np.uint32) if array.dtype == np.int32 else array, np.uint32, ["C", "A"]
-    )
+    array = array.view(np.uint32) if array.dtype == np.int32 else array
+    return np.require(array, np.uint32, ["C", "A"])
 
 
 def as_floats(values: ArrayLike) -> Floats:
@@ -90,3 +91,25 @@ def denoised(means: Floats, sizes: Floats, rounding: float | Floats) -> tuple[Fl
     with np.errstate(invalid="ignore"):
         noise = np.where(np.isinf(means), 0.0, rounding * (sizes - np.abs(means)))
     return np.where(np.abs(means) < noise, 0.0, means), 2 * noise
+
+
+class Sampler:
+    """Group g holds items pointer[g]:pointer[g+1], each drawn in proportion to its weight."""
+
+    def __init__(self, pointer: Integers, weight: Floats) -> None:
+        reached = np.concatenate([[0.0], np.cumsum(weight)])
+        self._ends = reached[1:]
+        self._before = reached[pointer[:-1]]
+        self._total = reached[pointer[1:]] - self._before
+        self._last = pointer[1:].astype(np.intp) - 1
+        self._sure = bool(np.diff(pointer).max(initial=0) <= 1)
+
+    def draw(self, groups: Integers, generator: np.random.Generator) -> Integers:
+        """One item from each of these groups, none of which may be empty."""
+        last = self._last[groups]
+        if self._sure:
+            return last
+        marks = self._before[groups] + generator.random(len(groups)) * self._total[groups]
+        # Rounding can carry a mark to the very end of its group.
+        items: Integers = np.minimum(self._ends.searchsorted(marks, "right"), last)
+        return items

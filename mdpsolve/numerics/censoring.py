@@ -1,10 +1,10 @@
 """A chain's stationary weights, by taking its states out one at a time.
 
-This is the elimination of Grassmann, Taksar and Heyman (Operations Research 33, 1985).
-It never subtracts, so each rounding
-changes one rate by a tiny share of itself. By the Markov chain tree theorem, a weight is a sum of
-products that take one rate from each row. So changing the rates of m rows by a share e changes no
-ratio of two weights by more than a share 2me, however slowly the chain mixes.
+This is the elimination of Grassmann, Taksar and Heyman (Operations Research 33, 1985). It never
+subtracts, so each rounding changes one rate by a tiny share of itself. By the Markov chain tree
+theorem, a weight is a sum of products that take one rate from each row. So changing the rates of m
+rows by a share e changes no ratio of two weights by more than a share 2me, however slowly the chain
+mixes.
 
 Only the front is held as a matrix: the states that remain and that neighbour one taken out.
 """

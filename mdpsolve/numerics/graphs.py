@@ -83,9 +83,8 @@ class Graph:
         rows = self.rows
         if not states.any() or not rows.pair_count:
             return np.zeros(rows.pair_count, np.bool_)
-        return np.logical_or.reduceat(
-            states[rows.successor], rows.first_entry[:-1].astype(np.int64)
-        )
+        begins = rows.first_entry[:-1].astype(np.int64)
+        return np.logical_or.reduceat(states[rows.successor], begins)
 
     def owning(self, pairs: Mask) -> Mask:
         """The states that have one of these pairs."""

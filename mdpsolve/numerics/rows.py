@@ -67,13 +67,8 @@ class Rows(_RowArrays, PairIndex):
                 f"the model has {np.size(successor):,} transitions; one process holds at most "
                 f"{MAX_ENTRIES:,}"
             )
-        return cls(
-            as_indices(first_pair),
-            as_indices(first_entry),
-            as_indices(successor),
-            as_floats(probability),
-            as_floats(reward),
-        )
+        indices = as_indices(first_pair), as_indices(first_entry), as_indices(successor)
+        return cls(*indices, as_floats(probability), as_floats(reward))
 
     @property
     def entry_count(self) -> int:

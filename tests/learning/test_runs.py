@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdpsolve import InputError, Model, evaluate, learn, softened, solve
-from mdpsolve.solvers.learning.schedules import schedule
+from mdpsolve.solvers.learning.methods import schedule
 from mdpsolve.support.errors import Unfinished
 from tests.learning.samples import ROOT, case, example, random_arrays, spec
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mdpsolve import InputError, Interrupted, NotConverged, Status, convert, load, simulate
 from mdpsolve.model.process import Observations
 from mdpsolve.solvers.pomdp import finite, search
-from mdpsolve.solvers.pomdp.pruning import pruned
+from mdpsolve.solvers.pomdp.finite import pruned
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.names import NumberedNames
 from tests.pomdp.helpers import TIGER, controller_values, random_pomdp, tiny_pomdps, tree_search

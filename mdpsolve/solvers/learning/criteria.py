@@ -66,11 +66,14 @@ class LearningTask:
         """Long enough to cross the model and exhaust the discount; short enough to escape loops."""
         if env.ends[self.operator.require_matrix().successor].all():
             return 1
-        return min(self._enough_steps(env, predicting), _MAX_DEFAULT_STEPS)
-
-    def _enough_steps(self, env: Environment, predicting: bool) -> int:
-        crossing = _STEPS_A_STATE * len(env.ends) if env.ends.any() else 0
-        return max(ceil(_HORIZONS * effective_horizon(env.discount)), crossing, 20)
+        crossing = _STEPS_A_STATE * len(env.ends)
+        if env.discount < 1:
+            fading = max(ceil(_HORIZONS * effective_horizon(env.discount)), 20)
+            enough = max(fading, crossing) if env.ends.any() else fading
+        else:
+            # A given policy is worth waiting for; a greedy one may be stuck in a loop.
+            enough = max(100_000 if predicting else 1000, crossing)
+        return min(enough, _MAX_DEFAULT_STEPS)
 
     def has_free_loop(self, env: Environment) -> bool:
         """Whether idling for ever at no cost can tie with a policy that collects."""
@@ -96,13 +99,7 @@ class LearningTask:
         return values, np.subtract(best, q, out=np.zeros(len(q)), where=~optimum.tied & (best != q))
 
 
-class _UndiscountedTask(LearningTask):
-    def _enough_steps(self, env: Environment, predicting: bool) -> int:
-        # A given policy is worth waiting for; a greedy one may be stuck in a loop.
-        return max(100_000 if predicting else 1000, _STEPS_A_STATE * len(env.ends))
-
-
-class _TotalTask(_UndiscountedTask):
+class _TotalTask(LearningTask):
     def environment(self, exploring_starts: bool) -> Environment:
         env = super().environment(exploring_starts)
         if self.model.question.criterion.must_end and self.has_free_loop(env):
@@ -120,7 +117,7 @@ class _TotalTask(_UndiscountedTask):
         return bool(free.any() and Graph(operator.require_matrix()).end_components(free).total)
 
 
-class _AverageTask(_UndiscountedTask):
+class _AverageTask(LearningTask):
     default_method, has_gain = "r-learning", True
 
     def misfit(self, name: str, method: LearningMethod) -> InputError | None:

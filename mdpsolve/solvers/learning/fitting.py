@@ -41,9 +41,8 @@ class Fit:
     def frequencies(self) -> Policy:
         """The policy that takes each action as often as the log does."""
         state = operator_of(self.model).pairs.pair_state()
-        return Policy.of_probabilities(
-            self.model, self.counts / np.bincount(state, self.counts)[state]
-        )
+        shares = self.counts / np.bincount(state, self.counts)[state]
+        return Policy.of_probabilities(self.model, shares)
 
     @property
     def rare_pairs(self) -> Integers:

@@ -40,7 +40,7 @@ def advance(scene: at.Scene, until_step: int, until_episode: int, last_step: int
 
 @helper
 def _loop(scene: at.Scene, until_step: int, until_episode: int, last_step: int) -> int:
-    env, draws, _, rule, memory, kept, (tally, sums, random_buffer, arrivals, visits) = scene
+    env, _, _, rule, memory, _, (tally, sums, random_buffer, arrivals, visits) = scene
     state, pair, age, steps = tally[at.STATE], tally[at.PAIR], tally[at.AGE], tally[at.STEPS]
     used, pause = tally[at.RANDOMS_USED], at.ARRIVED
     while pause == at.ARRIVED and steps < until_step and tally[at.EPISODES] < until_episode:
@@ -54,7 +54,7 @@ def _loop(scene: at.Scene, until_step: int, until_episode: int, last_step: int) 
             reached = env.starts[_search(env.start_reached, 0, len(env.starts), where)]
             reward, age, sums[at.WORTH], sums[at.EARNING] = 0.0, 0, 1.0, 0.0
         else:
-            reached, reward, pause = _draw(env, draws, tally, pair, where)
+            reached, reward, pause = _draw(scene, pair, where)
             steps, age = steps + 1, age + 1
             visits[unsigned(pair)] += 1
             sums[at.PAID] += reward
@@ -84,7 +84,7 @@ def _loop(scene: at.Scene, until_step: int, until_episode: int, last_step: int) 
                 if tally[at.KEPT] == rule.span and pause == at.ARRIVED:
                     pause = at.RECORDED
             elif over or steps == last_step or tally[at.KEPT] == rule.span:
-                _learn_returns(env, rule, memory, kept, tally, ahead)
+                _learn_returns(scene, ahead)
         elif pair >= 0:
             if rule.can_idle and not memory.stirred[pair]:
                 ahead = 0.0
@@ -123,10 +123,9 @@ def _search(reached: Floats, first: int, stop: int, uniform: float) -> int:
 
 
 @helper
-def _draw(
-    env: at.Environment, draws: at.Draws, tally: at.Counts, pair: int, uniform: float
-) -> tuple[int, float, int]:
+def _draw(scene: at.Scene, pair: int, uniform: float) -> tuple[int, float, int]:
     """The next state, the reward, and whether that was the pair's last draw."""
+    env, draws, tally = scene.env, scene.draws, scene.walk.tally
     later, pause = 0, at.ARRIVED
     if env.step_pairs:
         later = (pair // env.step_pairs + 1) * env.step_states
@@ -168,9 +167,8 @@ def _look(scene: at.Scene, state: int, explore: float, uniform: float) -> tuple[
                     chosen += 1
         if update in (at.EXPECTED_SARSA, at.MC_OFF_POLICY_CONTROL):
             for pair in range(first, stop):
-                probability[pair] = explore / (stop - first) + (1 - explore) / ties * (
-                    q[pair] == best
-                )
+                greedy = (1 - explore) / ties * (q[pair] == best)
+                probability[pair] = explore / (stop - first) + greedy
     else:
         if rule.acting == at.SOFTMAX:
             _soften(q, probability, first, stop, explore, rule.relative)
@@ -276,7 +274,7 @@ def _learn_step(scene: at.Scene, state: int, pair: int, target: float, steps: in
         memory.mark[cell] = steps + rule.trace_steps
         memory.trace[cell] = stride if features.replacing else memory.trace[cell] + stride
     if rule.trace_steps:
-        _follow_traces(rule, memory, tally, error, steps)
+        _follow_traces(scene, error, steps)
     if rule.update == at.ACTOR_CRITIC and error:
         sums[at.SURPRISE] += (abs(error) - sums[at.SURPRISE]) / min(steps, _RECENT)
         push = rule.actor_alpha * error / max(sums[at.SURPRISE], rule.actor_alpha * abs(error))
@@ -287,9 +285,8 @@ def _learn_step(scene: at.Scene, state: int, pair: int, target: float, steps: in
 
 
 @helper
-def _follow_traces(
-    rule: at.UpdateRule, memory: at.Memory, tally: at.Counts, error: float, steps: int
-) -> None:
+def _follow_traces(scene: at.Scene, error: float, steps: int) -> None:
+    rule, memory, tally = scene.rule, scene.memory, scene.walk.tally
     live = 0
     for place in range(tally[at.TRACED]):
         cell = unsigned(memory.traced[unsigned(place)])
@@ -322,15 +319,9 @@ def _keep(scene: at.Scene, state: int, pair: int, successor: int, reward: float)
 
 
 @helper
-def _learn_returns(
-    env: at.Environment,
-    rule: at.UpdateRule,
-    memory: at.Memory,
-    kept: at.Kept,
-    tally: at.Counts,
-    ahead: float,
-) -> None:
+def _learn_returns(scene: at.Scene, ahead: float) -> None:
     """Monte Carlo: move estimates towards the returns of the kept steps, last step first."""
+    env, _, _, rule, memory, kept, (tally, _, _, _, _) = scene
     estimate, count, total, ratio = memory.estimate, memory.seen, ahead, 1.0
     off_policy_control = rule.update == at.MC_OFF_POLICY_CONTROL
     for place in range(tally[at.KEPT] - 1, -1, -1):

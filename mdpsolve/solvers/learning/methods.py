@@ -1,18 +1,21 @@
-"""The learners by name, and what each can be asked."""
+"""The learners by name, and the options that each can be given."""
 
 from __future__ import annotations
 
-from math import isfinite
+from contextlib import suppress
+from math import inf, isfinite
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.features import FeaturesLike
-from mdpsolve.solvers.learning.schedules import ScheduleLike
+from mdpsolve.support.csvfile import plain_number
 from mdpsolve.support.errors import InputError, option, suggest, whole_number
 
 if TYPE_CHECKING:  # it imports SciPy, which only least squares needs
     from mdpsolve.solvers.learning.batch import Approximator
+
+ScheduleLike = float | str
 
 MAX_STEPS = 10**15
 MAX_EPISODE_STEPS = 10_000_000
@@ -87,9 +90,8 @@ def named(name: str, predicting: bool) -> LearningMethod:
     if name in methods:
         return methods[name]
     if name in PREDICTION:
-        raise InputError(
-            f"{name} estimates the values of a given policy", f"add {option('policy')}"
-        )
+        fix = f"add {option('policy')}"
+        raise InputError(f"{name} estimates the values of a given policy", fix)
     if name in CONTROL:
         fix = f"drop {option('policy')}, or use one of: {', '.join(methods)}"
         raise InputError(f"{name} finds a policy of its own", fix)
@@ -127,3 +129,37 @@ def check_options(name: str, predicting: bool, options: dict[str, Any]) -> None:
     ]:
         if first in named_ways and (clash := [each for each in others if each in named_ways]):
             raise InputError(f"{first} and {clash[0]} do not go together", "drop one")
+
+
+class Schedule(NamedTuple):
+    """A level that goes from `first` to `last` over the run, but is at most patience / visits."""
+
+    first: float
+    last: float
+    patience: float = inf
+
+    def level(self, progress: float) -> float:
+        """By equal factors, or by equal amounts where an end is 0."""
+        if self.first and self.last:
+            return float(self.first * (self.last / self.first) ** progress)
+        return self.first + (self.last - self.first) * progress
+
+    @property
+    def is_constant(self) -> bool:
+        return self.first == self.last and self.patience == inf
+
+
+def schedule(given: ScheduleLike, name: str, most: float = 1.0) -> Schedule:
+    """Read `0.1`, `1..0.05` or `10/n`."""
+    text = str(given).replace(" ", "").lower()
+    with suppress(ValueError):
+        if text.endswith("/n"):
+            if 0 < (patience := float(text[:-2])) < inf:
+                return Schedule(1.0, 1.0, patience)
+        else:
+            ends = [plain_number(part) for part in text.split("..", 1)]
+            if all(0 <= end <= most and end < inf for end in ends) and "..." not in text:
+                return Schedule(ends[0], ends[-1])
+    within = f"from 0 to {most:g}" if most < inf else "from 0 up"
+    fix = f"give a number {within}, FIRST..LAST to move over the run, or C/n to fall with visits"
+    raise InputError(f"{name} is {given}", fix)

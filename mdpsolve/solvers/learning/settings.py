@@ -20,10 +20,11 @@ from mdpsolve.solvers.learning.methods import (
     MAX_EPISODE_STEPS,
     OPTIMIZERS,
     LearnerOptions,
+    Schedule,
     check_options,
     named,
+    schedule,
 )
-from mdpsolve.solvers.learning.schedules import Schedule, schedule
 from mdpsolve.support.errors import InputError, option
 
 # A trace below this is dropped, so that a step updates few weights.
@@ -217,9 +218,8 @@ def _policies(
 
 
 def _by_step(model: Model, policy: Policy) -> Floats:
-    return np.concatenate(
-        [policy.probability_at(step) for step in range(model.question.criterion.stages)]
-    )
+    steps = range(model.question.criterion.stages)
+    return np.concatenate([policy.probability_at(step) for step in steps])
 
 
 def _trace_steps(fading: float) -> int:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers
-from mdpsolve.solvers.pomdp.process import HiddenProcess
 
 NO_NODE = -1
 
@@ -22,13 +21,6 @@ class Controller(NamedTuple):
     action: Integers
     successor: Integers
     vectors: Floats
-
-    @classmethod
-    def blind(cls, process: HiddenProcess, values: Floats) -> Controller:
-        """Repeat the action whose row of `values` is the best at the start."""
-        best = [int((values @ process.start).argmax())]
-        successor = np.where(process.seen[best].any(axis=1), 0, NO_NODE)
-        return cls(process.offered[best], successor, values[best])
 
     def merged(self) -> Controller:
         """One node in the place of those that would always act alike."""

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from math import log
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -120,8 +120,7 @@ def fit_hidden(
     data = _Steps(logged.action, logged.observation, kind, logged.reward, logged.begins)
     expect_work(_GUESSES * _TRIAL_ROUNDS * count * hidden_states**2 * 10)
     generator = np.random.default_rng(seed)
-    columns: list[Any] = [column[:_TRIAL_STEPS] for column in data]
-    opening = _Steps(*columns)
+    opening = _Steps._make(column[:_TRIAL_STEPS] for column in data)
     trials = [
         _climb(opening, _guess(generator, action_count, widths), _TRIAL_ROUNDS)
         for _ in range(_GUESSES)
@@ -133,9 +132,8 @@ def fit_hidden(
     counts, paid, _ = _expected(data, probabilities)
     visits = counts.given.sum(axis=2)
     overall = paid.sum(axis=1, keepdims=True) / visits.sum(axis=1, keepdims=True)
-    reward = np.where(
-        visits > _MIN_PROBABILITY, paid / np.maximum(visits, _MIN_PROBABILITY), overall
-    )
+    reward = np.repeat(overall, hidden_states, axis=1)
+    np.divide(paid, visits, out=reward, where=visits > _MIN_PROBABILITY)
     order = np.argsort(reward.mean(axis=0), kind="stable")
     model = _model(logged, probabilities, reward, order, discount, horizon)
     converged = len(history) < _MAX_ROUNDS
@@ -187,24 +185,17 @@ def _expected(data: _Steps, probabilities: _Tables) -> tuple[_Tables, Floats, fl
     flat, flat_counts = (_Tables(*map(np.ravel, each)) for each in (probabilities, counts))
     steps, count = len(data.action), len(probabilities.start)
     scratch = _Scratch(*map(np.ones, [(steps + 1) * count, steps, count, count]))
-    widths = probabilities.seen.shape[2], probabilities.given.shape[2]
-    likelihood = _forward_backward(data, flat, *widths, scratch, flat_counts, paid.ravel())
-    return counts, paid, likelihood
+    return counts, paid, _forward_backward(data, flat, scratch, flat_counts, paid.ravel())
 
 
 @kernel
 def _forward_backward(
-    data: _Steps,
-    probabilities: _Tables,
-    observation_count: int,
-    kind_count: int,
-    scratch: _Scratch,
-    counts: _Tables,
-    paid: Floats,
+    data: _Steps, probabilities: _Tables, scratch: _Scratch, counts: _Tables, paid: Floats
 ) -> float:
     action, observation, kind, reward, begins = data
     start, moves, seen, given = probabilities
     count, likelihood = len(start), 0.0
+    observation_count, kind_count = len(seen) // len(paid), len(given) // len(paid)
     beliefs, scales, later, arriving = scratch
     for step in range(len(action)):
         now, row, total = step * count, action[step] * count, 0.0
@@ -257,9 +248,8 @@ def _model(
 ) -> Model:
     count = len(order)
     ending = probabilities.given[:, order, 1::2].sum(axis=2, keepdims=True)
-    moves = np.concatenate(
-        [(1 - ending) * probabilities.moves[:, order][:, :, order], ending], axis=2
-    )
+    going_on = (1 - ending) * probabilities.moves[:, order][:, :, order]
+    moves = np.concatenate([going_on, ending], axis=2)
     size = count + bool(ending.max() > _MIN_PROBABILITY)
 
     def padded(table: Floats, axis: int) -> Floats:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import Floats, Integers, Mask
+from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.solvers.pomdp.controller import NO_NODE, Controller, distinct_rows, reachable
 from mdpsolve.solvers.pomdp.graph import NO_POINT, BeliefGraph
 from mdpsolve.solvers.pomdp.process import chunks
@@ -138,14 +138,12 @@ class Lower:
             rows = np.flatnonzero(taken == action[point])
             # What a point cannot observe, other beliefs that use its node may.
             typical = process.seen[:, pool.states][:, :, pool.observations].sum(axis=0).T
-            fallback, node = np.split(
-                _best(np.r_[typical, edges.belief[rows]], vectors)[0], [len(typical)]
-            )
+            best = _best(np.r_[typical, edges.belief[rows]], vectors)[0]
+            fallback, node = np.split(best, [len(typical)])
             own = action_count + np.searchsorted(pool.points, edges.link[rows])
             successor[:, pool.observations] = first + fallback
-            successor[point[rows], edges.observation[rows]] = first + np.where(
-                edges.link[rows] == NO_POINT, node, own
-            )
+            node = np.where(edges.link[rows] == NO_POINT, node, own)
+            successor[point[rows], edges.observation[rows]] = first + node
             first += len(vectors)
         return np.concatenate([np.r_[blind, successor[pool.points]] for pool in graph.pools])
 
@@ -174,10 +172,8 @@ def proven(
     process = graph.process
     successor = np.where(process.seen.sum(axis=1)[plan.action] > 0, plan.successor, NO_NODE)
     nodes, renumbered = reachable(successor, len(successor) - 1)
-    node_of = np.repeat(
-        np.arange(len(successor)), np.diff(plan.first_value, append=len(plan.values))
-    )
-    kept: Mask = np.isin(node_of, nodes)
+    sizes = np.diff(plan.first_value, append=len(plan.values))
+    kept = np.repeat(np.isin(np.arange(len(successor)), nodes), sizes)
     groups = []
     for step, own, needed in plan.groups:
         if len(rows := np.flatnonzero(kept.take(own[:, 0]))):

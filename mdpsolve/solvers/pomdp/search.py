@@ -13,7 +13,7 @@ import numpy as np
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.solvers.pomdp.blame import FAINT, traced_links, traced_splits, worst
 from mdpsolve.solvers.pomdp.budget import Budget
-from mdpsolve.solvers.pomdp.controller import Controller
+from mdpsolve.solvers.pomdp.controller import NO_NODE, Controller
 from mdpsolve.solvers.pomdp.graph import NO_POINT, BeliefGraph
 from mdpsolve.solvers.pomdp.informed import blind_values, informed_bounds
 from mdpsolve.solvers.pomdp.lower import Lower, proven
@@ -80,7 +80,11 @@ class _BeliefSearch:
         ceiling = np.full_like(process.reward.T, process.magnitude * (1 + 1e-9))
         self.upper = Upper(graph, informed_bounds(process, ceiling, precision, budget.is_half_over))
         blind = blind_values(process, precision, budget.is_half_over)
-        self.lower, self.controller = Lower(graph, blind), Controller.blind(process, blind)
+        self.lower = Lower(graph, blind)
+        # Until a plan is proven, repeat the action that is the best at the start.
+        best = [int((blind @ process.start).argmax())]
+        successor = np.where(process.seen[best].any(axis=1), 0, NO_NODE)
+        self.controller = Controller(process.offered[best], successor, blind[best])
         few = process.seen.size * process.state_count <= _FEW_CELLS
         graph.expand(np.arange(process.state_count if few else 0))
         self.upper.grow()
@@ -141,9 +145,8 @@ class _BeliefSearch:
             for_links.append(loose * visits.ravel()[edges.pair] * (bounds[best] - worth))
         for_corners = (weight * (upper.q - known)).sum(axis=1) * ~graph.expanded
         most = max(_MIN_GROWTH, int(_GROWTH * graph.expanded.sum()))
-        marked = worst([*for_splits, for_corners], most) | worst(
-            [*for_links, 0 * for_corners], most
-        )
+        marked = worst([*for_splits, for_corners], most)
+        marked |= worst([*for_links, 0 * for_corners], most)
         *by_pool, corners = np.split(marked, np.cumsum([len(pool.edges) for pool in graph.pools]))
         for pool, rows in zip(graph.pools, map(np.flatnonzero, by_pool), strict=True):
             if len(rows):

@@ -8,7 +8,7 @@ alone that is the fast informed bound, and each new point tightens it.
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers
-from mdpsolve.solvers.pomdp.graph import MAX_SIMPLEX_STATES, BeliefGraph, Edges, Pool
+from mdpsolve.solvers.pomdp.graph import MAX_SIMPLEX_STATES, BeliefGraph, Pool
 from mdpsolve.solvers.pomdp.informed import hastened
 from mdpsolve.solvers.pomdp.process import chunks
 from mdpsolve.solvers.pomdp.simplex import cheapest
@@ -69,7 +69,9 @@ class Upper:
         old = _mixed(edges.parts[rows], edges.amounts[rows], self.q) + edges.rest[rows] @ corners
         new = _mixed(parts, amounts, self.q) + rest @ corners
         better = _largest(new) + slack < _largest(old) + edges.slack[rows]
-        _store(edges, rows[better], parts[better], amounts[better], rest[better], slack[better])
+        rows = rows[better]
+        edges.parts[rows], edges.amounts[rows] = parts[better], amounts[better]
+        edges.rest[rows], edges.slack[rows] = rest[better], slack[better]
 
     def link(self, pool: Pool, rows: Integers, points: Integers) -> None:
         """Make these edges lead to these points, whose beliefs are theirs."""
@@ -77,20 +79,14 @@ class Upper:
         amounts = np.zeros_like(edges.amounts[rows])
         amounts[:, 0] = beliefs.sum(axis=1)
         used = amounts[:, :1] * pool.beliefs[np.searchsorted(pool.points, points)]
-        _store(edges, rows, points[:, None], amounts, *self._left_over(beliefs, used))
+        edges.parts[rows], edges.amounts[rows] = points[:, None], amounts
+        edges.rest[rows], edges.slack[rows] = self._left_over(beliefs, used)
         edges.link[rows] = points
 
     def _left_over(self, beliefs: Floats, used: Floats) -> tuple[Floats, Floats]:
         """What the corners must supply, and the most that supplying too much can be worth."""
         excess = np.maximum(used - beliefs, 0.0).sum(axis=1)
         return np.maximum(beliefs - used, 0.0), 2 * self.process.magnitude * excess
-
-
-def _store(
-    edges: Edges, rows: Integers, parts: Integers, amounts: Floats, rest: Floats, slack: Floats
-) -> None:
-    edges.parts[rows], edges.amounts[rows] = parts, amounts
-    edges.rest[rows], edges.slack[rows] = rest, slack
 
 
 def _mixed(parts: Integers, amounts: Floats, values: Floats) -> Floats:
