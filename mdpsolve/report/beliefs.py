@@ -167,7 +167,7 @@ def value_text(solution: BeliefSolution) -> str:
 
 def _answer_fields(solution: BeliefSolution) -> dict[str, Any]:
     bounds = {"lower_bound": solution.lower_bound, "upper_bound": solution.upper_bound}
-    return captions.result_fields(solution, bounds | {"error_bound": solution.error_bound})
+    return captions.answer_fields(solution, **bounds, error_bound=solution.error_bound)
 
 
 def _closing(solution: BeliefSolution) -> Blocks:

@@ -106,15 +106,12 @@ def question_fields(model: Model) -> dict[str, Any]:
     return fields if model.horizon is None else {**fields, "horizon": model.horizon}
 
 
-def answer_fields(solution: Solution) -> dict[str, Any]:
-    bounds = {"error_bound": solution.error_bound}
-    if solution.relative_error_bound is not None:
-        bounds["relative_error_bound"] = solution.relative_error_bound
-    return result_fields(solution, bounds)
-
-
-def result_fields(result: Result, bounds: dict[str, float]) -> dict[str, Any]:
-    """The JSON keys that say what was asked, and how well it was answered."""
+def answer_fields(result: Result, **bounds: float) -> dict[str, Any]:
+    """The JSON keys of the question and of how well it was answered. A Solution has its bounds."""
+    if isinstance(result, Solution):
+        bounds["error_bound"] = result.error_bound
+        if result.relative_error_bound is not None:
+            bounds["relative_error_bound"] = result.relative_error_bound
     fields = question_fields(result.model)
     fields.update(method=result.method, status=result.status, **bounds)
     fields.update(iterations=result.iterations, seconds=result.seconds)

@@ -20,7 +20,7 @@ _MAX_STATES_FOR_SHARES = 10_000
 
 
 class EvaluationReport(SolutionReport):
-    singles_out = stars_best_q = False
+    marks_best = False
     q_heading = "Q-values (* where the policy takes the action)"
 
     def __init__(

@@ -40,8 +40,7 @@ def _size(fit: Fit) -> dict[str, int]:
     return {"steps": len(fit.log.state), "episodes": int(fit.log.begins.sum())}
 
 
-def _size_text(fit: Fit) -> str:
-    steps, episodes = _size(fit).values()
+def _size_text(steps: int, episodes: int) -> str:
     return f"{counted(steps, 'step')} in {counted(episodes, 'episode')}"
 
 
@@ -81,7 +80,7 @@ class FitReport(NamedTuple):
             yield Note(f"... {left:,} more: --all prints them" * bool(left))
             yield BREAK
         seen = f"{len(fit.counts):,}, seen {fit.counts.min():,} to {fit.counts.max():,} times"
-        yield Facts({"Log": _size_text(fit), "Pairs": seen})
+        yield Facts({"Log": _size_text(**_size(fit)), "Pairs": seen})
         yield from captions.cautions(self.notes())
 
     def document(self) -> dict[str, Any]:
@@ -123,7 +122,7 @@ class LogValuesReport(NamedTuple):
         numbers = {"value (estimate)": texts, "steps" if method == "td" else "returns": counts}
         table = DataTable({"state": fit.model.states[:shown], **numbers}, numbers)
         yield from page.sample(table, len(values), "state")
-        yield Facts({"Log": _size_text(fit)})
+        yield Facts({"Log": _size_text(**_size(fit))})
         yield from captions.cautions(self._notes())
 
     def document(self) -> dict[str, Any]:
@@ -178,8 +177,7 @@ class HiddenFitReport(NamedTuple):
         columns[word] = [f"{reward:.4g}" for reward in columns[word]]
         yield from page.sample(DataTable(columns, ["count", word]), len(records), "pair")
         yield from captions.cautions(self._cautions())
-        size = f"{counted(round(counts.sum()), 'step')} in {counted(episodes, 'episode')}"
-        rounds = counted(len(history), "round")
+        size, rounds = _size_text(round(counts.sum()), episodes), counted(len(history), "round")
         yield Note.aside(f"{size}; log-likelihood {history[-1]:.2f} after {rounds}")
 
     def document(self) -> dict[str, Any]:

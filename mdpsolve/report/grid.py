@@ -8,7 +8,7 @@ from mdpsolve.model.model import Model
 from mdpsolve.model.process import Layout
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.report.blocks import SHADES, ArrowMap, GridMap, Note, Role, Tile
-from mdpsolve.report.numbers import Precision, outsized
+from mdpsolve.report.numbers import Precision, usual_range
 
 _ARROWS = "↑→↓←"
 # In place of an arrow: where every action is ruled out, and in a terminal state.
@@ -83,10 +83,8 @@ class GridDrawing(NamedTuple):
 
     def _shades(self) -> list[int]:
         worth = self.model.sign * self.values
-        ordinary = worth[np.isfinite(worth) & (self.pairs >= 0)]
-        ordinary = ordinary[~outsized(ordinary)]
-        ends = [ordinary.min(), ordinary.max()] if len(ordinary) else [0.0, 0.0]
+        low, high = usual_range(worth[self.pairs >= 0])
         # The two outer shades are for what lies beyond every ordinary cell.
-        edges = np.linspace(ends[0], np.nextafter(ends[1], np.inf), SHADES - 1)
+        edges = np.linspace(low, np.nextafter(high, np.inf), SHADES - 1)
         shades: list[int] = np.digitize(worth, edges).tolist()
         return shades

@@ -8,12 +8,13 @@ import numpy as np
 
 from mdpsolve.numerics.arrays import Integers, Mask
 from mdpsolve.report import captions
-from mdpsolve.report.blocks import BREAK, Block, Blocks, DataTable, Facts, Note, Page, Role
+from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Note, Page, Role
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, score_text, seconds_text
 from mdpsolve.report.plots import Canvas, label
 from mdpsolve.report.solution import SolutionReport
 from mdpsolve.report.text import counted
+from mdpsolve.report.writers import columns_of
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.studies.learn import Learning, mean_and_margin
 from mdpsolve.studies.results import headline
@@ -21,25 +22,20 @@ from mdpsolve.studies.scorer import Score
 from mdpsolve.support.errors import InputError
 
 DIVERGENCE = "diverged: the estimates grew without bound; try a smaller --alpha, or other features"
+# The name of each score, and what follows its number.
 SCORES = {
-    "value_error": "Value error",
-    "policy_loss": "Policy loss",
-    "mean_return": "Return earned",
-    "reward_per_step": "Reward per step",
-    "regret": "Regret",
-}
-_REMARKS = {
-    "value_error": " (root mean square over the states visited)",
-    "mean_return": " an episode, while learning",
-    "reward_per_step": ", while learning",
-    "regret": " in all",
+    "value_error": ("Value error", " (root mean square over the states visited)"),
+    "policy_loss": ("Policy loss", ""),
+    "mean_return": ("Return earned", " an episode, while learning"),
+    "reward_per_step": ("Reward per step", ", while learning"),
+    "regret": ("Regret", " in all"),
 }
 
 
 class LearningReport(SolutionReport):
     """The first seed's estimates, and all the seeds' scores."""
 
-    singles_out = stars_best_q = False
+    marks_best, others_heading = False, "or"
 
     def __init__(self, learning: Learning, states: Integers | None = None, **view: Any) -> None:
         super().__init__(learning.solution, states, **view)
@@ -61,10 +57,6 @@ class LearningReport(SolutionReport):
         precision = ESTIMATE if is_average(self.model) else Precision.of(exact)
         name = "planned (estimate)" if precision.bound is None else "exact"
         return {name: precision.at(states).texts(exact.values[states])}
-
-    def action_cells(self, states: Integers) -> dict[str, list[str]]:
-        cells = super().action_cells(states)
-        return {"or" if key == "tied with" else key: each for key, each in cells.items()}
 
     def blocks(self, page: Page) -> Blocks:
         learning, runs = self.learning, self.learning.runs
@@ -92,13 +84,13 @@ class LearningReport(SolutionReport):
             word = "planned, also an estimate" if precision.bound is None else "exact"
             facts[name] += f" (estimate; {word}: {precision.text(truth)})"
         episodic = self.learning.settings.env.ends.any()
-        for key, name in SCORES.items():
+        for key, (name, remark) in SCORES.items():
             mean, margin = mean_and_margin(self.learning.scores(key))
             if not isnan(mean) and not (key == "reward_per_step" and episodic):
                 spread = "" if margin is None else f" +/- {score_text(margin, 2)}"
-                name = name if self.model.sign > 0 else name.replace("Reward", "Cost")
-                name = name if self.model.sign > 0 else name.replace("Return earned", "Cost paid")
-                facts[name] = f"{score_text(mean)}{spread}{_REMARKS.get(key, '')}"
+                if self.model.sign < 0:
+                    name = name.replace("Reward", "Cost").replace("Return earned", "Cost paid")
+                facts[name] = f"{score_text(mean)}{spread}{remark}"
         return facts
 
     def _notes(self) -> list[str]:
@@ -122,15 +114,13 @@ class LearningReport(SolutionReport):
         rows = zip(owners, weights.tolist(), strict=True)
         return {owner: dict(zip(basis.names, row, strict=True)) for owner, row in rows}
 
-    def _weight_table(self, page: Page) -> list[Block]:
-        if not (weights := self._weights()):
-            return []
-        owners = list(weights)[: page.shown(len(weights))]
-        numbers = {
-            name: ESTIMATE.texts([weights[owner][name] for owner in owners])
-            for name in weights[owners[0]]
-        }
-        return [DataTable({"weights for": owners, **numbers}, numbers), BREAK]
+    def _weight_table(self, page: Page) -> Blocks:
+        if weights := self._weights():
+            owners = list(weights)[: page.shown(len(weights))]
+            columns = columns_of([weights[owner] for owner in owners])
+            numbers = {name: ESTIMATE.texts(each) for name, each in columns.items()}
+            yield DataTable({"weights for": owners, **numbers}, numbers)
+            yield BREAK
 
     def policy_fields(self) -> dict[str, Any]:
         if self._chance is not None and np.any(self._chance % 1):

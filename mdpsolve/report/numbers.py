@@ -97,9 +97,9 @@ ESTIMATE = Precision()
 
 def bound_text(bound: float) -> str:
     """Two digits, rounded up, so that it is still a bound."""
-    if not 1e-300 < bound < 1e300:
-        return f"{bound:.2g}"
     nearest = f"{bound:.2g}"
+    if not 1e-300 < bound < 1e300:
+        return nearest
     unit = 10.0 ** (floor(log10(bound)) - 1)
     return nearest if float(nearest) >= bound else f"{ceil(bound / unit) * unit:.2g}"
 
@@ -133,6 +133,12 @@ def outsized(values: Floats) -> Mask:
     steps = sorted_distinct(np.maximum(sizes[(sizes > 0) & (sizes < np.inf)], 1.0))
     beyond = steps[1:][steps[1:] / _WIDE_GAP >= steps[:-1]]
     return np.asarray(sizes >= beyond.min(initial=np.inf))
+
+
+def usual_range(values: Floats) -> tuple[float, float]:
+    """The least and the most of the finite numbers that are not huge; 0 if there are none."""
+    usual = values[np.isfinite(values) & ~outsized(values)]
+    return (usual.min(), usual.max()) if len(usual) else (0.0, 0.0)
 
 
 def are_uneven(bounds: Floats) -> bool:

@@ -15,7 +15,7 @@ from mdpsolve.model.process import Layout
 from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.report.captions import is_average, title
-from mdpsolve.report.numbers import Precision, outsized, value_text
+from mdpsolve.report.numbers import Precision, outsized, usual_range, value_text
 from mdpsolve.report.plots import label
 from mdpsolve.report.regions import DEAD_END, NO_ACTION, Slice, VariableAxis, policy_over
 
@@ -34,9 +34,6 @@ class _Panel(NamedTuple):
     axes: list[VariableAxis]
     levels: Floats
     names: Sequence[str] = ()
-
-    def has_few_curves(self) -> bool:
-        return not self.names and min(self.levels.shape) <= _MAX_CURVES
 
 
 def draw_solution(
@@ -60,7 +57,8 @@ def draw_solution(
         figure.set_size_inches(4.8 * len(panels), 4.2)
         for place, panel in zip(figure.subplots(1, len(panels)), panels, strict=True):
             place.set_title(panel.heading)
-            draw = _curves if len(panel.axes) == 1 or panel.has_few_curves() else _heat_map
+            few_curves = not panel.names and min(panel.levels.shape) <= _MAX_CURVES
+            draw = _curves if len(panel.axes) == 1 or few_curves else _heat_map
             draw(place, panel, panel is value)
 
 
@@ -70,9 +68,7 @@ def _grid(
     model, axes, cells = solution.model, figure.subplots(), layout.state
     height, width = cells.shape
     figure.set_size_inches(8, np.clip(6.6 * height / width + 0.7, 2.5, 7.5))
-    ordinary = values[(solution.pairs >= 0) & ~np.isnan(values)]
-    ordinary = ordinary[~outsized(ordinary)]
-    low, high = (ordinary.min(), ordinary.max()) if len(ordinary) else (0.0, 0.0)
+    low, high = usual_range(values[solution.pairs >= 0])
     margin = (high - low) / 4 or 1.0
     shades = colormaps["RdYlGn" if model.sign > 0 else "RdYlGn_r"](np.linspace(0.12, 0.88, 256))
     image = axes.imshow(
@@ -161,9 +157,9 @@ def _heat_map(place: Axes, panel: _Panel, is_value: bool) -> None:
     if panel.names:
         shades = colormaps["coolwarm"](np.linspace(0.15, 0.85, len(panel.names)))
         style = {"cmap": ListedColormap(shades), "vmin": -0.5, "vmax": len(shades) - 0.5}
-    known, extend = panel.levels[np.isfinite(panel.levels)], "neither"
-    if is_value and (huge := outsized(known)).any():
-        style.update(vmin=known[~huge].min(), vmax=known[~huge].max())
+    extend = "neither"
+    if is_value and outsized(panel.levels[np.isfinite(panel.levels)]).any():
+        style["vmin"], style["vmax"] = usual_range(panel.levels)
         extend = "both"
     mesh = place.pcolormesh(x, y, panel.levels, shading="nearest", rasterized=True, **style)
     _tick(place.figure.colorbar(mesh, extend=extend).ax.yaxis, panel.levels, panel.names)

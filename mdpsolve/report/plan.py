@@ -45,9 +45,8 @@ class PlanReport(NamedTuple):
             columns[word] = ESTIMATE.texts(columns[word])
             cells = {key: list(map(str, each)) for key, each in columns.items()}
             cells |= {} if sure else {"chance": chances}
-            yield from page.sample(
-                DataTable(cells, ["step", word, "chance"]), len(plan.steps), "step"
-            )
+            table = DataTable(cells, ["step", word, "chance"])
+            yield from page.sample(table, len(plan.steps), "step")
         facts = {"Route": f"{counted(len(plan.steps), 'step')}, {self._ending()}"}
         if not sure:
             facts["Chance"] = f"{percent_text(plan.probability)} that events follow it exactly"

@@ -86,12 +86,10 @@ class SimulationReport(NamedTuple):
             "idle": "idle for ever",
             "dead-end": "in a dead end",
         }
-        ends = {f"in {name}": count for name, count in by_state.items()}
-        shares = (f"{percent_text(n / len(run.returns))} {how}" for how, n in ends.items())
-        parts = [listed(shares, len(ends))] * bool(ends)
-        parts += [
-            f"{percent_text(ways[k] / len(run.returns))} {words[k]}" for k in words if ways.get(k)
-        ]
+        episodes = len(run.returns)
+        ends = (f"{percent_text(n / episodes)} in {name}" for name, n in by_state.items())
+        parts = [listed(ends, len(by_state))] * bool(by_state)
+        parts += [f"{percent_text(ways[k] / episodes)} {words[k]}" for k in words if ways.get(k)]
         facts["Endings"] = ", ".join(parts)
         if np.ptp(run.lengths):
             facts["Steps"] = f"{run.lengths.mean():,.1f} on average, {run.lengths.max():,} at most"
@@ -105,7 +103,7 @@ class SimulationReport(NamedTuple):
         yield BREAK
         yield from captions.cautions(self._cautions(ways["cut-short"]))
         warm_up = f", each after up to {counted(run.warm_up, 'uncounted step')}" * bool(run.warm_up)
-        yield Note.aside(f"{counted(len(run.returns), 'episode')}{warm_up}, seed {run.seed}")
+        yield Note.aside(f"{counted(episodes, 'episode')}{warm_up}, seed {run.seed}")
 
     def document(self) -> dict[str, Any]:
         run, (ways, by_state) = self.simulation, self._endings()

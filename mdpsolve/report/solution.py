@@ -16,7 +16,7 @@ from mdpsolve.report.numbers import ESTIMATE, Precision, are_uneven
 from mdpsolve.report.plots import Canvas
 from mdpsolve.report.states import Listing
 from mdpsolve.report.text import counted, listed
-from mdpsolve.report.writers import Columns
+from mdpsolve.report.writers import Columns, chunks
 
 # Q-values this close, relatively, differ only by the order in which their terms were added.
 _SAME_Q = 1e-13
@@ -25,9 +25,9 @@ _SAME_Q = 1e-13
 class SolutionReport:
     """A solution in all states, or in some. With a horizon, tables show the policy of `step`."""
 
-    subject, q_heading = "", "Q-values"
-    # Whether a star means the best action, and not one that a given policy takes.
-    stars_best_q = True
+    subject, q_heading, others_heading = "", "Q-values", "tied with"
+    # Whether the marked actions are the best ones, and not those that some policy takes.
+    marks_best = True
 
     def __init__(
         self,
@@ -50,7 +50,10 @@ class SolutionReport:
         differ = solution.gains is not None and solution.gains.min() < solution.gains.max()
         self.gains = solution.gains if differ else None
         self.dead = self.model.dead_ends()
+        self.can_act = (self.pairs >= 0) & ~self.dead
         self.staged = solution.chosen.staged
+        # Whether a tied action may be a worse choice than the chosen one, by idling.
+        self.singles_out = self.marks_best and self.model.criterion == Criterion.TOTAL
 
     @cached_property
     def marked(self) -> Mask:
@@ -62,7 +65,7 @@ class SolutionReport:
     @cached_property
     def starred(self) -> Mask:
         """The pairs whose Q-values stand out. A sweep's Q is one step behind the policy."""
-        if self.solution.status != Status.TRUNCATED or not self.stars_best_q:
+        if self.solution.status != Status.TRUNCATED or not self.marks_best:
             return self.marked
         rows, q = self.model.rows, self.model.sign * self.solution.q
         return np.isclose(q, rows.best_of_state(q), rtol=_SAME_Q, atol=0.0)
@@ -71,11 +74,6 @@ class SolutionReport:
         marked = np.zeros(self.model.rows.pair_count, bool)
         marked[self.pairs[self.pairs >= 0]] = True
         return marked
-
-    @property
-    def singles_out(self) -> bool:
-        """Whether a tied action may be a worse choice than the chosen one, by idling."""
-        return self.model.criterion == Criterion.TOTAL
 
     def blocks(self, page: Page) -> Blocks:
         yield from captions.heading(self.model, self.subject, self.draw)
@@ -123,7 +121,7 @@ class SolutionReport:
                 q_grid = starred.with_q(self.solution.q, self._q_precision, precision)
         if not tiled or self.needs_list():
             yield from page.sample(self._state_list(page), len(self.states), "state")
-        if self.q and len(self._acting):
+        if self.q and self.can_act[self.states].any():
             source = ", estimated from the bias" * average
             if q_grid and page.fits(q_grid):
                 yield Heading("Q-values" + source, level=3)
@@ -135,11 +133,6 @@ class SolutionReport:
         if not layout and self.model.states.columns:
             yield from self.regions(page)
             yield BREAK
-
-    @cached_property
-    def _acting(self) -> Integers:
-        """The states shown that have an action to take."""
-        return self.states[(self.pairs[self.states] >= 0) & ~self.dead[self.states]]
 
     @cached_property
     def _q_precision(self) -> Precision:
@@ -171,7 +164,7 @@ class SolutionReport:
         dead = self.dead[states].tolist()
         cells = {"action": ["none allowed" if d else n for n, d in zip(names, dead, strict=True)]}
         others = self.listing.other_actions(states, self.marked, self.pairs)
-        cells["tied with"] = [listed(each, len(each), 2) if each else "" for each in others]
+        cells[self.others_heading] = [listed(each, len(each), 2) if each else "" for each in others]
         if self.staged and self.step is None and not self.model.states.columns:
             cells["later steps"] = [self._later(state) for state in states.tolist()]
         return cells
@@ -187,7 +180,7 @@ class SolutionReport:
 
     def _q_list(self, page: Page) -> Blocks:
         """A column for each action where that fits, else a row for each pair."""
-        states = self._acting
+        states = self.states[self.can_act[self.states]]
         shown = states[: page.shown(len(states))]
         pairs, cuts = self.listing.pairs(shown)
         names = self.model.states.take(shown)
@@ -251,7 +244,8 @@ class SolutionReport:
     def sheet(self) -> Iterator[Columns]:
         solution, listing = self.solution, self.listing
         later = range(1, self.model.horizon or 0) if self.staged else range(0)
-        for states in listing.chunks(len(later) + self.q * len(self.model.actions)):
+        size = listing.chunk_size(len(later) + self.q * len(self.model.actions))
+        for states in chunks(self.states, size):
             columns = listing.key_columns(states)
             if solution.gains is not None:
                 columns["gain"] = solution.gains[states]

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
-from mdpsolve.report.writers import CHUNK, ByState, chunks, json_members, json_numbers, json_strings
+from mdpsolve.report.writers import CHUNK, ByState, json_members, json_numbers, json_strings
 
 Encoder = Callable[[list[str]], Iterable[Any]]
 
@@ -55,15 +55,12 @@ class Listing(NamedTuple):
 
     def _by_pair(self, wanted: Mask, encode: Callable[[Integers], list[str]]) -> ByState:
         states = self.states[wanted[self.states]]
-        return ByState(self.model.states, states, encode, self._chunk_size())
+        return ByState(self.model.states, states, encode, self.chunk_size())
 
-    def _chunk_size(self, columns: int = 0) -> int:
+    def chunk_size(self, columns: int = 0) -> int:
+        """How many states to write at a time, given their pairs and a sheet this wide."""
         widest = int(np.diff(self.model.rows.first_pair).max())
         return max(4 * CHUNK // max(widest, columns, 4), 1)
-
-    def chunks(self, columns: int) -> Iterator[Integers]:
-        """The states in chunks small enough for a sheet this wide."""
-        return chunks(self.states, self._chunk_size(columns))
 
     def pairs(self, states: Integers, kept: Mask | None = None) -> tuple[Integers, Integers]:
         """The kept pairs of these states, and where each state's begin."""
@@ -92,21 +89,18 @@ class Listing(NamedTuple):
     def key_columns(self, states: Integers) -> dict[str, Any]:
         """The name of each state and, in a rule spec, its variables."""
         variables = {} if self.model.layout else self.model.states.columns
-        return {
-            "state": self.model.states.take(states),
-            **{_heading("state", name): column[states] for name, column in variables.items()},
-        }
+        columns = {_heading("state", name): column[states] for name, column in variables.items()}
+        return {"state": self.model.states.take(states), **columns}
 
     def action_columns(self, pairs: Integers) -> dict[str, Any]:
         """The name of each pair's action and, in a rule spec, its decisions."""
         actions = self.model.actions_of(pairs)
-        return {
-            "action": self.action_names(pairs),
-            **{
-                _heading("action", name): np.where(actions < 0, None, column[actions])  # type: ignore[call-overload]
-                for name, column in self.model.actions.columns.items()
-            },
-        }
+        columns: dict[str, Any] = {"action": self.action_names(pairs)}
+        for name, column in self.model.actions.columns.items():
+            columns[_heading("action", name)] = np.where(
+                actions < 0, np.array(None), column[actions]
+            )
+        return columns
 
     def action_matrix(self, prefix: str, states: Integers, numbers: Floats) -> dict[str, Any]:
         """A column for each action, empty where a state lacks it."""

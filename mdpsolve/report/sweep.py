@@ -91,9 +91,7 @@ class SweepReport(NamedTuple):
                 + f" to {value_text(point.params[name])}" * (old[name] != point.params[name])
                 for name in names
             ]
-            switches = (
-                f"{state}: {before} {page.arrow} {after}" for state, before, after in examples
-            )
+            switches = (f"{state}: {was} {page.arrow} {now}" for state, was, now in examples)
             facts[", ".join(steps)] = listed(switches, count, 1)
         yield Facts(facts)
         if left := len(changes) - len(shown):
@@ -111,20 +109,17 @@ class SweepReport(NamedTuple):
         return numbers | {"changed_states": point.change.states if point.change else None}
 
     def document(self) -> dict[str, Any]:
-        def record(point: Point) -> dict[str, Any]:
-            change = point.change
-            return {
-                "params": point.params,
-                **self._numbers(point),
-                "policy_changed": _has_changed(point),
-                "compared_with": change.since if change else None,
-                "changes": [
-                    {"state": state, "from": before, "to": after}
-                    for state, before, after in (change.examples if change else [])
-                ],
-            }
+        return {"names": self.sweep.names, "results": map(self._record, self.sweep.points)}
 
-        return {"names": self.sweep.names, "results": map(record, self.sweep.points)}
+    def _record(self, point: Point) -> dict[str, Any]:
+        examples = point.change.examples if point.change else []
+        return {
+            "params": point.params,
+            **self._numbers(point),
+            "policy_changed": _has_changed(point),
+            "compared_with": point.change.since if point.change else None,
+            "changes": [{"state": state, "from": old, "to": new} for state, old, new in examples],
+        }
 
     def sheet(self) -> list[Columns]:
         points = self.sweep.points

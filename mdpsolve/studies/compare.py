@@ -176,24 +176,17 @@ def _run_linear(
 
 
 def _judged(runs: list[MethodRun], best: Solution, time_limit: float) -> Comparison:
-    def judge(run: MethodRun) -> MethodRun:
-        if run.values is None or run.pairs is None:
-            return run
-        return replace(
-            run,
-            distance=float(np.abs(differences(run.values, best.proven)).max()),
-            suboptimal_states=int(np.count_nonzero(~best.tied[run.pairs[run.pairs >= 0]])),
-        )
-
-    answers = [
-        (run.values, run.error_bounds)
-        for run in runs
-        if run.values is not None and run.error_bounds is not None
-    ]
+    answers, judged = [(best.proven, best.error_bounds)], []
+    for run in runs:
+        if run.values is not None and run.error_bounds is not None:
+            answers.append((run.values, run.error_bounds))
+        if run.values is not None and run.pairs is not None:
+            distance = float(np.abs(differences(run.values, best.proven)).max())
+            suboptimal = int(np.count_nonzero(~best.tied[run.pairs[run.pairs >= 0]]))
+            run = replace(run, distance=distance, suboptimal_states=suboptimal)
+        judged.append(run)
     agree = all(
         np.all(np.abs(differences(first, second)) <= first_bound + second_bound)
-        for (first, first_bound), (second, second_bound) in combinations(
-            [(best.proven, best.error_bounds), *answers], 2
-        )
+        for (first, first_bound), (second, second_bound) in combinations(answers, 2)
     )
-    return Comparison(best.model, list(map(judge, runs)), agree, time_limit)
+    return Comparison(best.model, judged, agree, time_limit)

@@ -46,9 +46,7 @@ def headline(solution: Solution | BeliefSolution) -> float | None:
 
 def differences(first: Floats, second: Floats) -> Floats:
     """first - second, which is 0 where both are the same infinity."""
-    result = np.zeros(len(first))
-    np.subtract(first, second, out=result, where=first != second)
-    return result
+    return np.subtract(first, second, out=np.zeros(len(first)), where=first != second)
 
 
 def student_t(freedom: int) -> float:
