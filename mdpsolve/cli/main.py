@@ -1,6 +1,5 @@
 """The `mdpsolve` program. Only the command that runs is imported."""
 
-import ast
 import gc
 import os
 from collections import Counter
@@ -36,10 +35,6 @@ class _Commands(click.Group):
         command.name = cmd_name
         return command
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        listed = [click.Command(name, help=_help_of(name)) for name in self.list_commands(ctx)]
-        click.Group(commands=listed).format_commands(ctx, formatter)
-
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -51,13 +46,6 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with ending_cleanly(), keeping_inputs(), naming_options():
             return super().invoke(ctx)
-
-
-def _help_of(name: str) -> str | None:
-    """A command's docstring, from its source: to import them all is to load the whole package."""
-    with open(os.path.join(commands.__path__[0], f"{name}.py"), "rb") as file:
-        functions = (each for each in ast.parse(file.read()).body if type(each) is ast.FunctionDef)
-    return next(ast.get_docstring(each) for each in functions if each.name == "command")
 
 
 def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
@@ -78,9 +66,10 @@ def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def program() -> None:
     """Solve Markov decision processes, with a proven error bound on every answer."""
-    name = click.get_current_context().invoked_subcommand
-    if (ranks := led_ranks()) and name not in _SPREAD_COMMANDS:
-        tell(f"note: running on one rank of {ranks.size}: {name} cannot be spread")
+    if ranks := led_ranks():
+        name = click.get_current_context().invoked_subcommand
+        if name not in _SPREAD_COMMANDS:
+            tell(f"note: running on one rank of {ranks.size}: {name} cannot be spread")
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple, Self
 
 import click
@@ -17,7 +16,7 @@ from mdpsolve.report.writers import Report, csv_pieces, json_pieces
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import is_device, refuse_input, replacing
 
-_FILE_WIDTH, _USUAL_WIDTH = 120, 80
+_FILE_WIDTH = 120
 _NOT_REPORTS = {
     **dict.fromkeys(["png", "svg", "pdf", "jpg", "jpeg"], "to draw a picture, use --plot"),
     **dict.fromkeys(["npz", "umb", "mdp", "pomdp"], "to write the model, run: mdpsolve convert"),
@@ -48,16 +47,6 @@ def recheck_targets() -> None:
     """Loading a spec shows which further files it reads."""
     for path in click.get_current_context().meta.get("targets", ()):
         refuse_input(path)
-
-
-def _terminal_width() -> int:
-    """Not from shutil, which would load three compression libraries at every start."""
-    with suppress(KeyError, ValueError):
-        if (columns := int(os.environ["COLUMNS"])) > 0:
-            return columns
-    with suppress(OSError):
-        return os.get_terminal_size().columns or _USUAL_WIDTH
-    return _USUAL_WIDTH
 
 
 class Output(NamedTuple):
@@ -122,9 +111,11 @@ class Output(NamedTuple):
     def _screen(self) -> Screen:
         if self.file:
             return Screen(_FILE_WIDTH, everything=True)
+        from shutil import get_terminal_size
+
         styled = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         return Screen(
-            width=max(_terminal_width(), 40),
+            width=max(get_terminal_size().columns, 40),
             colour=styled and sys.stdout.isatty(),
             unicode=b"?" not in "→─█".encode(sys.stdout.encoding, "replace"),
             everything=self.everything,
