@@ -13,7 +13,8 @@ import numpy as np
 from mdpsolve.model.model import Model, posed_model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Solution
-from mdpsolve.numerics.arrays import Floats, Integers, Sampler, as_floats, owners, pointers
+from mdpsolve.numerics.arrays import Floats, Integers, as_floats, owners, pointers
+from mdpsolve.numerics.sampling import Sampler
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.mdp import policy_values
 from mdpsolve.studies.criteria import design_for

@@ -4,7 +4,7 @@ from pytest import approx
 from scipy import stats
 
 from mdpsolve import plan, simulate
-from mdpsolve.numerics.arrays import Sampler
+from mdpsolve.numerics.sampling import Sampler
 from mdpsolve.studies.plan import Ending
 from mdpsolve.studies.results import student_t
 from mdpsolve.studies.simulate import CUT_SHORT, IDLE

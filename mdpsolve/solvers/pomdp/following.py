@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from mdpsolve.model.model import Model
-from mdpsolve.numerics.arrays import Integers, Mask, Sampler, pointers
+from mdpsolve.numerics.arrays import Integers, Mask, pointers
+from mdpsolve.numerics.sampling import Sampler
 from mdpsolve.solvers.pomdp.controller import NO_NODE, Controller
 from mdpsolve.solvers.pomdp.process import HiddenProcess
 from mdpsolve.solvers.pomdp.solution import BeliefSolution
