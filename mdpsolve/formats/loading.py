@@ -19,20 +19,20 @@ if TYPE_CHECKING:
 
 # The module and function that read each format, and that write it. Each is imported on demand.
 _READ = {
-    **dict.fromkeys([".mdp", ".pomdp"], ("formats.cassandra", "read_cassandra")),
-    ".umb": ("formats.umb", "read_umb"),
-    ".drn": ("formats.drn", "read_drn"),
-    ".npz": ("formats.npz", "read_npz"),
-    **dict.fromkeys([".csv", ".tsv"], ("spec.reader", "read_transitions")),
+    **dict.fromkeys([".mdp", ".pomdp"], "formats.cassandra:read_cassandra"),
+    ".umb": "formats.umb:read_umb",
+    ".drn": "formats.drn:read_drn",
+    ".npz": "formats.npz:read_npz",
+    **dict.fromkeys([".csv", ".tsv"], "spec.reader:read_transitions"),
 }
 _WRITTEN = {
-    **dict.fromkeys([".yaml", ".yml"], ("tables", "write_yaml")),
-    ".json": ("tables", "write_json"),
-    ".csv": ("tables", "write_csv"),
-    ".mdp": ("cassandra_writer", "write_mdp"),
-    ".pomdp": ("cassandra_writer", "write_pomdp"),
-    ".umb": ("umb_writer", "write_umb"),
-    ".npz": ("npz", "write_npz"),
+    **dict.fromkeys([".yaml", ".yml"], "formats.tables:write_yaml"),
+    ".json": "formats.tables:write_json",
+    ".csv": "formats.tables:write_csv",
+    ".mdp": "formats.cassandra_writer:write_mdp",
+    ".pomdp": "formats.cassandra_writer:write_pomdp",
+    ".umb": "formats.umb_writer:write_umb",
+    ".npz": "formats.npz:write_npz",
 }
 _WITH_NAMED_REWARDS = (".umb", ".drn")
 _COMPRESSED = (".gz", ".xz")
@@ -191,8 +191,7 @@ def _read(name: str, params: Mapping[str, Any], reward: str | None, objective: s
     if params:
         fix = f"drop {option('params', flag=f'--set {next(iter(params))}')}"
         raise InputError(f"a {suffix} file has no params", fix)
-    module, reader = _READ[suffix]
-    read: Callable[..., Model] = getattr(import_module(f"mdpsolve.{module}"), reader)
+    read: Callable[..., Model] = _imported(_READ[suffix])
     return read(name, reward, objective) if suffix in _WITH_NAMED_REWARDS else read(name)
 
 
@@ -207,8 +206,12 @@ def convert(model: Model | FilePath, out: FilePath) -> None:
     if suffix not in _WRITTEN:
         fix = f"end the name in one of: {', '.join(_WRITTEN)}"
         raise InputError(f"models are not written as '{suffix}' files", fix, name)
-    module, writer = _WRITTEN[suffix]
     with keeping_inputs():
         source = model if isinstance(model, Model) else load(model)
         with blaming(name), replacing(name) as file:
-            getattr(import_module(f"mdpsolve.formats.{module}"), writer)(source, file)
+            _imported(_WRITTEN[suffix])(source, file)
+
+
+def _imported(function: str) -> Any:
+    module, name = function.split(":")
+    return getattr(import_module(f"mdpsolve.{module}"), name)

@@ -12,7 +12,7 @@ import numpy as np
 from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.process import Means
-from mdpsolve.model.solution import Interrupted, NotConverged, Solution, Status, mean_bound
+from mdpsolve.model.solution import Interrupted, NotConverged, Solution, Status, Stop, mean_bound
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.mdp import policy_values
@@ -204,7 +204,7 @@ def evaluate(
     with if_interrupted(lambda: evaluation):
         found = occupancy(model, acting, True, lambda: perf_counter() > deadline)
     if found is None:
-        late = ["stopped at the time limit"] * (perf_counter() > deadline)
+        late = [Stop.TIME.value] * (perf_counter() > deadline)
         solution = _noted(solution, *late, _NO_SHARES)
         if options.get("strict", True):
             raise NotConverged(replace(solution, status=Status.NOT_CONVERGED))
