@@ -23,7 +23,7 @@ _READ = {
     ".umb": "formats.umb:read_umb",
     ".drn": "formats.drn:read_drn",
     ".npz": "formats.npz:read_npz",
-    **dict.fromkeys([".csv", ".tsv"], "spec.reader:read_transitions"),
+    **dict.fromkeys([".csv", ".tsv", ".xlsx"], "spec.reader:read_transitions"),
 }
 _WRITTEN = {
     **dict.fromkeys([".yaml", ".yml"], "formats.tables:write_yaml"),
