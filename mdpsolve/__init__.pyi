@@ -1,6 +1,7 @@
 # The package's exports: `__init__.py` reads this list, as do editors and type checkers.
 from .formats.loading import convert as convert
 from .formats.loading import load as load
+from .formats.loading import loads as loads
 from .model.criteria import Criterion as Criterion
 from .model.model import Model as Model
 from .model.policy import Policy as Policy

@@ -42,7 +42,7 @@ MODEL_SUFFIXES = (".yaml", ".yml", ".json", *_READ)
 
 
 def load(
-    path: FilePath,
+    path: FilePath | Mapping[str, Any],
     *,
     params: Mapping[str, Any] | None = None,
     discount: float | None = None,
@@ -57,6 +57,7 @@ def load(
 ) -> Model:
     """The model in a file, in standard input (`-`) or in a Gymnasium environment (`gym:NAME`).
 
+    A mapping is a spec, and may hold NumPy's numbers and arrays.
     `discount`, `horizon`, `criterion` and `objective` replace the file's own, and `reward` picks
     one of its named rewards. `reach` asks for the probability of reaching some states before
     those of `avoid`, and `until` for the total until then: each is a label, a state or a condition,
@@ -64,7 +65,11 @@ def load(
     A file that leaves the question open gives a model that can be checked and converted, and
     whose `unposed` says what solving it still needs.
     """
+    if isinstance(path, Mapping):
+        path = load_program(path)
     name = os.fspath(path)
+    if "\n" in name and not os.path.exists(name):
+        raise InputError("this is a text, not a file's name", "pass it to mdpsolve.loads")
     suffix = format_suffix(name)
     wanted = None if objective is None else Objective.of(objective)
     if reward is not None and suffix not in _WITH_NAMED_REWARDS:
@@ -91,11 +96,24 @@ def load(
         return goal.asked_of(replace(model, file=name).posed(*posing))
 
 
-def load_program(path: FilePath) -> Program:
+def loads(text: str, **options: Any) -> Model:
+    """The model in a spec's YAML or JSON text. The keywords are those of `load`."""
+    from mdpsolve.spec.program import parse_program
+
+    if not isinstance(text, str):
+        fix = "pass a path or a mapping to mdpsolve.load"
+        raise InputError(f"a {type(text).__name__} is not a spec's text", fix)
+    return load(parse_program(text), **options)
+
+
+def load_program(path: FilePath | Mapping[str, Any]) -> Program:
     """A spec, read once. `load` takes it in place of its path."""
     from mdpsolve.spec.memory import telling_of_shortage
-    from mdpsolve.spec.program import read_program
+    from mdpsolve.spec.program import mapping_program, read_program
 
+    if isinstance(path, Mapping):
+        with collector_paused():
+            return mapping_program(path)
     with collector_paused(), telling_of_shortage(os.fspath(path)):
         return read_program(path)
 
@@ -151,7 +169,8 @@ class _SpecRecipe(NamedTuple):
         from mdpsolve.spec.reader import read_spec
 
         program = self.program.with_params(params)
-        model = self.goal.asked_of(read_spec(program, **self.posing._asdict()))
+        with program.placing_faults():
+            model = self.goal.asked_of(read_spec(program, **self.posing._asdict()))
         for posing in self.later:
             model = model.posed(*posing)
         # A program can be far larger than its model, and without params it is of no more use.

@@ -20,7 +20,7 @@ from mdpsolve.formats.encoding import Feature, check_held
 from mdpsolve.model.matrices import Matrix, PairArrays, as_matrix
 from mdpsolve.model.model import Model
 from mdpsolve.model.process import Observations
-from mdpsolve.model.stacking import stacked_pairs
+from mdpsolve.model.stacking import LAYOUTS, stacked_pairs
 from mdpsolve.numerics.arrays import MAX_ENTRIES, SUM_TOLERANCE, as_floats, is_one, owners
 from mdpsolve.numerics.resources import refused_bytes
 from mdpsolve.support.errors import InputError, suggest
@@ -196,17 +196,17 @@ def _dense(arrays: _Arrays, sign: float, terminal: Any) -> tuple[PairArrays, Any
     transitions, rewards = arrays["transitions"], arrays["rewards"]
     shape, layout = transitions.shape, arrays.get("layout")
     if layout is None and len(shape) == 3 and (len(set(shape)) > 1 or shape[0] == 1):
-        layout = "action-first" if shape[1] == shape[2] else "state-first"
-    if layout not in ("action-first", "state-first") or len(shape) != 3:
+        same = {"action-first": shape[1:], "state-first": shape[::2], "action-last": shape[:2]}
+        layout = next((name for name, sizes in same.items() if sizes[0] == sizes[1]), None)
+    if layout not in LAYOUTS or len(shape) != 3:
         raise InputError(
             f"the layout of transitions, of shape {shape}, cannot be told",
-            "add layout='action-first' for P[action, state, next state], or layout='state-first' "
-            "for P[state, action, next state]",
+            "add "
+            + ", or ".join(
+                f"layout='{name}' for P[{', '.join(LAYOUTS[name])}]" for name in LAYOUTS
+            ),
         )
-    if layout == "state-first":
-        transitions = transitions.swapaxes(0, 1)
-        rewards = rewards.swapaxes(0, 1) if rewards.ndim == 3 else rewards
-    return stacked_pairs(transitions, rewards, sign, terminal)
+    return stacked_pairs(transitions, rewards, sign, terminal, layout)
 
 
 def _observations(arrays: _Arrays, model: Model) -> Observations | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mdpsolve.model.stacking import indices_of
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import first_few
@@ -70,19 +71,23 @@ def holds_labels(given: Any) -> bool:
     return is_labelled(given)
 
 
-def of_arrays(transitions: Any, rewards: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+def of_arrays(
+    transitions: Any, rewards: Any, options: dict[str, Any], layout: str
+) -> tuple[Any, Any]:
     """The arguments of `from_arrays` without their labels, and `options` changed to match."""
     if not any(map(holds_labels, [transitions, rewards, *options.values()])):
         return transitions, rewards
+    first, *others = indices_of(layout)
     if is_labelled(transitions):
-        raise InputError(
-            "the transitions are one table", "give a list of them, one for each action"
-        )
+        fix = f"give a list of them, one for each {first}"
+        raise InputError("the transitions are one table", fix)
     states, actions = Axis("state", options.get("states")), Axis("action", options.get("actions"))
-    transitions = arranged(transitions, "transitions", states, states)
+    inner = [actions if index == "action" else states for index in others]
+    transitions = arranged(transitions, "transitions", *inner)
     by_dimensions = {1: [states], 2: [states, actions]}
-    rewards = arranged(rewards, "rewards", *by_dimensions.get(_depth(rewards), [states, states]))
-    _of_options(options, states, _width(next(iter(transitions), ())))
+    rewards = arranged(rewards, "rewards", *by_dimensions.get(_depth(rewards), inner))
+    count = len(transitions) if first == "state" else _width(next(iter(transitions), ()))
+    _of_options(options, states, count)
     options["actions"] = actions.names
     return transitions, rewards
 

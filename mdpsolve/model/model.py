@@ -198,6 +198,7 @@ class Model(Process):
         transitions: Any,
         rewards: Any,
         *,
+        layout: str = "action-first",
         discount: float | None = None,
         horizon: int | None = None,
         criterion: str | None = None,
@@ -210,17 +211,18 @@ class Model(Process):
     ) -> Model:
         """A model from P[action, state, next state], dense or as a list of sparse matrices.
 
-        `rewards` is R[state], R[state, action] or R[action, state, next state]. The keywords are
-        those of `from_pairs`.
+        `rewards` is R[state], R[state, action] or R[action, state, next state]. With `layout`
+        "state-first" three indices are [state, action, next state] in both, and with "action-last"
+        [state, next state, action]. The other keywords are those of `from_pairs`.
         """
         from mdpsolve.model import labels, per_state, stacking
 
         named: dict[str, Any] = {"states": states, "actions": actions, "start": start}
         named |= {"terminal": terminal, "final_reward": final_reward}
-        transitions, rewards = labels.of_arrays(transitions, rewards, named)
+        transitions, rewards = labels.of_arrays(transitions, rewards, named, layout)
         sign = Objective.of(objective).sign
         ends = per_state.terminal_numbers(named["terminal"], named["states"])
-        pairs, named["terminal"] = stacking.stacked_pairs(transitions, rewards, sign, ends)
+        pairs, named["terminal"] = stacking.stacked_pairs(transitions, rewards, sign, ends, layout)
         named |= {"objective": objective, "criterion": criterion}
         return cls.from_pair_arrays(pairs, discount=discount, horizon=horizon, **named)
 

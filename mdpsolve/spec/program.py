@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
+from mdpsolve.spec.mapping import MAPPING, mapping_node, naming_keys
 from mdpsolve.spec.nodes import MAX_BYTES, Node, parse_yaml
 from mdpsolve.spec.params import Param, given_param
 from mdpsolve.spec.source import Source
@@ -46,6 +50,8 @@ class Program:
     declared: Mapping[str, Param]
     # Each binding starts from a copy, so that the faults of reading are reported with its own.
     source: Source
+    # The whole of a spec that was given as a mapping.
+    tree: Node | None = None
 
     def __fspath__(self) -> str:
         return self.source.file
@@ -64,6 +70,10 @@ class Program:
             return replace(self, params=params)
         raise source.failure()
 
+    def placing_faults(self) -> AbstractContextManager[None]:
+        """Inside the block, the faults of a mapping are placed by its keys."""
+        return naming_keys(self.tree) if self.tree else nullcontext()
+
     def contents(self) -> str:
         """The spec's text and what has been read of its transitions' or map's file."""
         return self.text + repr(self.source.kept)
@@ -73,10 +83,27 @@ def read_program(path: FilePath) -> Program:
     """The program in a YAML or JSON file."""
     if isinstance(path, Program):
         return path
-    source, text = Source(os.fspath(path)), read_text(path, MAX_BYTES)
+    return parse_program(read_text(path, MAX_BYTES), os.fspath(path))
+
+
+def parse_program(text: str, file: str = "<text>") -> Program:
+    """The program in a YAML or JSON text."""
+    source = Source(file)
     duplicates: list[Fault] = []
-    root = parse_yaml(text, source.file, duplicates)
+    root = parse_yaml(text, file, duplicates)
     source.note(duplicates)
+    return _program(source, root, text)
+
+
+def mapping_program(spec: Mapping[Any, Any]) -> Program:
+    """The program in a mapping. It keeps a copy, which later changes do not reach."""
+    root = mapping_node(spec)
+    text = json.dumps(root, default=attrgetter("value"))
+    with naming_keys(root):
+        return replace(_program(Source(MAPPING), root, text), tree=root)
+
+
+def _program(source: Source, root: Node, text: str) -> Program:
     with source.noting():
         fields = _fields(source, root)
         nodes = source.mapping(fields.get("params"), "params")
