@@ -1,4 +1,4 @@
-"""What every CSV log of steps has: actions, rewards, episodes and their ends."""
+"""What every log of steps has: actions, rewards, episodes and their ends."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -6,19 +6,24 @@ from itertools import chain
 import numpy as np
 
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
-from mdpsolve.support.csvfile import ENDED, ONE_PAYOFF, TIMING, read_table, unreadable
+from mdpsolve.support.csvcolumns import HEADER_NAMES, with_usual_names
+from mdpsolve.support.csvfile import ENDED, ONE_PAYOFF, TIMING, Table, read_table, unreadable
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath
 from mdpsolve.support.names import by_value, look_alikes, numbered, typed_apart
 
-_EPISODE = ("episode", "episode id")
+
+def _has_steps(table: Table) -> bool:
+    table = with_usual_names(table)
+    return None not in (table.find("action"), table.find("reward", "cost"))
 
 
 class StepTable:
     """A log's table. `expected` names the further columns that help to find its header."""
 
     def __init__(self, path: FilePath, expected: Iterable[str]) -> None:
-        table = read_table(path, [*expected, "action", "reward", "cost", *_EPISODE, *ENDED])
+        table = read_table(path, [*expected, *HEADER_NAMES], usual_sheets=["log"], fits=_has_steps)
+        table = with_usual_names(table)
         self.is_cost = table.find("reward") is None
         self._action, self._paid = table.require("action"), table.require("reward", "cost")
         self.table = table.with_numbers_in(self._paid)
@@ -32,9 +37,9 @@ class StepTable:
         self.ended: Mask = np.zeros(len(table), bool) if flags is None else table.truths(flags)
         # `done` is taken to be set by a time limit too, where `truncated` tells those apart.
         self.truncated: Mask = np.zeros(len(table), bool) if cut is None else table.truths(cut)
-        if flags == table.find("done", "is done"):
+        if flags == table.find("done", "is done", "dones"):
             self.ended &= ~self.truncated
-        self._read = (self._action, self._paid, flags, cut, table.find(*_EPISODE))
+        self._read = (self._action, self._paid, flags, cut, table.find("episode"))
 
     def note_unread(self, *further: int) -> None:
         # A running total, such as `episode reward`, is common in logs and changes nothing.
@@ -65,7 +70,7 @@ class StepTable:
         at each row after the first that `breaks` marks.
         """
         order = np.arange(len(self.table))
-        if (column := self.table.find(*_EPISODE)) is not None:
+        if (column := self.table.find("episode")) is not None:
             episode = numbered(self.table.names(column))[1]
             order = np.argsort(episode, kind="stable")
             breaks = np.diff(episode[order]) != 0

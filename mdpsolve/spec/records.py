@@ -1,34 +1,29 @@
 """A table's transitions, however they were written, as columns of text."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.spec.nodes import Node
-from mdpsolve.spec.params import is_csv
 from mdpsolve.spec.source import Source
-from mdpsolve.support.csvfile import ENDED, PAYOFFS, UNREADABLE, Table, read_table
+from mdpsolve.support.csvcolumns import HEADER_NAMES, with_usual_names
+from mdpsolve.support.csvfile import ENDED, PAYOFFS, UNREADABLE, Table, plain_number, read_table
 from mdpsolve.support.errors import InputError
-from mdpsolve.support.names import by_value, look_alikes, numbered, typed_apart
+from mdpsolve.support.names import by_value, look_alikes, made_distinct, numbered, typed_apart
+from mdpsolve.support.tablefiles import is_table_file
 
 # Stands for a number whose fault has been noted.
 FAULTY = "\0"
 
 _OUTCOME_KEYS = ("to", "prob", "reward")
 _RECORD_KEYS = ("from", "action", *_OUTCOME_KEYS)
-_COLUMNS = {
-    "from": ("from", "state", "source", "from state"),
-    "action": ("action",),
-    "to": ("to", "next", "next state", "target", "to state"),
-    "prob": ("prob", "probability", "p"),
-    "reward": ("reward", "rewards"),
-    "cost": ("cost", "costs"),
-}
+_PER_RECORD = ("state", "action", "to", "prob", "reward", "line")
+_NAMING = ("from", "action", "to")
 
 
 @dataclass
@@ -45,6 +40,10 @@ class Records:
     # The lines of nested keys: a state's (with no action) and a pair's.
     key_lines: dict[tuple[str, str], int | None] = field(default_factory=dict)
     decimal_comma: bool = False
+    # What a `done` column says: the states that are terminal, and the records that end an episode
+    # elsewhere, which lead to the last of those. Stored checkpoints know a repr without them.
+    terminal: list[str] = field(default_factory=list, repr=False)
+    diverted: list[int] = field(default_factory=list, repr=False)
 
     @cached_property
     def coded(self) -> dict[str, tuple[list[str], Integers]]:
@@ -53,8 +52,8 @@ class Records:
 
 
 def read_records(source: Source, node: Node) -> Records:
-    """The value of `transitions`: nested mappings, a list of records, or a CSV file's name."""
-    if isinstance(node.value, str) and is_csv(node.value):
+    """The value of `transitions`: nested mappings, a list of records, or a file's name."""
+    if isinstance(node.value, str) and is_table_file(node.value):
         return read_csv_records(source, source.beside(node.value))
     records = Records(source.file)
     if isinstance(node.value, list):
@@ -122,10 +121,12 @@ def _add_record(
 
 
 def read_csv_records(source: Source, path: str) -> Records:
-    """A CSV file with columns from, action and to, and perhaps prob and reward or cost."""
-    table = read_table(path, [name for names in _COLUMNS.values() for name in names])
-    named = [table.require(*_COLUMNS[key]) for key in ("from", "action", "to")]
-    prob, reward, cost = (table.find(*_COLUMNS[key]) for key in ("prob", "reward", "cost"))
+    """A CSV file or workbook with columns from, action and to, and perhaps prob and a payoff."""
+    table = read_table(path, HEADER_NAMES, usual_sheets=["transitions"], fits=_has_transitions)
+    table = with_usual_names(table)
+    named = list(map(table.require, _NAMING))
+    prob, reward, cost = map(table.find, ("prob", "reward", "cost"))
+    done = table.find(*ENDED)
     for word, column in [("reward", reward), ("cost", cost)]:
         if column is not None:
             source.pays(word, table.header_line, table.file)
@@ -133,42 +134,51 @@ def read_csv_records(source: Source, path: str) -> Records:
     table = table.with_numbers_in(prob, payoff)
     table.refuse_columns(UNREADABLE | ({} if payoff is None else PAYOFFS), *named, prob, payoff)
     table.refuse_totals(named[0], table.columns[named[2]])
-    unread = [name for at, name in enumerate(table.header) if name and at not in (*named, prob)]
+    unread = [
+        name for at, name in enumerate(table.header) if name and at not in (*named, prob, done)
+    ]
     if payoff is None and unread:
         # It may hold the rewards, and must not be passed over in silence.
         fix = "name it reward, cost or prob; to have it ignored, add a reward or cost column"
         raise InputError(f"the column '{unread[0]}' is unknown", fix, table.file, table.header_line)
-    state, action, to = map(table.names, named)
-    numbers = [[""] * len(table) if at is None else _numbers(table, at) for at in (prob, payoff)]
+    ended = np.zeros(len(table), bool) if done is None else table.truths(done)
+    state, action, to = table.names(named[0]), table.names(named[1]), table.names(named[2], ended)
+    numbers = [[""] * len(table) if at is None else table.formulas(at) for at in (prob, payoff)]
     (state, to), (action,) = by_value(state, to), by_value(action)
     records = Records(table.file, state, action, to, numbers[0], numbers[1], table.lines.tolist())
     records.decimal_comma = table.separator != "," and table.decimal_marks == ","
-    _check_ends(table, records)
-    table.note_unread(*named, prob, payoff, table.find(*ENDED))
+    if ended.any():
+        _end_episodes(records, ended.tolist())
+    table.note_unread(*named, prob, payoff, done)
     return records
 
 
-def _numbers(table: Table, column: int) -> list[str]:
-    """Numbers or formulas. As a formula, an accountant's (5) would lose its sign."""
-    cells = table.number_texts(column)
-    table.refuse_dates(column, cells)
-    if "(" in "".join(cells):
-        for row, cell in enumerate(cells):
-            if re.fullmatch(r"\([\d\s.,%]+\)", cell):
-                cause = f"'{cell}' in column '{table.header[column]}' may or may not be negative"
-                raise table.error(row, cause, "write a minus sign, or nothing, for the brackets")
-    return cells
+def _has_transitions(table: Table) -> bool:
+    return None not in map(with_usual_names(table).find, _NAMING)
 
 
-def _check_ends(table: Table, records: Records) -> None:
-    """A model's episodes end in states, so a column must not say that they end elsewhere."""
-    if (column := table.find(*ENDED)) is not None:
-        acting = set(records.state)
-        for row in np.flatnonzero(table.truths(column)).tolist():
-            if records.to[row] in acting:
-                cause = f"this row ends the episode in '{records.to[row]}', which has actions"
-                fix = "lead it to a state without rows of its own; for a log, run: mdpsolve fit"
-                raise table.error(row, cause, fix)
+def _end_episodes(records: Records, ended: list[bool]) -> None:
+    """Nothing is earned after a record that is done, even where its next state has actions.
+
+    Gymnasium gives a terminal state rows that are done, stay there and pay 0. They are dropped.
+    """
+    rows = zip(records.state, records.to, records.reward, ended, strict=True)
+    acting = {
+        state
+        for state, to, paid, done in rows
+        if not done or to != state or plain_number(paid) != 0
+    }
+    names = {name.casefold() for name in {*records.state, *records.to}}
+    end = made_distinct([*names, "end"])[-1]
+    records.to = [to or end for to in records.to]
+    records.terminal = [to for to in dict.fromkeys(compress(records.to, ended)) if to not in acting]
+    kept = [state in acting for state in records.state]
+    for column in _PER_RECORD:
+        setattr(records, column, list(compress(getattr(records, column), kept)))
+    ends = zip(records.to, compress(ended, kept), strict=True)
+    records.diverted = [row for row, (to, done) in enumerate(ends) if done and to in acting]
+    if records.diverted:
+        records.terminal = [*(name for name in records.terminal if name != end), end]
 
 
 def check_spelling(records: Records, declared: Collection[str] = ()) -> None:

@@ -115,6 +115,15 @@ class Source:
         except InputError as error:
             self.note(error.faults)
 
+    @contextmanager
+    def inside(self, file: str) -> Iterator[None]:
+        """In this block, lines are those of a file that the spec names."""
+        spec, self.file = self.file, file
+        try:
+            yield
+        finally:
+            self.file = spec
+
     def check(self) -> None:
         """Stop here if anything is wrong."""
         if self._faults:

@@ -28,6 +28,7 @@ from mdpsolve.spec.source import (
 )
 from mdpsolve.support.errors import Fault, InputError
 from mdpsolve.support.names import ListedNames, Names, look_alikes, typed_apart
+from mdpsolve.support.tablefiles import is_table_file
 
 Decimals = NDArray[np.object_]
 
@@ -65,6 +66,10 @@ class TableForm(Form):
                 self.paid = self._decimals(records.reward, {"": _ZERO}, pays=True)
             if "rewards" in fields:
                 self._add_rewards(fields["rewards"])
+        if records.diverted:
+            # Only now, as rewards go by the next state that the record names.
+            to[records.diverted] = self.states.index(records.terminal[-1])
+            self.to = to[self.order]
         # The outcomes that rule their pairs out. In sums they count as 0.
         self.barring = np.zeros(len(state), bool)
         if self._has_infinity:
@@ -88,6 +93,9 @@ class TableForm(Form):
             source.names(fields[key], kind) if key in fields else {}
             for key, kind in [("states", "state"), ("actions", "action"), ("terminal", "state")]
         )
+        terminal |= {name: None for name in records.terminal if name not in terminal}
+        if states and records.diverted:
+            states.setdefault(records.terminal[-1])
         with source.noting():
             check_spelling(records, states | terminal)
         sources, codes = records.coded["state"]
@@ -213,11 +221,24 @@ class TableForm(Form):
         return self._decimal(source.text(node, "a reward"), node.line, source.file, pays=True)
 
     def _add_rewards(self, node: Node) -> None:
+        source = self.source
+        if not (isinstance(name := node.value, str) and is_table_file(name)):
+            self._add_reward_tree(node)
+            return
+        from mdpsolve.spec.reward_tables import read_reward_table, reward_tree
+
+        table = source.once("rewards", lambda: read_reward_table(source, name))
+        acting = int(np.count_nonzero(~self.terminal))
+        tree = reward_tree(source, table, self.states, self.actions, acting)
+        with source.inside(table.file):
+            self._add_reward_tree(tree, padded=True)
+
+    def _add_reward_tree(self, node: Node, padded: bool = False) -> None:
         levels = [(self.states, "state"), (self.actions, "action"), (self.states, "state")]
         tree = self._reward_tree(node, levels)
         pairs = list(zip(self.pair_state.tolist(), self.pair_action.tolist(), strict=True))
         if isinstance(node.value, dict):
-            self._check_rewards(node.value, tree, set(pairs))
+            self._check_rewards(node.value, tree, set(pairs), padded)
         by_pair = [_below(_below(tree, state), action) for state, action in pairs]
         paid = np.repeat(np.fromiter(by_pair, object, len(pairs)), self.widths)
         if any(isinstance(each, dict) for each in by_pair):
@@ -225,12 +246,23 @@ class TableForm(Form):
         self.paid = self.paid + paid
 
     def _check_rewards(
-        self, named: dict[str, Node], tree: Any, pairs: set[tuple[int, int]]
+        self, named: dict[str, Node], tree: Any, pairs: set[tuple[int, int]], padded: bool
     ) -> None:
-        """Set the terminal states' values, and refuse rewards for actions that a state lacks."""
+        """Set the terminal states' values, and refuse rewards for actions that a state lacks.
+
+        A `padded` table has a cell for every action, so there a 0 or an infinity says nothing.
+        """
         for name, node in named.items():
             if (state := self.states.find(name)) is None or state not in tree:
                 continue
+            if padded and isinstance(paid := tree[state], dict):
+                tree[state] = {
+                    action: each
+                    for action, each in paid.items()
+                    if action == ANY or (state, action) in pairs or not _is_padding(each)
+                }
+                if not tree[state]:
+                    continue
             if not isinstance(node.value, dict):
                 if self.terminal[state]:
                     self.terminal_value[state] = self.source.sign * float(tree[state]) + 0.0
@@ -317,6 +349,12 @@ class TableForm(Form):
         if node is None and self.observations:
             return ~self.terminal / np.count_nonzero(~self.terminal)
         return super().start(node)
+
+
+def _is_padding(tree: Any) -> bool:
+    if isinstance(tree, dict):
+        return all(map(_is_padding, tree.values()))
+    return not tree or bool(tree.is_infinite())
 
 
 def _below(tree: Any, position: int) -> Any:

@@ -1,15 +1,15 @@
-"""Users' CSV tables, as spreadsheets and people really save them."""
+"""Users' tables, as spreadsheets and people really save them."""
 
 from __future__ import annotations
 
 import logging
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, compress
+from itertools import chain, compress, filterfalse
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,15 @@ from mdpsolve.support.csvlayout import SEPARATORS, find_layout, folded_name, spl
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath, collector_paused, read_text
 from mdpsolve.support.names import first_few, numbered
+from mdpsolve.support.tablefiles import is_workbook
 
 # What a column is called that marks the steps which end an episode.
-ENDED = ("terminated", "terminal", "done", "is terminated", "is terminal", "is done")
+ENDED = (
+    *("terminated", "terminal", "done", "is terminated", "is terminal", "is done"),
+    *("terminateds", "terminations", "terminals", "dones"),
+)
+# Stands in a workbook's cell for a formula that was never worked out.
+UNSAVED = "#UNSAVED!"
 _TRUE = ("1", "1.0", "true", "yes", "y", "t")
 _FALSE = ("", "0", "0.0", "false", "no", "n", "f")
 
@@ -84,6 +90,10 @@ def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
+class AmbiguousSheet(InputError):
+    """Several sheets of a workbook may hold the table."""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """The cells under a header, by column, and the line of each row."""
@@ -96,6 +106,11 @@ class Table:
     separator: str
     # The columns whose numbers settle the file's decimal mark; None for all.
     numeric: list[int] | None = None
+    # Names that `find` answers with a column that has been found already, or with none.
+    roles: Mapping[str, int | None] = field(default_factory=dict)
+    # The texts of a workbook's number cells, which have no style, and of its cells with no value.
+    plain: frozenset[str] = field(default=frozenset(), repr=False)
+    broken: frozenset[str] = field(default=frozenset(), repr=False)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -107,6 +122,10 @@ class Table:
         """The column with the first of these names that the header has, in any letter case."""
         folded = list(map(folded_name, self.header))
         for name in map(folded_name, names):
+            if name in self.roles:
+                if self.roles[name] is not None:
+                    return self.roles[name]
+                continue
             if folded.count(name) > 1:
                 cause = f"two columns are named '{self.header[folded.index(name)]}'"
                 raise InputError(cause, "rename or remove one", self.file, self.header_line)
@@ -133,9 +152,21 @@ class Table:
         """This table, once it is known that its other columns hold names or are not read."""
         return replace(self, numeric=[column for column in columns if column is not None])
 
+    def cells(self, column: int) -> list[str]:
+        """A column that is to be read, and so must have no cell without a value."""
+        cells = self.columns[column]
+        if self.broken and (found := self.broken.intersection(cells)):
+            row = min(map(cells.index, found))
+            what, fix = f"the error {cells[row]}", "correct its formula, or type a value"
+            if cells[row] == UNSAVED:
+                what = "a formula with no saved value"
+                fix = "open the workbook in a spreadsheet program, recalculate it and save it"
+            raise self.error(row, f"column '{self.header[column]}' holds {what}", fix)
+        return cells
+
     def names(self, column: int, may_be_empty: NDArray[np.bool_] | bool = False) -> list[str]:
         """A column of names, none of them empty but in the marked rows."""
-        if not all(cells := self.columns[column]):
+        if not all(cells := self.cells(column)):
             empty = np.array([not cell for cell in cells]) & np.logical_not(may_be_empty)
             if empty.any():
                 cause = f"'{self.header[column]}' is empty"
@@ -144,11 +175,22 @@ class Table:
 
     def number_texts(self, column: int) -> list[str]:
         """A column, with its numbers respelt to have a decimal point and no grouping."""
-        return self._respelt(self.columns[column], self.lines, f"column '{self.header[column]}'")
+        return self._respelt(self.cells(column), self.lines, f"column '{self.header[column]}'")
+
+    def formulas(self, column: int) -> list[str]:
+        """Numbers or formulas. As a formula, an accountant's (5) would lose its sign."""
+        cells = self.number_texts(column)
+        self.refuse_dates(column, cells)
+        if "(" in "".join(cells):
+            for row, cell in enumerate(cells):
+                if re.fullmatch(r"\([\d\s.,%]+\)", cell):
+                    cause = f"'{cell}' in column '{self.header[column]}' may or may not be negative"
+                    raise self.error(row, cause, "write a minus sign, or nothing, for the brackets")
+        return cells
 
     def header_texts(self) -> list[str]:
         """The header, respelt likewise. Above decimal points, 0,1 is a name."""
-        if _marks(chain(*self.columns)) == ".":
+        if _marks(chain(*self.columns), self.plain) == ".":
             return [
                 name.replace(",", "") if _GROUPED_BY_COMMAS.fullmatch(name) else name
                 for name in self.header
@@ -169,10 +211,11 @@ class Table:
         numeric = (
             self.columns if self.numeric is None else [self.columns[at] for at in self.numeric]
         )
-        if marks := _marks(chain(self.header, *numeric)):
+        if marks := _marks(chain(self.header, *numeric), self.plain):
             return marks
         # A name such as 0,1 proves no decimal comma, but it casts doubt on the point in 1.500.
-        return ",." if self.separator != "," or _marks(chain(*self.columns)) == "," else ""
+        in_doubt = self.separator != "," or _marks(chain(*self.columns), self.plain) == ","
+        return ",." if in_doubt else ""
 
     def _respelt(self, cells: list[str], lines: Any, place: str) -> list[str]:
         joined = "\n".join(cells)
@@ -183,7 +226,7 @@ class Table:
         if "," not in joined and not (_MAY_BE_GROUPED.search(joined) and self._may_group_by_points):
             return cells
         mark, respelt = self.decimal_marks, {}
-        for cell in dict.fromkeys(cells):
+        for cell in filterfalse(self.plain.__contains__, dict.fromkeys(cells)):
             if _EITHER_WAY.fullmatch(cell):
                 whole, decimal = re.sub("[.,]", "", cell), cell.replace(",", ".")
                 if mark == ",." or (not mark and "," in cell):
@@ -261,7 +304,7 @@ class Table:
 
     def truths(self, column: int) -> NDArray[np.bool_]:
         """A column of true and false, however spelt. A blank cell is false."""
-        words, positions = numbered(self.columns[column])
+        words, positions = numbered(self.cells(column))
         for position, word in enumerate(words):
             if word.lower() not in _TRUE + _FALSE:
                 row, name = int(np.argmax(positions == position)), self.header[column]
@@ -269,15 +312,30 @@ class Table:
         return np.array([word.lower() in _TRUE for word in words], bool).take(positions)
 
 
-def read_table(path: FilePath, expected: Iterable[str] = ()) -> Table:
-    """Read a table. Its header is the row with most `expected` names, else the first full one."""
-    file, text = os.fspath(path), read_text(path)
+def read_table(
+    path: FilePath,
+    expected: Iterable[str] = (),
+    *,
+    sheet: str | None = None,
+    usual_sheets: Iterable[str] = (),
+    fits: Callable[[Table], bool] | None = None,
+) -> Table:
+    """Read a table. Its header is the row with most `expected` names, else the first full one.
+
+    Of a workbook it is the `sheet`, else the first of the `usual_sheets` that it has, else the only
+    one that `fits`: by default, that has an expected name.
+    """
+    file, names = os.fspath(path), set(map(folded_name, expected))
+    if is_workbook(file):
+        from mdpsolve.support.workbook import read_sheet
+
+        return read_sheet(file, names, sheet, usual_sheets, fits)
+    text = read_text(path)
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError("the text holds a NUL character", "save it as UTF-8 CSV", file, line)
     if not re.search(rf'[^\s"{SEPARATORS}]', text):
         raise InputError("the table is empty", "give a header row, then the data", file)
-    names = set(map(folded_name, expected))
     separator, header_row = find_layout(text[: 1 << 20], names)
     with collector_paused():
         header, header_line, cells, lines = split_cells(text, separator, header_row, file)
@@ -295,10 +353,10 @@ def read_table(path: FilePath, expected: Iterable[str] = ()) -> Table:
     return Table(file, header, header_line, columns, lines, separator)
 
 
-def _marks(cells: Iterable[str]) -> str:
+def _marks(cells: Iterable[str], plain: frozenset[str]) -> str:
     """The decimal marks that these cells show beyond doubt: a comma, a point, both or none."""
     marks = set()
-    for text in {cell for cell in cells if "," in cell or "." in cell}:
+    for text in {cell for cell in cells if "," in cell or "." in cell} - plain:
         cell = re.sub(r"\s", "", text).replace("\N{MINUS SIGN}", "-")
         if _EITHER_WAY.fullmatch(cell):
             continue

@@ -15,9 +15,16 @@ from mdpsolve.support.errors import InputError
 
 SEPARATORS = ",;\t|"
 # Enough rows to get past any titles, and to outvote them.
-_OPENING_ROWS = 50
+OPENING_ROWS = 50
 # Padding short rows must not let a small file take much memory.
 _MAX_PADDING_A_CHARACTER = 20
+_NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?([.,]?\d[\d.,\s]*([eE][+-]?\d+)?(/\d+|%)?|[iI]nf)")
+
+
+def is_numbers(cells: list[str]) -> bool:
+    """Whether these cells hold some numbers, in any style, and nothing else."""
+    filled = list(filter(None, map(str.strip, cells)))
+    return bool(filled) and all(map(_NUMBER.fullmatch, filled))
 
 
 def folded_name(name: str) -> str:
@@ -40,22 +47,31 @@ def find_layout(opening: str, expected: set[str]) -> tuple[str, int]:
         rows: list[tuple[int, list[str]]] = []
         with suppress(csv.Error):
             filled = (each for each in enumerate(_reader(opening, separator)) if _filled(each[1]))
-            rows.extend(islice(filled, _OPENING_ROWS))
+            rows.extend(islice(filled, OPENING_ROWS))
         if not rows:
             continue
         width, alike = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0]
-        matches = [len(expected.intersection(map(folded_name, row))) for _, row in rows]
-        if max(matches):
-            header = rows[matches.index(max(matches))][0]
-        else:
-            # A header fills every column that holds data, but perhaps for the corner.
-            used = [[at for at, cell in enumerate(row) if cell.strip()] for _, row in rows]
-            last = max((each[-1] for each in used if each[-1] < width), default=0)
-            header = next((rows[at][0] for at, each in enumerate(used) if each[-1] >= last), 0)
-        score = (max(matches), alike if width > 1 else 0, width)
+        header, matches = find_header([row for _, row in rows], expected, width)
+        score = (matches, alike if width > 1 else 0, width)
         if score > best:
-            best, layout = score, (separator, header)
+            best, layout = score, (separator, rows[header][0])
     return layout
+
+
+def find_header(rows: list[list[str]], expected: set[str], width: int) -> tuple[int, int]:
+    """Which of these filled rows is the header, and how many `expected` names it has."""
+    matches = [len(expected.intersection(map(folded_name, row))) for row in rows]
+    if max(matches):
+        return matches.index(max(matches)), max(matches)
+    # A header fills every column that holds data, but perhaps for the corner.
+    ends = [max(at for at, cell in enumerate(row) if cell.strip()) for row in rows]
+    last = max((end for end in ends if end < width), default=0)
+    header = next(at for at, end in enumerate(ends) if end >= last)
+    # The first rows of a matrix are no titles, even if they end in gaps.
+    if rows[header][0].strip() or not any(row[0].strip() for row in rows):
+        while header and is_numbers(rows[header]) and is_numbers(rows[header - 1]):
+            header -= 1
+    return header, 0
 
 
 def split_cells(
