@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from fractions import Fraction
 from functools import reduce
 from itertools import chain
@@ -10,7 +10,7 @@ from typing import Any
 
 from mdpsolve.spec import exact
 from mdpsolve.spec.exact import Undefined
-from mdpsolve.spec.formula import FUNCTIONS, GRIDS, OPERATORS, Formula, Origin, parse
+from mdpsolve.spec.formula import FUNCTIONS, GRIDS, OPERATORS, Formula, Origin, is_range, parse
 from mdpsolve.support.errors import InputError, suggest
 
 Lazy = Callable[[], Any]
@@ -20,6 +20,21 @@ TRUTHS = {
     **dict.fromkeys(["false", "False", "FALSE"], Fraction(0)),
 }
 BUILT_IN = {"inf": math.inf, **TRUTHS}
+
+# Within other loops, and in a family, a `for` counts once for each time that it is worked out.
+MAX_TERMS = 500_000
+
+_ZERO, _ONE = Fraction(0), Fraction(1)
+# The operation that joins the terms, and the term that changes nothing.
+_FOLDS = {
+    "sum": ("+", _ZERO),
+    "prod": ("*", _ONE),
+    "any": ("max", _ZERO),
+    "all": ("min", _ONE),
+    "min": ("min", math.inf),
+    "max": ("max", -math.inf),
+}
+_DOMAINS = "write lo..hi, a list, or the name of a param that is a list or mapping"
 
 
 class Evaluator:
@@ -38,6 +53,9 @@ class Evaluator:
     ) -> None:
         self.formula, self.declared, self.listed = formula, declared, listed
         self.error = formula.origin.error
+        # The indices of the loops that are under way, and how many times their body is worked out.
+        self.bound: dict[str, Any] = {}
+        self.copies = 1
         for name in formula.names:
             if name not in declared and name not in listed and name not in BUILT_IN:
                 fix = suggest(name, chain(declared, listed)) or "declare it under params"
@@ -61,9 +79,16 @@ class Evaluator:
     def branch(self, condition: Any, then: Lazy, otherwise: Lazy) -> Any:
         return then() if exact.as_number(condition) else otherwise()
 
+    def each(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        return [work(item) for item in items]
+
     def value(self, tree: ast.expr) -> Any:
         value = self.value
         match tree:
+            case ast.BinOp(op=ast.BitOr()):
+                return self.elements(tree, MAX_TERMS // self.copies)
+            case ast.GeneratorExp() | ast.ListComp():
+                return self.collect([term for _, term in self.generated(tree, self._no_gaps)])
             case ast.Name(id=placeholder):
                 return self.leaf(placeholder)
             case ast.BinOp(left=left, op=sign, right=right):
@@ -91,6 +116,8 @@ class Evaluator:
         if placeholder in self.formula.literals:
             return self.formula.literals[placeholder]
         name = self.formula.words[placeholder]
+        if name in self.bound:
+            return self.bound[name]
         if name in self.declared:
             return self.declared[name]
         return name if name in self.listed else BUILT_IN[name]
@@ -122,16 +149,92 @@ class Evaluator:
             as_domain = "name it under variables or decisions, as a whole domain"
             fix = as_domain if name in GRIDS else self.instead_of_a_draw
             raise self.error(f"{name}(...) cannot be used here", fix)
+        if name in _FOLDS and len(tree.args) == 1:
+            if isinstance(tree.args[0], ast.GeneratorExp | ast.ListComp):
+                return self._of_generated(name, tree.args[0])
+            return self.of_all(name, self.value(tree.args[0]))
         arguments = [self.value(argument) for argument in tree.args]
         if name == "clip":
             return self.apply("min", self.apply("max", *arguments[:2]), arguments[2])
-        if name not in ("min", "max"):
-            return self.apply(name, *arguments)
-        if len(arguments) == 1:
-            if not isinstance(arguments[0], list) or not arguments[0]:
-                raise self.error(f"{name} takes two or more numbers, or a list of them")
-            arguments = arguments[0]
-        return self.fold(name, arguments)
+        return self.fold(name, arguments) if name in _FOLDS else self.apply(name, *arguments)
+
+    def of_all(self, function: str, items: Any) -> Any:
+        """A sum or the like of a list's or mapping's values, as a chain from left to right."""
+        operation, neutral = _FOLDS[function]
+        if not exact.is_table(items):
+            several = "two or more numbers, " * (function == operation)
+            cause = f"{function} takes {several}a family, a list or a loop"
+            raise self.error(cause, f"write {function}(formula for j in lo..hi)")
+        if not items and function == operation:
+            raise _no_terms(function)
+        terms = [self.apply("number", item) for item in exact.entries(items).values()]
+        if function in ("any", "all"):
+            terms = [self.apply("!=", term, _ZERO) for term in terms]
+        return self.fold(operation, terms or [neutral])
+
+    def _of_generated(self, function: str, tree: ast.GeneratorExp | ast.ListComp) -> Any:
+        operation, neutral = _FOLDS[function]
+        found = self.generated(tree, lambda: neutral)
+        result = self.of_all(function, [term for _, term in found])
+        if function != operation or any(exact.is_number(kept) for kept, _ in found):
+            return result
+
+        def fail() -> Any:
+            raise _no_terms(function)
+
+        return self.branch(self.of_all("any", [kept for kept, _ in found]), lambda: result, fail)
+
+    def _no_gaps(self) -> Any:
+        fix = "move the condition into the entry: x if condition else 0"
+        raise self.error("the length of a list must be constant", fix)
+
+    def generated(
+        self, tree: ast.GeneratorExp | ast.ListComp, absent: Lazy, level: int = 0, guard: Any = _ONE
+    ) -> list[tuple[Any, Any]]:
+        """Each term's condition and value. One that is never met leaves its term out."""
+        clause, bound, copies = tree.generators[level], self.bound, self.copies
+        values = self.elements(clause.iter, MAX_TERMS // copies)
+
+        def terms_at(value: Any) -> list[tuple[Any, Any]]:
+            self.bound, kept = bound | {str(self.formula.word(clause.target)): value}, guard
+            for test in clause.ifs:
+                kept = self.connect(kept, "and", test)
+            if exact.is_number(kept) and not kept:
+                return []
+            if level + 1 < len(tree.generators):
+                return self.generated(tree, absent, level + 1, kept)
+            return [(kept, self.branch(kept, lambda: self.value(tree.elt), absent))]
+
+        try:
+            self.copies *= len(values)
+            return list(chain.from_iterable(self.each(terms_at, values)))
+        finally:
+            self.bound, self.copies = bound, copies
+
+    def elements(self, tree: ast.expr, most: int) -> list[Any]:
+        """What an index ranges over: a range's integers, a list's values or a mapping's keys."""
+        values: Iterable[Any]
+        if is_range(tree):
+            low, high = self.value(tree.left), self.value(tree.right)
+            if not isinstance(low, Fraction) or not isinstance(high, Fraction):
+                fix = "give it fixed ends; a loop can add a condition, as in 1..n if j <= x"
+                raise self.error("the ends of this range must be finite constants", fix)
+            low, high = math.ceil(low), math.floor(high)
+            values, count = map(Fraction, range(low, high + 1)), high + 1 - low
+        elif exact.is_table(table := self.value(tree)):
+            values, count = table, len(table)
+        else:
+            raise self.error("an index needs a constant domain", _DOMAINS)
+        if count > most:
+            again = f", {self.copies:,} times over" * (self.copies > 1)
+            cause = f"the domain is too large: it has {min(count, 1e300):,.12g} values{again}"
+            raise self.error(cause, f"keep it to {most:,}")
+        return list(values)
+
+
+def _no_terms(function: str) -> Undefined:
+    fix = f"guard it with if ... else, or add a value, as in {function}(x if condition else 0 ...)"
+    return Undefined(f"{function} has nothing to choose from", fix)
 
 
 def extended_number(

@@ -73,6 +73,10 @@ def is_table(value: Constant) -> bool:
     return isinstance(value, list | dict)
 
 
+def is_constant(value: object) -> bool:
+    return type(value) in (Fraction, float, str, list, dict)
+
+
 def show(value: Constant) -> str:
     """A constant, as a message names it."""
     if is_table(value):

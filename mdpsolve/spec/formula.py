@@ -4,9 +4,10 @@ import ast
 import logging
 import re
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from mdpsolve.spec import exact
 from mdpsolve.support.errors import InputError, suggest
@@ -41,11 +42,13 @@ _ALLOWED = {
     *OPERATORS,
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Call, ast.keyword),
     *(ast.Subscript, ast.List, ast.Tuple, ast.Name, ast.Load),
+    *(ast.GeneratorExp, ast.ListComp),
 }
 
 # The least and most arguments of each function, and the keyword that it takes.
 FUNCTIONS = {
     **dict.fromkeys(["abs", "floor", "ceil", "sqrt", "exp", "log", "len"], (1, 1, "")),
+    **dict.fromkeys(["sum", "prod", "any", "all"], (1, 1, "")),
     **dict.fromkeys(["min", "max"], (1, MAX_CHARACTERS, "")),
     "round": (1, 2, ""),
     "clip": (3, 3, ""),
@@ -59,14 +62,18 @@ DRAWS = {
 }
 _SIGNATURES = FUNCTIONS | GRIDS | DRAWS
 
-_NUMBER = r"(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+_NUMBER = r"(?:[0-9]+(?:_[0-9]+)*(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _PERCENT = re.compile(rf"\s*([+-]?{_NUMBER}) ?%\s*")
 _YAML_INFINITY = re.compile(r"(?:^|(?<=^[+-]))\.(inf|Inf|INF)$")
 _TOKEN = re.compile(
     rf"""\s*(?:(?P<number>{_NUMBER})|(?P<quoted>'[^']*'|"[^"]*")"""
-    r"""|(?P<sign>\*\*|//|[<>=!]=|[-+*/%<>=()\[\],])"""
+    r"""|(?P<sign>\*\*|//|\.\.|[<>=!]=|[-+*/%<>=()\[\],])"""
     r"""|(?P<name>[^\W\d][\w\u0300-\u036f]*)|(?P<other>\S))"""
 )
+# `for` is not reserved: it is known by the value before it, and by this after it.
+_AFTER_FOR = re.compile(r"\s+[^\W\d][\w\u0300-\u036f]*\s+in\b")
+# Working out a `for` takes as much of the stack as this many levels do.
+_FOR_DEPTH = 5
 _TOO_DEEP = (
     f"the formula is nested over {MAX_DEPTH} levels deep",
     "name its parts under params or let",
@@ -94,16 +101,18 @@ _OTHERWISE = {
 
 
 class Origin(NamedTuple):
-    """A formula's text, and where it was typed."""
+    """A formula's text, where it was typed, and the member of a family that it is read for."""
 
     text: str
     file: str | None = None
     line: int | None = None
+    member: str = ""
 
     def error(self, cause: str, fix: str = "") -> InputError:
         text = " ".join(self.text[:400].split())
         shown = text if len(text) <= 100 else f"{text[:97]}..."
-        return InputError(f"in '{shown}': {cause}", fix, self.file, self.line)
+        member = f", for {self.member}" * bool(self.member)
+        return InputError(f"in '{shown}'{member}: {cause}", fix, self.file, self.line)
 
 
 @dataclass(eq=False)
@@ -119,9 +128,18 @@ class Formula:
 
     def function(self, tree: ast.expr) -> str | None:
         """The function that this part calls, if it is a call."""
-        if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name):
-            return self.words.get(tree.func.id)
-        return None
+        return self.word(tree.func) if isinstance(tree, ast.Call) else None
+
+    def word(self, tree: ast.expr) -> str | None:
+        """The name that this part is, if it is one."""
+        return self.words.get(tree.id) if isinstance(tree, ast.Name) else None
+
+    def part(self, tree: ast.expr) -> "Formula":
+        """A part as a formula of its own."""
+        part = copy(self)
+        part.tree, part.names = tree, []
+        _read_names(part)
+        return part
 
     @property
     def quoted(self) -> list[str]:
@@ -132,6 +150,15 @@ def is_name(text: str) -> bool:
     """Whether a formula could use this text as a name."""
     token = _TOKEN.fullmatch(text)
     return token is not None and token["name"] == text and text not in RESERVED
+
+
+def is_range(tree: ast.AST) -> TypeGuard[ast.BinOp]:
+    """Python's parser sees lo..hi as lo | hi, which binds as loosely as a range should."""
+    return isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.BitOr)
+
+
+def words_in(text: str) -> set[str]:
+    return {token["name"] for token in _TOKEN.finditer(text) if token["name"]}
 
 
 def parse(origin: Origin) -> Formula:
@@ -153,12 +180,16 @@ def parse(origin: Origin) -> Formula:
         if "too many nested" in error.msg:
             raise origin.error(*_TOO_DEEP) from None
         raise origin.error("this is not a number or formula", _syntax_fix(source)) from None
+    if isinstance(formula.tree, ast.Tuple):
+        fix = "write decimals with a point, and no thousands separators"
+        raise origin.error("a comma stands outside any brackets", fix)
     _check(formula)
+    _read_names(formula)
     return formula
 
 
 def _placeholders(text: str, formula: Formula) -> Iterator[str]:
-    error = formula.origin.error
+    error, after_value = formula.origin.error, False
     for position, token in enumerate(_TOKEN.finditer(text)):
         kind = str(token.lastgroup)
         word, placeholder = token[kind], f"_{position}"
@@ -170,8 +201,9 @@ def _placeholders(text: str, formula: Formula) -> Iterator[str]:
             raise error("% straight after a digit is a percentage only where it stands alone", fix)
         if re.fullmatch(r"\d,0\d\d", text[max(token.start(kind) - 2, 0) : token.start(kind) + 3]):
             raise error("a comma splits a number", "write it without thousands separators")
-        if kind == "sign" or word in RESERVED:
-            placeholder = word
+        loops = word == "for" and after_value and _AFTER_FOR.match(text, token.end())
+        if kind == "sign" or word in RESERVED or loops:
+            placeholder = "|" if word == ".." else word
         elif kind == "name":
             formula.words[placeholder] = word
         elif kind == "quoted":
@@ -181,12 +213,15 @@ def _placeholders(text: str, formula: Formula) -> Iterator[str]:
                 formula.literals[placeholder] = exact.literal(word)
             except exact.Undefined as undefined:
                 raise error(*undefined.args) from None
+        after_value = placeholder[0] in "_)]"
         yield placeholder
 
 
 def _syntax_fix(source: str) -> str:
     if source.count("(") != source.count(")") or source.count("[") != source.count("]"):
         return "balance its brackets"
+    if " for " in source:
+        return "write sum(formula for j in lo..hi if condition)"
     if " = " in source:
         return "compare with =="
     if source.count(" if ") > source.count(" else ") or source.startswith("if "):
@@ -197,27 +232,56 @@ def _syntax_fix(source: str) -> str:
 
 
 def _check(formula: Formula) -> None:
-    if isinstance(formula.tree, ast.Tuple):
-        fix = "write decimals with a point, and no thousands separators"
-        raise formula.origin.error("a comma stands outside any brackets", fix)
+    error = formula.origin.error
     pending: list[tuple[ast.AST, int]] = [(formula.tree, 0)]
     while pending:
         tree, depth = pending.pop()
         if depth > MAX_DEPTH:
-            raise formula.origin.error(*_TOO_DEEP)
+            raise error(*_TOO_DEEP)
         if type(tree) not in _ALLOWED:
-            raise formula.origin.error("this is not a number or formula", "check its operators")
+            raise error("this is not a number or formula", "check its operators")
+        if is_range(tree):
+            fix = "give one number; in a formula, a range stands only after 'in'"
+            raise error("a range cannot be used here", fix)
         parts = list(ast.iter_child_nodes(tree))
         if isinstance(tree, ast.Call):
             _check_call(formula, tree)
             parts.remove(tree.func)
+        elif isinstance(tree, ast.GeneratorExp | ast.ListComp):
+            depth += _FOR_DEPTH * len(tree.generators)
+            parts = [tree.elt]
+            for clause in tree.generators:
+                parts += [*_ends(clause.iter), *clause.ifs]
+        elif isinstance(tree, ast.Compare) and isinstance(tree.ops[-1], ast.In | ast.NotIn):
+            parts[-1:] = _ends(tree.comparators[-1])
         elif isinstance(tree, ast.BoolOp) and _is_elliptical(formula, tree):
             cause = "a bare value after 'or' is not compared with anything"
             fix = "write x == a or x == b, or x in [a, b]"
-            logging.getLogger("mdpsolve").info("%s", formula.origin.error(cause, fix))
-        elif isinstance(tree, ast.Name) and tree.id in formula.words:
-            formula.names.append(formula.words[tree.id])
+            logging.getLogger("mdpsolve").info("%s", error(cause, fix))
         pending.extend((part, depth + 1) for part in reversed(parts))
+
+
+def _ends(domain: ast.expr) -> list[ast.expr]:
+    return [domain.left, domain.right] if is_range(domain) else [domain]
+
+
+def _read_names(formula: Formula) -> None:
+    """The index of a `for` is no name that the formula reads."""
+    pending: list[tuple[ast.AST, tuple[str | None, ...]]] = [(formula.tree, ())]
+    while pending:
+        tree, bound = pending.pop()
+        parts: list[ast.AST] = []
+        if isinstance(tree, ast.Name):
+            formula.names += [word] if (word := formula.word(tree)) and word not in bound else []
+        elif isinstance(tree, ast.GeneratorExp | ast.ListComp):
+            for clause in tree.generators:
+                pending.append((clause.iter, bound))
+                bound = (*bound, formula.word(clause.target))
+                pending.extend((test, bound) for test in clause.ifs)
+            parts = [tree.elt]
+        else:
+            parts = [*ast.iter_child_nodes(tree)][isinstance(tree, ast.Call) :]
+        pending.extend((part, bound) for part in reversed(parts))
 
 
 def _is_elliptical(formula: Formula, tree: ast.BoolOp) -> bool:
@@ -248,13 +312,18 @@ def _check_call(formula: Formula, call: ast.Call) -> None:
         raise error(f"{name} takes {wanted} argument{'s' * (most > 1)}, not {len(call.args)}")
 
 
-def split_at_commas(text: str) -> list[str]:
-    """The items of a list that was typed as one option. Brackets and quotes hold commas in."""
+def split_outside_brackets(text: str, sign: str) -> list[str]:
+    """The parts between a sign, which brackets and quotes hold in."""
     items, depth = [""], 0
-    for piece in re.findall(r"""'[^']*'|"[^"]*"|.""", text, re.DOTALL):
+    for piece in re.findall(rf"""'[^']*'|"[^"]*"|{re.escape(sign)}|.""", text, re.DOTALL):
         depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
-        if piece == "," and not depth:
+        if piece == sign and not depth:
             items.append("")
         else:
             items[-1] += piece
     return [item.strip() for item in items]
+
+
+def split_at_commas(text: str) -> list[str]:
+    """The items of a list that was typed as one option."""
+    return split_outside_brackets(text, ",")

@@ -143,6 +143,12 @@ def first_few(names: Iterable[str], count: int, most: int = 5) -> str:
     return f"{shown} and {count - most:,} more" if count > most else shown
 
 
+def split_member(name: str) -> tuple[str, list[str]]:
+    """The family and the indices in a name such as `x[1][a]`. Any other name has no indices."""
+    family, bracket, indices = name.partition("[")
+    return (family, indices[:-1].split("][")) if bracket and name[-1] == "]" else (name, [])
+
+
 def decimals_of(value: float) -> int:
     """How many decimals show a real value: all of a short decimal, else four significant digits."""
     text = f"{value:.{MAX_SHORT_DIGITS - 1}e}"

@@ -1,8 +1,7 @@
 """From formulas to steps of a graph. Parts that are constant are worked out exactly on the way."""
 
-import ast
 import logging
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -11,16 +10,14 @@ import numpy as np
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import Evaluator, Lazy
 from mdpsolve.spec.exact import Undefined
-from mdpsolve.spec.formula import DRAWS, Formula
-from mdpsolve.spec.rules import draws
-from mdpsolve.spec.rules.continuous import CURVES, Continuous
+from mdpsolve.spec.formula import Formula
 from mdpsolve.spec.rules.graph import FormulaGraph, Kinds, Lookup, Ref, Term
 from mdpsolve.spec.rules.keys import Keys
+from mdpsolve.spec.rules.members import Chosen, Members, Unready
 from mdpsolve.spec.rules.traces import Traces
-from mdpsolve.support.errors import suggest
+from mdpsolve.support.errors import InputError, suggest
 
 MAX_LOOKUP_CELLS = 100_000_000
-MAX_SLICES = 1_000_000
 
 _log = logging.getLogger("mdpsolve")
 _ZERO, _ONE = Fraction(0), Fraction(1)
@@ -31,11 +28,11 @@ class Varying(list[Any]):
 
 
 def varies(value: Any) -> bool:
-    return isinstance(value, Ref | Varying)
+    return isinstance(value, Ref | Varying | Members | Chosen)
 
 
 class Compiler(Evaluator):
-    """Gives a constant or a Ref. Only a `random` formula may hold draws."""
+    """Gives a constant or a Ref."""
 
     instead_of_a_draw = "for a value that is drawn afresh on every step, name it under random"
 
@@ -45,10 +42,10 @@ class Compiler(Evaluator):
         graph: FormulaGraph,
         declared: Mapping[str, Any],
         listed: Collection[str],
-        random: bool = False,
+        copies: int = 1,
     ) -> None:
         super().__init__(formula, declared, listed)
-        self.graph, self.random = graph, random
+        self.graph, self.copies = graph, copies
         self._traces = Traces(graph, formula.origin)
 
     def add(
@@ -58,6 +55,7 @@ class Compiler(Evaluator):
         return self.graph.add(operation, refs, self.formula.origin, data, kinds)
 
     def lift(self, value: Any) -> Ref:
+        self._refuse_family(value)
         if isinstance(value, Varying):
             raise self.error("a list of formulas cannot be used here", "pick one entry: [a, b][i]")
         if isinstance(value, Ref):
@@ -84,7 +82,14 @@ class Compiler(Evaluator):
         except Undefined as undefined:
             return self.add("undefined", data=undefined.args, kinds=Kinds(False))
 
+    def _refuse_family(self, value: Any) -> None:
+        if isinstance(value, Members | Chosen):
+            family = value if isinstance(value, Members) else value.family
+            fix = f"pick a member, as in {family.pattern}, or write sum({family.name})"
+            raise self.error(f"the family {family.name} is used as one value", fix)
+
     def number(self, value: Any) -> Any:
+        self._refuse_family(value)
         if not isinstance(value, Ref):
             return exact.as_number(value)
         kinds = self.graph[value].kinds
@@ -98,17 +103,78 @@ class Compiler(Evaluator):
 
     def branch(self, condition: Any, then: Lazy, otherwise: Lazy) -> Any:
         if not isinstance(condition, Ref):
-            return super().branch(condition, then, otherwise)
+            return super().branch(self.number(condition), then, otherwise)
         sides = [self.lift(self.deferred(side)) for side in (then, otherwise)]
         one, other = (self.graph[side].kinds for side in sides)
         kinds = Kinds(one.numeric or other.numeric, one.codes | other.codes)
         return self.add("if", self._traces.beside_zero(self.number(condition)), *sides, kinds=kinds)
+
+    def each(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        """Asks at once for all that is not yet compiled, so that a long sum is begun only twice."""
+        results, needed = [], list[str]()
+        for item in items:
+            try:
+                results.append(work(item))
+            except Unready as unready:
+                needed += unready.args
+        if needed:
+            raise Unready(*needed)
+        return results
+
+    def member(self, item: str | Members) -> Any:
+        value = self.declared[item] if isinstance(item, str) else item
+        if isinstance(value, InputError):
+            raise value
+        return value
+
+    def of_all(self, function: str, items: Any) -> Any:
+        if isinstance(items, Chosen):
+            return self._within(items, lambda row: self.of_all(function, row))
+        if isinstance(items, Members):
+            items = self.each(self.member, items.names())
+        elif isinstance(items, Ref) and self.tables(items):
+            return self._lookup("index", items, _ZERO, lambda t: {_ZERO: self.of_all(function, t)})
+        return super().of_all(function, items)
+
+    def _member_at(self, family: Members, key: Any) -> Any:
+        if not varies(key):
+            return self.member(family.at(key))
+        kinds = self.graph[key := self.lift(key)].kinds
+        keys = [
+            each
+            for each in family.items
+            if (self.graph.encode(each) in kinds.codes if isinstance(each, str) else kinds.numeric)
+        ]
+        values = self.each(self.member, map(family.at, keys))
+        return self._chosen(Chosen(family, key, dict(zip(keys, values, strict=True))))
+
+    def _within(self, chosen: Chosen, work: Callable[[Any], Any]) -> Any:
+        """Work on each row that may be the chosen one."""
+        values = self.each(lambda row: self.deferred(lambda: work(row)), chosen.options.values())
+        return self._chosen(chosen._replace(options=dict(zip(chosen.options, values, strict=True))))
+
+    def _chosen(self, chosen: Chosen) -> Any:
+        family, key, options = chosen
+        if any(isinstance(each, Members | Chosen) for each in options.values()):
+            return chosen
+        result = self.add("undefined", key, data=family.lacking("{}").args, kinds=Kinds(False))
+        for value, option in reversed(options.items()):
+            mark = self.lift(value)
+            found = self.add("==", self._traces.beside(key, mark), mark)
+            result = self.branch(found, _always(option), _always(result))
+        return result
 
     def apply(self, operation: str, *operands: Any) -> Any:
         if not any(map(varies, operands)):
             return exact.apply(operation, *operands)
         first, last = operands[0], operands[-1]
         match operation:
+            case "index" | "len" if isinstance(first, Chosen):
+                return self._within(first, lambda row: self.apply(operation, row, *operands[1:]))
+            case "index" if isinstance(first, Members):
+                return self._member_at(first, last)
+            case "len" if isinstance(first, Members):
+                return Fraction(len(first.items))
             case "==" | "!=":
                 first, last = self.lift(first), self.lift(last)
                 self._check_comparable(first, last)
@@ -218,88 +284,6 @@ class Compiler(Evaluator):
         lookup = Lookup(Keys(list(rows)), Keys(list(columns)), cells)
         kinds = graph.kinds_of([value for row in rows.values() for value in row.values()])
         return self.add(operation, table, key, data=lookup, kinds=kinds)
-
-    def call(self, name: str, tree: ast.Call) -> Any:
-        if not self.random:
-            return super().call(name, tree)
-        inner, rounded = tree.args[0], False
-        if name == "round" and len(tree.args) == 1 and isinstance(inner, ast.Call):
-            rounded = self.formula.function(inner) in CURVES and not inner.keywords
-            name, tree = (str(self.formula.function(inner)), inner) if rounded else (name, tree)
-        if name not in DRAWS:
-            return super().call(name, tree)
-        arguments = [self.value(each) for each in tree.args]
-        option = self.value(tree.keywords[0].value) if tree.keywords else None
-        if name == "choice":
-            return self._choice(arguments, option)
-        arguments = list(map(self.number, arguments))
-        if name == "bernoulli":
-            return self.choose([_ZERO, _ONE], [self.apply("-", _ONE, *arguments), *arguments])
-        if name in CURVES:
-            slices = None if rounded else self._slices(name, option)
-            return self._draw(Continuous(name, slices), arguments, Kinds(whole=rounded))
-        if name in ("binomial", "geometric"):
-            arguments.append(self.apply("-", _ONE, arguments[-1]))
-        families = (draws.Poisson(), draws.Binomial(), draws.Geometric(), draws.Uniform())
-        family = next(each for each in families if each.function == name)
-        return self._draw(family, arguments, Kinds(whole=True))
-
-    def _draw(self, distribution: draws.Distribution, arguments: list[Any], kinds: Kinds) -> Ref:
-        return self.add("draw", *arguments, data=distribution, kinds=kinds)
-
-    def _slices(self, name: str, count: Any) -> int:
-        if count is None:
-            fix = f"write round({name}(...)) for whole values, or {name}(..., n=15) for 15 slices"
-            raise self.error(f"{name} must say how it is made discrete", fix)
-        if not isinstance(count, Fraction) or count % 1 or not 1 <= count <= MAX_SLICES:
-            raise self.error(f"n must be a constant whole number from 1 to {MAX_SLICES:,}")
-        return int(count)
-
-    def _choice(self, arguments: list[Any], rest: Any) -> Any:
-        probabilities = arguments[-1]
-        if varies(rest) or exact.is_table(rest):
-            raise self.error("rest must be one constant key")
-        if len(arguments) == 1:
-            return self._key(probabilities, rest)
-        values = arguments[0]
-        if isinstance(values, list):
-            sizes = {len(probabilities)} if isinstance(probabilities, list) else set()
-            if isinstance(probabilities, Ref):
-                sizes = {len(each) for each in self._tables(probabilities).values()}
-            if wrong := sizes - {len(values), len(values) - (rest is not None)}:
-                raise self.error(f"there are {len(values)} values and {min(wrong)} probabilities")
-            if rest is not None:
-                values, rest = self.collect([*values, rest]), Fraction(len(values))
-        return self.apply("index", values, self._key(probabilities, rest))
-
-    def _key(self, probabilities: Any, rest: Any) -> Ref:
-        """A draw among the keys of a list or mapping of probabilities."""
-        graph = self.graph
-        if isinstance(probabilities, Varying):
-            keys = [Fraction(at) for at in range(len(probabilities))]
-            if rest is None and draws.REST in probabilities:
-                rest = keys.pop(probabilities.index(draws.REST))
-                probabilities = [probabilities[int(key)] for key in keys]
-            keys += [rest] * (rest is not None)
-            family = draws.Categorical(list(map(graph.encode, keys)))
-            return self._draw(family, list(map(self.number, probabilities)), graph.kinds_of(keys))
-        rows: dict[float, dict[float, float] | Undefined] = {}
-        keys = [rest] * (rest is not None)
-        for code, table in self._tables(probabilities).items():
-            keys.extend(exact.entries(table))
-            try:
-                rows[code] = {
-                    graph.encode(key): probability
-                    for key, probability in draws.exact_probabilities(table, rest).items()
-                }
-            except Undefined as undefined:
-                rows[code] = undefined
-        return self._draw(draws.TableRow(rows), [probabilities], graph.kinds_of(keys))
-
-    def choose(self, values: list[Any], probabilities: list[Any]) -> Any:
-        """A draw among values."""
-        key = self._key(self.collect(probabilities), None)
-        return self.apply("index", self.collect(values), key)
 
 
 def _members(table: exact.Constant) -> dict[Any, Fraction]:

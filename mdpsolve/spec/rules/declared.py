@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.spec import exact
-from mdpsolve.spec.formula import GRIDS, Formula, Origin
+from mdpsolve.spec.formula import GRIDS, Formula, Origin, split_outside_brackets
 from mdpsolve.spec.memory import ensure_fits
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.rules.compiler import Compiler, varies
 from mdpsolve.spec.rules.domains import Domain, Listed, Points, Range, evenly_spaced
 from mdpsolve.spec.rules.graph import Kinds, Ref, Term
+from mdpsolve.spec.rules.members import Member
 from mdpsolve.spec.rules.scope import Scope
 from mdpsolve.spec.source import Source
 
@@ -44,13 +45,17 @@ class DomainReader:
         self.domains: dict[str, Stated] = {}
         # A decision that ranges over a table's row has all rows' values, and a condition.
         self.conditions: list[Term] = []
+        # The next values of the variables that move by themselves.
+        self.moves: dict[str, Term] = {}
 
-    def read(self, name: str, node: Node, may_vary: bool) -> Ref:
+    def read(self, scope: Scope, may_vary: bool) -> Ref:
+        """The domain of the member that this scope is within."""
+        self.scope, (name, node, *_) = scope, scope.member
         conditions = len(self.conditions)
         domain: Stated
         if isinstance(node.value, list):
             texts = [self.source.text(item, f"a value of {name}") for item in node.value]
-            origin = Origin(f"[{', '.join(texts[:50])}]", self.source.file, node.line)
+            origin = scope.origin(f"[{', '.join(texts[:50])}]", node.line)
             if any(re.search(r"\w\.\.[\w-]|^(\.\.+|…)$", text) for text in texts):
                 raise origin.error("a range stands inside a list", "write lo..hi without brackets")
             entries = self.scope.entries(texts, node, False)
@@ -61,8 +66,8 @@ class DomainReader:
             domain = self._listed(origin, list(map(self.scope.value_of, entries)), labels)
         else:
             text = self.source.text(node, f"the domain of {name}")
-            origin = Origin(text, self.source.file, node.line)
-            domain = self._range(origin) if ".." in origin.text else self._computed(name, origin)
+            origin, ends = scope.origin(text, node.line), split_outside_brackets(text, "..")
+            domain = self._range(origin, ends) if ends[1:] else self._computed(name, origin)
         if not may_vary and (len(self.conditions) > conditions or not isinstance(domain, Domain)):
             fix = "give it fixed bounds, and rule states out with 'where'"
             raise origin.error("a variable's domain can use only constants", fix)
@@ -75,8 +80,7 @@ class DomainReader:
         codes = frozenset(map(self.graph.encode, domain.names))
         return self.graph.given(name, Kinds(len(codes) < domain.size, codes, domain.whole))
 
-    def _range(self, origin: Origin) -> Range | Bounds:
-        texts = [text.strip() for text in origin.text.split("..")]
+    def _range(self, origin: Origin, texts: list[str]) -> Range | Bounds:
         if len(texts) != 2 or not all(texts):
             raise origin.error("this is not a range", _DOMAINS)
         if any(isinstance(end := exact.atom(text), Fraction) and end % 1 for text in texts):
@@ -93,7 +97,7 @@ class DomainReader:
         return Range(low, high)
 
     def _computed(self, name: str, origin: Origin) -> Domain | Options:
-        compiler = self.scope.compiler(self.source.parse(origin))
+        compiler = self.scope.compiler(self.scope.parse(origin.text, origin.line))
         call = compiler.formula.tree
         if isinstance(call, ast.Call) and compiler.formula.function(call) in GRIDS:
             return self._points(compiler, list(map(compiler.result, call.args)))
@@ -169,8 +173,9 @@ def listed_values(text: str, most: float = math.inf) -> list[int | float] | None
     """The values of a constant lo..hi or linspace(lo, hi, n); None for any other text."""
     if not re.fullmatch(r"[^./]*[^./]\.\.[^./][^.]*|[-+\d.]*\d\.\.[-+\d.]+|\s*linspace\(.*", text):
         return None
-    reader = DomainReader(Scope(Source(""), {}))
-    reader.read("a sweep", Node(text, None), may_vary=False)
+    scope = Scope(Source(""), {}).within(Member("a sweep", Node(text, None)))
+    reader = DomainReader(scope)
+    reader.read(scope, may_vary=False)
     (domain,) = reader.domains.values()
     assert isinstance(domain, Domain)
     if domain.size > most:

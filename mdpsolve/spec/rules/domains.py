@@ -277,9 +277,13 @@ class Combinations(Names):
         index = int(self.index_of(np.array(code)))
         return None if index < 0 else index
 
+    @cached_property
+    def _separator(self) -> re.Pattern[str]:
+        return re.compile(rf"(?:^|,? +)({'|'.join(map(re.escape, self.domains))}) ?= ?")
+
     def _labels_in(self, name: str) -> dict[str, str]:
         """Each variable's value as typed; none unless each is given once."""
-        before, *parts = re.split(rf"(?:^|,? +)({'|'.join(self.domains)}) ?= ?", name)
+        before, *parts = self._separator.split(name)
         labels = dict(zip(parts[::2], parts[1::2], strict=True))
         return labels if not before and len(labels) == len(self.domains) == len(parts) // 2 else {}
 

@@ -9,7 +9,6 @@ import numpy as np
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, as_floats, sorted_distinct
 from mdpsolve.numerics.threads import Span, spread, thread_count
 from mdpsolve.spec.form import Form, Part, RowBlock, joined
-from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.memory import ensure_fits, fitting
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.ruled_out import fatal_states, without_ruled_out
@@ -21,10 +20,11 @@ from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.queries import CompiledRules
 from mdpsolve.spec.rules.scope import Scope
 from mdpsolve.spec.rules.space import BLOCK, Choices, by_state, list_states
+from mdpsolve.spec.rules.start import start_weights
 from mdpsolve.spec.rules.summation import MAX_OUTCOMES
 from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import InputError
-from mdpsolve.support.names import ListedNames
+from mdpsolve.support.names import first_few
 
 # Beyond these, building would take many minutes: actions to test, and outcomes to sum.
 MAX_CANDIDATES = 2e10
@@ -52,13 +52,14 @@ class RuleForm(Form):
             scope.compile(name, reader.read)
         variables, decisions = (list(scope.sections[key]) for key in ("variables", "decisions"))
         if not variables:
+            source.check()
             raise source.error("there are no variables", "add one, as in 'x: 0..9'", self.line)
         where, terminal, terminal_reward = (
             self._optional(key, variables) for key in ("where", "terminal", "terminal_reward")
         )
         allowed = self._optional("allowed", variables + decisions)
         reward = self._optional("reward", None)
-        following = self._next(variables)
+        following = scope.next_terms(fields.get("next"), reader.moves)
         if terminal_reward and "terminal" not in fields:
             fix = "add a terminal condition; the value at a horizon is final_reward"
             source.fault("no state is terminal to earn this", fix, terminal_reward.origin.line)
@@ -120,19 +121,10 @@ class RuleForm(Form):
             unknown.append(f"the draw '{self.graph[min(step.draws)].origin.text}'")
         if unknown:
             cause = f"{what} cannot use {unknown[0]}, which is not yet known there"
-            raise term.origin.error(cause, f"use only params and {', '.join(known)}")
+            raise term.origin.error(
+                cause, f"use only params and {first_few(known, len(known), 20)}"
+            )
         return term
-
-    def _next(self, variables: list[str]) -> dict[str, Term]:
-        source, names = self.source, ListedNames(variables)
-        terms = {
-            name: Term(self.graph.given(name), Origin(name, source.file)) for name in variables
-        }
-        for name, node in source.mapping(self.fields.get("next"), "next").items():
-            with source.noting():
-                source.position(name, names, "variable", node.key_line)
-                terms[name] = self.scope.term(node, f"the next {name}", numeric=False)
-        return terms
 
     def _everywhere(self, term: Term) -> Floats:
         return by_state(self.graph, term, self.states, np.arange(len(self.states)))
@@ -287,36 +279,13 @@ class RuleForm(Form):
         elif any("=" in key for key in node.value):
             return super().start(node)
         else:
-            weight = np.ones(len(self.states))
-            positions = self.states.positions(np.arange(len(self.states)))
-            for name, value in node.value.items():
-                weight *= self._start_weights(name, value).take(positions[name])
+            weight = start_weights(self.scope, self.states, node.value)
         if not weight.any():
             raise self.source.error("no state meets start", "name one that exists", node.line)
         return as_floats(weight / weight.sum())
 
     def _of_state(self, node: Node, what: str) -> Term:
         return self._restrict(self.scope.term(node, what), what, list(self.states.domains))
-
-    def _start_weights(self, name: str, node: Node) -> Floats:
-        source, domains = self.source, self.states.domains
-        source.position(name, ListedNames(domains), "variable", node.key_line)
-        domain, text = domains[name], source.text(node, f"the start of {name}")
-        weights = np.zeros(domain.size)
-        if text in domain.names:
-            weights[domain.find(text)] = 1
-            return weights
-        step = self.graph[self.scope.term(node, name, numeric=False).ref]
-        value = step.data if step.operation == "constant" else np.nan
-        with np.errstate(all="ignore"):
-            position, other, share = domain.place(np.array([value]))
-        if np.isnan(position[0]):
-            cause = f"the start of {name}, {text}, is not a constant in {domain}"
-            raise source.error(cause, "give one of its values", node.line)
-        weights[int(position[0])] = 1
-        if other is not None and share is not None:
-            weights[[int(position[0]), int(other[0])]] = 1 - share[0], share[0]
-        return weights
 
     def final_value(self, node: Node) -> Floats:
         if isinstance(node.value, dict):

@@ -17,6 +17,9 @@ from mdpsolve.spec.rules.draws import complement
 from mdpsolve.spec.rules.keys import Keys, name_code, only_numbers, table_code
 from mdpsolve.support.errors import InputError
 
+# Each step lists the draws beneath it, so a long sum of them takes the square of this in memory.
+MAX_DRAWS = 2_000
+
 
 class Ref(int):
     """A step's position in its graph. Each step comes after its inputs."""
@@ -165,6 +168,8 @@ class FormulaGraph:
         below = [self.steps[each] for each in inputs]
         givens = frozenset([ref] * (operation == "given")).union(*(s.givens for s in below))
         draws = frozenset([ref] * (operation == "draw")).union(*(s.draws for s in below))
+        if len(draws) > MAX_DRAWS:
+            raise origin.error(f"this depends on over {MAX_DRAWS:,} draws", "merge some of them")
         if operation == "constant":
             may_fail = not np.isfinite(data)
         else:
@@ -272,7 +277,9 @@ class FormulaGraph:
 
     def _cause(self, step: Step, inputs: list[float]) -> tuple[str, ...]:
         if step.operation == "undefined":
-            return tuple(step.data)
+            # Its input, if it has one, is the value to blame.
+            cause, fix = step.data
+            return cause.replace("{}", self.show(inputs[0])) if inputs else cause, fix
         if step.operation == "draw":
             return tuple(step.data.fault(*inputs))
         operands = list(map(self.decode, inputs))

@@ -17,16 +17,18 @@ from mdpsolve.model.process import Means
 from mdpsolve.numerics.arrays import Floats, Indices, Integers, Mask
 from mdpsolve.spec import exact
 from mdpsolve.spec.formula import Origin, parse
+from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.params import from_plain, names_in
 from mdpsolve.spec.rules.compiler import Compiler
 from mdpsolve.spec.rules.domains import Combinations, Domain, Listed, Points
 from mdpsolve.spec.rules.dynamics import Dynamics
 from mdpsolve.spec.rules.graph import FormulaGraph, Ref
 from mdpsolve.spec.rules.mean import Mean
+from mdpsolve.spec.rules.members import Member, families_among
 from mdpsolve.spec.rules.space import BLOCK, Pairs, finite_values, in_state, known_values
-from mdpsolve.support.errors import InputError, suggest
+from mdpsolve.support.errors import InputError
 
-_RULE = re.compile(r"\s*(\w+)\s*=(?!=)(.*)", re.DOTALL)
+_RULE = re.compile(r"\s*(\w+(?:\[[^=]*\])?)\s*=(?!=)(.*)", re.DOTALL)
 _log = logging.getLogger("mdpsolve")
 
 
@@ -100,6 +102,7 @@ class _StateFormulas:
         else:
             self.graph = FormulaGraph()
             columns |= model.states.columns
+            self.declared |= families_among(model.states.columns)
         for name, column in columns.items():
             self._give(name, column[which])
 
@@ -113,14 +116,17 @@ class _StateFormulas:
         ref = self.declared[name] = graph.given(name, kinds)
         self.known[ref] = column.astype(float)
 
-    def __call__(self, text: str, numeric: bool = True) -> Floats:
-        graph, formula = self.graph, parse(Origin(text))
+    def __call__(self, text: str, rule: Member | None = None) -> Floats:
+        """A number in each state or, as the `rule` for a decision, perhaps a name."""
+        member = rule.name if rule and "[" in rule.name else ""
+        graph, formula = self.graph, parse(Origin(text, member=member))
+        indices = dict(rule.indices) if rule else {}
         for name in formula.names:
-            free = name not in self.declared and name not in self.listed
+            free = not any(name in each for each in (self.declared, self.listed, indices))
             if free and (state := self.model.states.find(name)) is not None:
                 self._give(name, self.which == state)
-        compiler = Compiler(formula, graph, self.declared, self.listed)
-        term = compiler.term(compiler.result(), numeric)
+        compiler = Compiler(formula, graph, self.declared | indices, self.listed)
+        term = compiler.term(compiler.result(), rule is None)
         step = graph[term.ref]
         if step.draws or step.givens - self.known.keys():
             fix = "use only what a state fixes: its variables, and params"
@@ -148,10 +154,10 @@ def pairs_by_rule(model: Model, rules: Sequence[str]) -> Integers:
     pair_state, positions = model.rows.pair_state(), actions.positions(np.arange(len(actions)))
     fits = np.ones(model.rows.pair_count, bool)
     decided: dict[str, Floats] = {}
-    for rule in rules:
-        name, text = _split(rule, actions.domains, decided)
+    for rule in _by_decision(rules, actions.domains, formulas):
+        name, text = rule.name, str(rule.node.value)
         domain, wanted = actions.domains[name], np.full(len(model.states), np.nan)
-        values = decided[name] = _on_grid(name, domain, formulas(text, numeric=False))
+        values = decided[name] = _on_grid(name, domain, formulas(text, rule))
         formulas.known[formulas.graph.given(name)] = values
         with np.errstate(all="ignore"):
             wanted[acting] = domain.place(values).position
@@ -165,23 +171,28 @@ def pairs_by_rule(model: Model, rules: Sequence[str]) -> Integers:
         cause = f"the rule chooses {chosen} {formulas.place(at)}, which is not allowed"
         raise InputError(cause, f"keep it to that state's actions: {', '.join(shown)}")
     if counts.max() > 1:
-        undecided = " or ".join(name for name in actions.domains if name not in decided)
+        undecided = " or ".join([name for name in actions.domains if name not in decided][:10])
         raise InputError(f"no rule decides {undecided}", "give a rule for each decision")
     pairs = np.full(len(model.states), -1)
     pairs[acting] = np.flatnonzero(fits)
     return pairs
 
 
-def _split(rule: str, decisions: Collection[str], decided: Collection[str]) -> tuple[str, str]:
-    if not (found := _RULE.fullmatch(rule)):
-        example = f"{next(iter(decisions), 'decision')} = formula"
-        raise Origin(rule).error("this is not a rule", f"write '{example}'")
-    name, text = found[1], found[2].strip()
-    if name not in decisions:
-        raise Origin(rule).error(f"there is no decision '{name}'", suggest(name, decisions))
-    if name in decided:
-        raise Origin(rule).error(f"'{name}' has two rules", "keep one")
-    return name, text
+def _by_decision(
+    rules: Sequence[str], decisions: Collection[str], formulas: _StateFormulas
+) -> list[Member]:
+    from mdpsolve.spec.rules.families import Covered, covered_by, narrowest
+
+    keys, declared = list[Covered](), families_among(decisions) | formulas.declared
+    for rule in rules:
+        if not (found := _RULE.fullmatch(rule)):
+            example = f"{next(iter(decisions), 'decision')} = formula"
+            raise Origin(rule).error("this is not a rule", f"write '{example}'")
+        if any(found[1] == each.key.text for each in keys):
+            raise Origin(rule).error(f"'{found[1]}' has two rules", "keep one")
+        key, value = Origin(found[1]), Node(found[2].strip(), None)
+        keys.append(covered_by(key, value, decisions, "decision", declared, formulas.listed, {}))
+    return list(narrowest(keys))
 
 
 def _on_grid(name: str, domain: Domain, values: Floats) -> Floats:
