@@ -1,43 +1,59 @@
-"""A spec's named constants: numbers, lists, mappings and CSV tables, which may use each other."""
+"""A spec's named constants: numbers, lists, mappings and tables, which may use each other."""
 
 import math
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpsolve.spec import exact
-from mdpsolve.spec.evaluate import BUILT_IN, Evaluator, constant_number
+from mdpsolve.spec.evaluate import BUILT_IN, Evaluator
 from mdpsolve.spec.formula import Formula, Origin, is_name
 from mdpsolve.spec.nodes import MAX_DEPTH, Node, parse_yaml
 from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import InputError
-from mdpsolve.support.names import look_alikes, typed_apart
+from mdpsolve.support.tablefiles import is_table_file, is_workbook
 
 if TYPE_CHECKING:
-    from mdpsolve.support.csvfile import Table
+    from mdpsolve.spec.usage import Usage
 
 MAX_VALUES = 20_000_000
 
 # Text that is a name, unless a param is among its words: `on call`, `on-call` or `1:30`.
 WORDS = re.compile(r"[^\W\d]\w*([- ]\w+)*|\d+(:\d+)+")
+_FILE_KEYS = ("file", "sheet", "key")
 
 
-class _ParamTable(NamedTuple):
-    entries: dict[Any, Any]
+class TableFile(NamedTuple):
+    """A table that a param names. `param` is its name, if the table is its whole value."""
+
+    file: str
+    param: str | None = None
+    sheet: str | None = None
+    key: str | None = None
+    # The sheet and key are those of the file that this one replaces, and it may lack them.
+    inherited: bool = False
+
+
+class ParamTable(NamedTuple):
+    entries: Any
     # Its keys and cells that are names.
     names: dict[str, None]
+
+
+_Tables = dict[TableFile, ParamTable]
 
 
 class Param(NamedTuple):
     """A param's value as typed, and the tables that it names, once they have been read."""
 
     node: Node
-    tables: dict[str, _ParamTable]
+    tables: _Tables
 
     def as_typed(self) -> Any:
         return _as_plain(self.node)
@@ -117,7 +133,9 @@ def _as_node(value: Any, name: str, depth: int = 0) -> Node:
     if isinstance(value, str | os.PathLike | Real | Decimal):
         text = str(value)
         # A table named by the caller, unlike one named in the spec, is first sought where they are.
-        return Node(os.path.abspath(text) if is_csv(text) and os.path.exists(text) else text, None)
+        return Node(
+            os.path.abspath(text) if is_table_file(text) and os.path.exists(text) else text, None
+        )
     if depth < MAX_DEPTH and isinstance(value, Mapping):
         return Node({str(k): _as_node(item, name, depth + 1) for k, item in value.items()}, None)
     if depth < MAX_DEPTH and isinstance(value, list | tuple | range):
@@ -125,22 +143,25 @@ def _as_node(value: Any, name: str, depth: int = 0) -> Node:
     raise InputError(f"the value set for {name} is not a number, text, list or mapping")
 
 
-def is_csv(text: str) -> bool:
-    return text.lower().endswith((".csv", ".tsv"))
+is_csv = is_table_file
 
 
 class _Reader:
-    def __init__(self, source: Source, declared: Collection[str]) -> None:
+    def __init__(self, source: Source, declared: Mapping[str, Param]) -> None:
         self.source, self.declared = source, declared
         self.scalars: dict[tuple[str, int | None], Any] = {}
-        self.tables: dict[str, _ParamTable] = {}
+        self.tables: _Tables = {}
+        self.names = {id(param.node): name for name, param in declared.items()}
         self.measures: dict[int, tuple[int, int, Any]] = {}
         self.total = 0
 
-    def prepare(self, node: Node, tables: dict[str, _ParamTable]) -> Iterator[str]:
+    def prepare(self, node: Node, tables: _Tables) -> Iterator[str]:
         """List the names in a value, and give those that its formulas use."""
+        if named := self.table_file(node):
+            self.table(named, tables)
+            return
         if isinstance(node.value, str):
-            if isinstance(found := self.scalar(node, tables), Formula):
+            if isinstance(found := self.scalar(node), Formula):
                 yield from found.names
             return
         if isinstance(node.value, dict):
@@ -148,16 +169,11 @@ class _Reader:
         for item in node.value.values() if isinstance(node.value, dict) else node.value:
             yield from self.prepare(item, tables)
 
-    def scalar(self, node: Node, tables: dict[str, _ParamTable]) -> Any:
-        """A number, a name, a table, or a formula that is yet to be worked out."""
+    def scalar(self, node: Node) -> Any:
+        """A number, a name, or a formula that is yet to be worked out."""
         text = self.source.text(node, "a param")
         if isinstance(number := exact.atom(text), Fraction):
             return number
-        if is_csv(text):
-            if text not in tables:
-                tables[text] = self.tables[text] = self.tables.get(text) or self.table(text)
-            self.source.listed.update(tables[text].names)
-            return tables[text].entries
         if (text, node.line) not in self.scalars:
             found: str | Formula
             if WORDS.fullmatch(text) and not any(
@@ -171,15 +187,17 @@ class _Reader:
             self.scalars[text, node.line] = found
         return self.scalars[text, node.line]
 
-    def value(self, node: Node, tables: dict[str, _ParamTable]) -> exact.Constant:
+    def value(self, node: Node, tables: _Tables) -> exact.Constant:
+        if named := self.table_file(node):
+            return self.table(named, tables)
         if isinstance(node.value, list):
             return [self.value(item, tables) for item in node.value]
         if isinstance(node.value, dict):
             lines = [item.key_line for item in node.value.values()]
-            keys = _keys(list(node.value), self.source.file, lines)
+            keys = distinct_keys(list(node.value), self.source.file, lines)
             values = [self.value(item, tables) for item in node.value.values()]
             return dict(zip(keys, values, strict=True))
-        found = self.scalar(node, tables)
+        found = self.scalar(node)
         if isinstance(found, Formula):
             return Evaluator(found, self.source.params, self.source.listed).result()
         return found
@@ -201,75 +219,62 @@ class _Reader:
             self.measures[id(value)] = 1 + sum(size for size, _ in parts), 1 + height, value
         return self.measures[id(value)][:2]
 
-    def table(self, name: str) -> _ParamTable:
-        """A CSV file as p[row][column], or p[row]. An empty cell is a missing key."""
-        from mdpsolve.support.csvfile import read_table
+    def table_file(self, node: Node) -> TableFile | None:
+        """The table that a value names: as a file's name, or as {file, sheet, key}."""
+        if isinstance(node.value, str) and is_table_file(node.value):
+            name = self.names.get(id(node))
+            written = self.written.get(name or "")
+            if written and isinstance(written.value, dict) and (old := self.table_file(written)):
+                return old._replace(file=node.value, param=name, inherited=True)
+            return TableFile(node.value, name)
+        if not (isinstance(node.value, dict) and _names_table(node.value.get("file"))):
+            return None
+        source = self.source
+        for key in (key for key in node.value if key not in _FILE_KEYS):
+            if _names_table(node.value[key]):
+                return None  # a mapping of tables, one of which happens to be called `file`
+            fix = source.suggest(key, _FILE_KEYS)
+            raise source.error(f"a table has no key '{key}'", fix, node.value[key].key_line)
+        texts = {key: source.text(item, f"the table's {key}") for key, item in node.value.items()}
+        if "sheet" in texts and not is_workbook(texts["file"]):
+            raise source.error("only a workbook has sheets", "remove it", node.value["sheet"].line)
+        return TableFile(
+            texts["file"], self.names.get(id(node)), texts.get("sheet"), texts.get("key")
+        )
 
-        table = read_table(self.source.beside(name))
-        if len(table.header) < 2 or not len(table):
-            fix = "give a header row, then rows that each have a key and values"
-            raise InputError("the table has no values", fix, table.file, table.header_line)
-        header = table.header_texts()
-        if len(header) == 2 and all(isinstance(exact.atom(c), Fraction) for c in header):
-            fix = "add a first row that names the two columns"
-            raise InputError("the table has no header", fix, table.file, table.header_line)
-        table.refuse_totals(0)
-        lines = table.lines.tolist()
-        rows = _keys(table.number_texts(0), table.file, lines)
-        texts = [table.number_texts(column) for column in range(1, len(table.header))]
-        cells: dict[str, Any] = {
-            text: _cell(text) for column in texts for text in dict.fromkeys(column) if text
-        }
-        words = {text: exact.infinity(text) for text in cells if isinstance(cells[text], str)}
-        # Among other names, `inf` is a name too.
-        cells |= {t: v for t, v in words.items() if v and (v < 0 or all(words.values()))}
-        for name, column in zip(table.header[1:], texts, strict=True):
-            _check_numbers(table, name, column, cells)
-        result: dict[Any, Any]
-        if len(texts) == 1:
-            columns = []
-            result = {row: cells[text] for row, text in zip(rows, texts[0], strict=True) if text}
-        else:
-            columns = _keys(header[1:], table.file, [table.header_line] * len(texts))
-            result = {
-                row: {key: cells[text] for key, text in zip(columns, line, strict=True) if text}
-                for row, *line in zip(rows, *texts, strict=True)
-            }
-        _check_spelling(table, rows, columns)
-        return _ParamTable(result, dict.fromkeys(names_in([*rows, *columns, *cells.values()])))
+    def table(self, named: TableFile, tables: _Tables) -> exact.Constant:
+        if named not in tables:
+            from mdpsolve.spec.param_tables import read_param_table
 
+            if named not in self.tables:
+                path = self.source.beside(named.file)
+                self.tables[named] = read_param_table(path, named, self.usage)
+            tables[named] = self.tables[named]
+        self.source.listed.update(tables[named].names)
+        return tables[named].entries
 
-def _cell(text: str) -> Fraction | str:
-    value = exact.atom(text)
-    if isinstance(value, str) and re.fullmatch(r"[+-]?[\d.]+ ?(%|/ ?[\d.]+)?", text):
-        with suppress(InputError):
-            return constant_number(text)
-    return value
+    @cached_property
+    def written(self) -> dict[str, Node]:
+        """The params as the spec has them, before any were set."""
+        root = self.source.mapping(self.source.root, "a spec")
+        return (
+            params.value
+            if (params := root.get("params")) and isinstance(params.value, dict)
+            else {}
+        )
 
+    @cached_property
+    def usage(self) -> "Usage":
+        from mdpsolve.spec.usage import Usage
 
-def _check_numbers(table: "Table", name: str, texts: list[str], cells: Mapping[str, Any]) -> None:
-    """Among numbers, a cell such as $5, n/a or #DIV/0! is a fault, not a name."""
-    words = [text for text in texts if text and isinstance(cells[text], str)]
-    if 2 * len(words) < sum(map(bool, texts)):
-        for word in words:
-            if not is_name(word) or word.lower() in ("nan", "na", "inf", "infinity", "null"):
-                cause = f"column '{name}' holds '{word}', which is not a number"
-                raise table.error(texts.index(word), cause, "write a number, or leave it empty")
+        return Usage(self.source.root)
 
 
-def _check_spelling(table: "Table", rows: list[Any], columns: list[Any]) -> None:
-    """Keys that look alike are meant to differ only if both are rows and columns."""
-    both = set(rows).intersection(columns)
-    for keys in (rows, columns):
-        spelt = {str(exact.plain(key)): key for key in keys}
-        for one, other in look_alikes(spelt):
-            if not both >= {spelt[one], spelt[other]}:
-                line = table.lines[rows.index(spelt[other])] if keys is rows else table.header_line
-                fix = "keep one, or rename one"
-                raise InputError(typed_apart("key", one, other), fix, table.file, int(line))
+def _names_table(node: Node | None) -> bool:
+    return node is not None and isinstance(node.value, str) and is_table_file(node.value)
 
 
-def _keys(texts: list[str], file: str, lines: list[int | None]) -> list[Fraction | str]:
+def distinct_keys(texts: list[str], file: str, lines: list[int | None]) -> list[Fraction | str]:
     """Keys that differ by value, as 1 and 1.0 do not."""
     keys: dict[Fraction | str, int | None] = {}
     for text, line in zip(texts, lines, strict=True):

@@ -62,6 +62,8 @@ class Source:
         # These two hold what no param can change, and are shared with every copy.
         self._formulas: dict[Origin, Formula] = {}
         self.kept: dict[str, Any] = {}
+        # The whole spec, which is the first mapping whose fields are read.
+        self.root: Node | None = None
 
     def copy(self) -> Source:
         """The source for one binding of params."""
@@ -157,6 +159,7 @@ class Source:
     def fields(self, node: Node, known: Collection[str], what: str) -> dict[str, Node]:
         """A mapping with fixed keys. One that says cost is returned under its reward twin."""
         found = {}
+        self.root = self.root or node
         for key, value in self.mapping(node, what).items():
             twin = key.replace("cost", "reward")
             if twin not in known:

@@ -12,7 +12,7 @@ import numpy as np
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from mdpsolve.support.csvfile import UNSAVED, AmbiguousSheet, Table, unguard
-from mdpsolve.support.csvlayout import OPENING_ROWS, find_header, folded_name
+from mdpsolve.support.csvlayout import OPENING_ROWS, find_header, folded_name, is_numbers
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import collector_paused, reading
 from mdpsolve.support.names import first_few
@@ -130,6 +130,12 @@ def _table(
     lines = np.flatnonzero(has_cells)[filled] + 1
     opening = [list(row) for row in zip(*(each[:OPENING_ROWS] for each in columns), strict=True)]
     top = find_header(opening, expected, _width(opening))[0]
+    corner = int(lines[top]) - 1, next(at for at, cell in enumerate(opening[top]) if cell)
+    for first, (last_row, _) in merged:
+        # Of a header of several rows, the last names the columns.
+        if first == corner and not is_numbers(opening[top]):
+            top = max(top, int(np.searchsorted(lines, last_row + 2)) - 1)
+            break
     _fill_merged(columns, lines, merged, top, place)
     columns = [column[top:] for column in columns if any(column[top:])]
     header = [column.pop(0) for column in columns]
