@@ -3,16 +3,20 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdpsolve.model.model import Model
 from mdpsolve.model.process import Layout
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.report.blocks import SHADES, ArrowMap, GridMap, Note, Role, Tile
 from mdpsolve.report.numbers import Precision, usual_range
+from mdpsolve.spec.gridmoves import EXIT, STEPS
+from mdpsolve.spec.gridnames import jumps_of
 
-_ARROWS = "↑→↓←"
-# In place of an arrow: where every action is ruled out, and in a terminal state.
-_DEAD_END, _END = "x", "*"
+# In the order of STEPS. The action after a grid's moves is its exit.
+_ARROWS = "↑→↓←↗↘↙↖"
+# In place of an arrow: where every action is ruled out, where the episode ends, and for a jump.
+_DEAD_END, _END, _JUMP = "x", "*", "@"
 
 
 class GridDrawing(NamedTuple):
@@ -35,18 +39,21 @@ class GridDrawing(NamedTuple):
     def with_values(self, precision: Precision) -> GridMap:
         def tiles(digits: int) -> list[Tile]:
             texts = precision._replace(digits=digits).texts(self.values)
-            symbols = self.layout.symbol[self.layout.state >= 0].tolist()
-            return list(map(self._tile, range(len(texts)), texts, symbols))
+            symbols = self._symbols().tolist()
+            return [self._tile(state, texts[state], symbols) for state in range(len(symbols))]
 
         return GridMap(self.layout.state, self.layout.symbol, tiles, precision.digits, self._shades)
 
-    def with_q(self, q: Floats, precision: Precision, of_values: Precision) -> GridMap:
+    def with_q(self, q: Floats, precision: Precision, of_values: Precision) -> GridMap | None:
+        """None if there are diagonal moves, for which a tile has no sides."""
+        if list(STEPS)[-1] in self.model.actions:
+            return None
         grid = self.with_values(of_values)
 
         def tiles(digits: int) -> list[Tile]:
             texts, tiles = precision._replace(digits=digits).texts(q), grid.tiles(digits)
-            for state in np.flatnonzero(self.pairs >= 0).tolist():
-                sides = [Note("")] * len(_ARROWS)
+            for state in np.flatnonzero(self._actions() >= 0).tolist():
+                sides = [Note("")] * 4
                 for pair in self.model.rows.pairs_of(state):
                     role = Role.CHOSEN if self.marked[pair] else Role.PLAIN
                     sides[self.model.pair_action[pair]] = Note(texts[pair], role)
@@ -57,15 +64,31 @@ class GridDrawing(NamedTuple):
 
     def arrows_alone(self) -> ArrowMap:
         def arrows() -> str:
-            actions = np.where(self.model.dead_ends(), -2, self.model.actions_of(self.pairs))
-            return "".join(map((_ARROWS + _DEAD_END + _END).__getitem__, actions.tolist()))
+            actions = np.where(self.model.dead_ends(), -3, self._actions())
+            return "".join(map((_ARROWS + _DEAD_END + _JUMP + _END).__getitem__, actions.tolist()))
 
         return ArrowMap(self.layout.state, arrows, self._shades)
 
     def has_brackets(self) -> bool:
-        return any("(" in self._arrows(state) for state in range(len(self.pairs)))
+        moving = np.flatnonzero(self._actions() >= 0).tolist()
+        return any("(" in self._arrows(state) for state in moving)
 
-    def _tile(self, state: int, value: str, symbol: str) -> Tile:
+    def _symbols(self) -> NDArray[np.str_]:
+        return self.layout.symbol[self.layout.state >= 0]
+
+    def _actions(self) -> Integers:
+        """Each state's chosen move; -1 where it is terminal or exits, and -2 where it jumps."""
+        actions = self.model.actions_of(self.pairs)
+        actions = np.where(actions == self.model.actions.find(EXIT), -1, actions)
+        jumping = np.flatnonzero(np.isin(self._symbols(), list(jumps_of(self.model.states))))
+        actions[jumping[actions[jumping] >= 0]] = -2
+        return actions
+
+    def _tile(self, state: int, value: str, symbols: list[str]) -> Tile:
+        symbol = symbols[state]
+        target = jumps_of(self.model.states).get(symbol)
+        if target is not None and self._arrows(state) not in ("", _DEAD_END):
+            return Tile(value, f"{symbol} to {symbols[target]}", "")
         if symbol == "." or symbol.lstrip("+-.")[:1].isdigit():
             symbol = ""
         return Tile(value, symbol or "end" * bool(self.pairs[state] < 0), self._arrows(state))
@@ -75,6 +98,8 @@ class GridDrawing(NamedTuple):
             return ""
         if self.model.rows.reward[chosen] == -np.inf:
             return _DEAD_END
+        if self.model.actions[int(self.model.pair_action[chosen])] == EXIT:
+            return EXIT
         pairs = [p for p in self.model.rows.pairs_of(state) if self.marked[p] or p == chosen]
         arrow = {pair: _ARROWS[self.model.pair_action[pair]] for pair in pairs}
         if self.singles_out and len(pairs) > 1:

@@ -18,9 +18,12 @@ from mdpsolve.report.captions import is_average, title
 from mdpsolve.report.numbers import Precision, outsized, usual_range, value_text
 from mdpsolve.report.plots import label
 from mdpsolve.report.regions import DEAD_END, NO_ACTION, Slice, VariableAxis, policy_over
+from mdpsolve.spec.gridmoves import EXIT, STEPS
+from mdpsolve.spec.gridnames import jumps_of
 
-# Up, right, down and left, as steps along a row and down a column.
-_MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
+# Each move's direction, along a row and down a column.
+_MOVES = {name: np.array(step[::-1]) / np.hypot(*step) for name, step in STEPS.items()}
+_JUMP_ARROW = {"arrowstyle": "->", "connectionstyle": "arc3,rad=0.3", "linestyle": "--"}
 # Beyond these limits, numbers, arrows, names and curves would run into each other.
 _MAX_NUMBERED_SIDE, _MAX_ARROWS_A_SIDE = 16, 40
 _MAX_NAMED = 40
@@ -84,7 +87,8 @@ def _grid(
     stride = -(-max(height, width) // _MAX_ARROWS_A_SIDE)
     texts = Precision.of(solution)._replace(digits=4).texts(solution.values) if numbered else []
     style: Any = {"ha": "center", "va": "center", "size": min(11, 85 / max(height, width))}
-    arrows = []
+    gaps = dict.fromkeys(["shrinkA", "shrinkB"], style["size"])
+    arrows, jumps = [], jumps_of(model.states)
     for row in range(stride // 2, height, stride):
         for column in range(stride // 2, width, stride):
             if (state := cells[row, column]) < 0:
@@ -94,7 +98,15 @@ def _grid(
             if numbered:
                 axes.text(column, row, texts[state], **style)
             pairs = [pair for pair in model.rows.pairs_of(state) if opacity[pair]]
-            arrows += [(column, row, *_MOVES[model.pair_action[p]], opacity[p]) for p in pairs]
+            names = model.actions.take(model.pair_action[pairs])
+            if pairs and (target := jumps.get(str(layout.symbol[row, column]))) is not None:
+                down, across = np.argwhere(cells == target)[0]
+                axes.annotate("", (across, down), (column, row), arrowprops=_JUMP_ARROW | gaps)
+            elif names == [EXIT]:
+                axes.text(column, row + 0.3 * numbered, EXIT if numbered else "*", **style)
+            else:
+                moves = zip(names, opacity[pairs], strict=True)
+                arrows += [(column, row, *_MOVES[name], alpha) for name, alpha in moves]
     if arrows:
         x, y, dx, dy, alpha = np.array(arrows).T
         out, length = (0.26, 0.2) if numbered else (0.0, 0.5 * stride)

@@ -1,9 +1,9 @@
-"""A grid's map, and what its symbols mean."""
+"""A grid's map, as typed or as a spreadsheet saves it."""
 
+import csv
 import re
 from collections.abc import Collection, Mapping
-from contextlib import suppress
-from fractions import Fraction
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,8 @@ from mdpsolve.support.errors import Fault, InputError
 from mdpsolve.support.files import read_text
 from mdpsolve.support.names import numbered
 
-FLOOR, WALL, START = ".", "#", "S"
-MAX_SYMBOL_LENGTH = 32
-
-_CELL_KEYS = ("terminal", "reward", "on_enter", "goto")
+_BRACKETS = re.compile(r"\(.*\)")
+_IDLE_DECIMALS = re.compile(r"\.0+(e\+00)?$")
 
 
 class Map(NamedTuple):
@@ -30,15 +28,6 @@ class Map(NamedTuple):
     lines: list[int]
 
 
-class Meaning(NamedTuple):
-    """What a symbol does. `reward` is its R(s), and so a terminal cell's value."""
-
-    reward: Fraction | float
-    terminal: bool = False
-    on_enter: Fraction | float = Fraction(0)
-    goto: Node | None = None
-
-
 def read_map(source: Source, fields: Mapping[str, Node], line: int | None) -> Map:
     if ("map" in fields) == ("map_file" in fields):
         raise source.error("a grid needs either map or map_file", "give one of them", line)
@@ -47,25 +36,88 @@ def read_map(source: Source, fields: Mapping[str, Node], line: int | None) -> Ma
     rows = [text.strip() for _, text in typed if text.strip()]
     if not rows:
         raise source.error("the map is empty", "give a row of cells on each line", line)
+    defined = source.mapping(fields.get("cells"), "cells")
+    if separator := _separator(rows, defined, file):
+        split = [_split(text, separator, file, number) for number, text in typed if text.strip()]
+        return _from_sheet(split, lines, defined, file, separator)
     if any(len(row.split(maxsplit=1)) > 1 for row in rows):
         split = [row.split() for row in rows]
         widths = list(map(len, split))
         symbols, cells = numbered([cell for row in split for cell in row])
     else:
-        _check_digits(rows, source.mapping(fields.get("cells"), "cells"), file, lines)
+        _check_digits(rows, defined, file, lines)
         widths = list(map(len, rows))
         characters = np.frombuffer("".join(rows).encode("utf-32-le"), "<u4")
         present = np.bincount(characters) > 0
         symbols = list(map(chr, np.flatnonzero(present).tolist()))
         cells = (np.cumsum(present) - 1)[characters]
+    return _checked(symbols, cells, widths, file, lines)
+
+
+def _checked(
+    symbols: list[str], cells: Integers, widths: list[int], file: str, lines: list[int]
+) -> Map:
     usual = int(np.bincount(widths).argmax()) if len(widths) > 2 else widths[0]
     if uneven := [row for row, width in enumerate(widths) if width != usual]:
-        fix = f"make the rows equally long, with {WALL} for walls, and space them all alike"
+        fix = "make the rows equally long, with # for walls, and space them all alike"
         raise InputError.of(
             Fault(f"this row has {widths[row]} cells, not {usual}", fix, file, lines[row])
             for row in uneven
         )
-    return Map(symbols, cells.astype(np.int32).reshape(len(rows), usual), file, lines)
+    return Map(symbols, cells.astype(np.int32).reshape(len(lines), usual), file, lines)
+
+
+def _separator(rows: list[str], defined: Collection[str], file: str) -> str | None:
+    """What parts the cells of most rows, if it is not spaces. A comma may also be a symbol."""
+    rows = [_BRACKETS.sub("", row) for row in rows]
+    for mark in "\t;," if file.lower().endswith((".csv", ".tsv")) else ";,":
+        parted = [row for row in rows if mark in row]
+        if 2 * len(parted) >= len(rows) and not any(mark in symbol for symbol in defined):
+            spaced = re.compile(rf"[^\s{mark}][^\S{mark}]+[^\s{mark}]")
+            if not all(map(spaced.search, parted)):
+                return mark
+    return None
+
+
+def _split(row: str, separator: str, file: str, line: int) -> list[str]:
+    try:
+        return next(csv.reader([row], delimiter=separator, skipinitialspace=True))
+    except csv.Error as error:
+        raise InputError(f"this is not CSV: {error}", "save it again", file, line) from None
+
+
+def _from_sheet(
+    rows: list[list[str]], lines: list[int], defined: Collection[str], file: str, separator: str
+) -> Map:
+    """Empty rows and columns around the map are dropped. Its numbers are read as a table's are."""
+    from mdpsolve.support.csvfile import Table, unguard
+
+    texts, positions = numbered([cell for row in rows for cell in row])
+    widths = list(map(len, rows))
+    first = np.repeat(lines, widths)[np.unique(positions, return_index=True)[1]]
+    texts = [unguard(text.strip()) for text in texts]
+    texts = Table(file, ["map"], lines[0], [texts], first, separator).number_texts(0)
+    # A program may save the symbol 1 as 1.0.
+    short = [text if text in defined else _IDLE_DECIMALS.sub("", text) for text in texts]
+    symbols, code = numbered([a if a in defined else b for a, b in zip(short, texts, strict=True)])
+    cells = _checked(symbols, code[positions], widths, file, lines).cells
+    if "" in symbols:
+        filled = cells != symbols.index("")
+        kept, used = filled.any(axis=1), np.flatnonzero(filled.any(axis=0))
+        if not len(used):
+            raise InputError("the map is empty", "give a row of cells on each line", file, lines[0])
+        cells, lines = cells[kept, used[0] : used[-1] + 1], list(compress(lines, kept))
+        if len(gaps := np.argwhere(cells == symbols.index(""))):
+            cause = f"cell {used[0] + gaps[0, 1] + 1} of this row is empty"
+            fix = "write . for floor and # for a wall, and remove any title or heading"
+            raise InputError(cause, fix, file, lines[gaps[0, 0]])
+        cells = cells - (cells > symbols.index(""))
+        symbols.remove("")
+    top = [symbols[code] for code in cells[0]]
+    if len(top) > 2 and len(cells) > 1 and top == [str(column) for column in range(len(top))]:
+        fix = "remove it; if these are cells, write +1 for 1"
+        raise InputError("this row may only number the columns", fix, file, lines[0])
+    return Map(symbols, cells, file, lines)
 
 
 def _check_digits(rows: list[str], defined: Collection[str], file: str, lines: list[int]) -> None:
@@ -96,51 +148,3 @@ def _map_lines(source: Source, fields: Mapping[str, Node]) -> tuple[str, list[tu
     if node.style == "|":
         return source.file, list(enumerate(text.splitlines(), line + 1))
     return source.file, [(line, row) for row in text.splitlines()]
-
-
-def read_meanings(source: Source, fields: Mapping[str, Node], grid: Map) -> list[Meaning]:
-    """The meaning of each of the map's symbols."""
-    floor = Meaning(Fraction(0))
-    if "step_reward" in fields:
-        with source.noting():
-            floor = Meaning(source.extended_number(fields["step_reward"], "the step's reward"))
-    meanings = dict.fromkeys([FLOOR, WALL, START], floor)
-    cells = source.mapping(fields.get("cells"), "cells")
-    for code, symbol in enumerate(grid.symbols):
-        if symbol in meanings:
-            continue
-        short = len(symbol) <= MAX_SYMBOL_LENGTH
-        if short and (symbol not in cells or not symbol.isidentifier()):
-            with suppress(InputError):
-                value = source.extended_number(Node(symbol, None), "a cell")
-                meanings[symbol] = Meaning(value, terminal=True)
-        if not short or (symbol not in meanings and symbol not in cells):
-            cause = f"the map's symbol '{symbol[:40]}' has no meaning"
-            fix = f"use . # S or a number, or define it under cells, in {MAX_SYMBOL_LENGTH}"
-            line = grid.lines[int(np.argmax((grid.cells == code).any(axis=1)))]
-            source.note([Fault(cause, f"{fix} characters at most", grid.file, line)])
-    for symbol, node in cells.items():
-        with source.noting():
-            meanings[symbol] = _meaning(source, symbol, node, meanings.get(symbol, floor), floor)
-    return [meanings.get(symbol, floor) for symbol in grid.symbols]
-
-
-def _meaning(source: Source, symbol: str, node: Node, usual: Meaning, floor: Meaning) -> Meaning:
-    if symbol == WALL:
-        raise source.error(f"'{WALL}' is always a wall", "use another symbol", node.key_line)
-    fields = source.fields(node, _CELL_KEYS, f"the cell '{symbol}'")
-    terminal = usual.terminal
-    if "terminal" in fields:
-        terminal = source.flag(fields["terminal"], "terminal")
-    elif len(symbol) == 1:
-        terminal = False  # a digit that is defined is a symbol like any letter
-    elif terminal and "reward" in fields:
-        cause = f"'{symbol}' is a number, which ends the episode, but has a reward of its own"
-        raise source.error(cause, "add 'terminal: true' or 'terminal: false'", node.key_line)
-    if "goto" in fields and (terminal or "reward" in fields or symbol == START):
-        cause = f"'{symbol}' has a goto, so it is no state: not terminal, paying or the start"
-        raise source.error(cause, "give it only goto and on_enter", node.key_line)
-    reward = floor.reward if not terminal else usual.reward if usual.terminal else Fraction(0)
-    numbers = {"reward": reward, "on_enter": Fraction(0)}
-    numbers |= {key: source.extended_number(fields[key], key) for key in numbers if key in fields}
-    return Meaning(numbers["reward"], terminal, numbers["on_enter"], fields.get("goto"))
