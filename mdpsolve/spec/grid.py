@@ -12,7 +12,7 @@ from mdpsolve.spec.exact import TOO_LARGE
 from mdpsolve.spec.form import Form, Part, RowBlock, joined
 from mdpsolve.spec.gridcells import SOLID, START, WALL, Meaning, read_meanings
 from mdpsolve.spec.gridmap import read_map
-from mdpsolve.spec.gridmoves import EXIT, Moves
+from mdpsolve.spec.gridmoves import EXIT, Terrain
 from mdpsolve.spec.gridnames import CellNames
 from mdpsolve.spec.memory import fitting
 from mdpsolve.spec.nodes import Node
@@ -64,7 +64,7 @@ class Grid(Form):
             exits = "exit" in fields and source.flag(fields["exit"], "exit")
         grid = self.map = read_map(source, fields, self.line)
         meanings = self._read_rewards(fields)
-        self.moves = Moves(source, fields, np.array([m.wall for m in meanings])[grid.cells])
+        self.terrain = Terrain(source, fields, np.array([m.wall for m in meanings])[grid.cells])
         is_state = np.array([not (each.goto or each.wall) for each in meanings])[grid.cells]
         numbers = np.cumsum(is_state, dtype=np.int32).reshape(is_state.shape)
         self.state = np.where(is_state, numbers - 1, -1)
@@ -84,7 +84,7 @@ class Grid(Form):
         self.jump = self._targets([each.jump for each in meanings], "jump")
         jumps = {grid.symbols[code]: int(to) for code, to in enumerate(self.jump) if to >= 0}
         self.states = CellNames(self.state, self.has_end, jumps)
-        self.actions = ListedNames(self.moves.names + [EXIT] * self.has_end)
+        self.actions = ListedNames(self.terrain.moves + [EXIT] * self.has_end)
         # The wall around the map is a symbol of its own, which pays nothing.
         self.meanings = [*meanings, SOLID]
         self.walled = np.pad(grid.cells, 1, constant_values=len(meanings))
@@ -134,8 +134,8 @@ class Grid(Form):
 
     def _steps(self, first: int, stop: int) -> _Steps:
         states = first + np.flatnonzero(self.moving[first:stop])
-        here, own = self.moves.cell(*self.states.place(states)), self.symbol[states]
-        ends, bumped = self.moves.made_from(here)
+        here, own = self.terrain.cell(*self.states.place(states)), self.symbol[states]
+        ends, bumped = self.terrain.made_from(here)
         reached = self.landing.take(ends)
         if len(jumping := np.flatnonzero(self.jump.take(own) >= 0)):
             reached[jumping] = self.jump[own[jumping], None]
@@ -144,7 +144,7 @@ class Grid(Form):
         fee = self.fee_class.take(entered)
         bumped &= self.bump is not None
         by_four: list[Any] = [each.reshape(-1, 4) for each in (reached, fee, bumped)]
-        return _Steps(np.repeat(own, len(self.moves.names) // 4), *by_four)
+        return _Steps(np.repeat(own, len(self.terrain.moves) // 4), *by_four)
 
     def _block(self, first: int, stop: int) -> RowBlock:
         steps = self._steps(first, stop)
@@ -162,7 +162,7 @@ class Grid(Form):
         self, first: int, stop: int, reward: Floats, counts: Integers, to: Integers, share: Floats
     ) -> RowBlock:
         """The rows of these states, given those of their moves."""
-        moves = len(self.moves.names)
+        moves = len(self.terrain.moves)
         action = np.tile(np.arange(moves, dtype=np.int32), len(reward) // moves)
         pair_counts = moves * self.moving[first:stop]
         if not self.has_end:
@@ -210,7 +210,7 @@ class Grid(Form):
             np.tile(probabilities[probabilities > 0], pairs),
         )
         reward = np.repeat(block.reward, block.entry_counts)
-        reward[np.repeat(block.action < len(self.moves.names), block.entry_counts)] = paid[
+        reward[np.repeat(block.action < len(self.terrain.moves), block.entry_counts)] = paid[
             :, ways
         ].ravel()
         successor = block.successor.astype(np.uint32, copy=False)
@@ -220,7 +220,7 @@ class Grid(Form):
     def part(self, first: int, stop: int) -> Part:
         moving = int(np.count_nonzero(self.moving[first:stop]))
         exits = stop - first - moving if self.has_end else 0
-        moves, ways = moving * len(self.moves.names), _merged_probabilities(self.slip)[0]
+        moves, ways = moving * len(self.terrain.moves), _merged_probabilities(self.slip)[0]
         sizes = stop - first, moves + exits, moves * int(np.count_nonzero(ways)) + exits
         blocks = (
             self._block(begin, min(begin + _BLOCK_STATES, stop))

@@ -27,15 +27,15 @@ EXIT = "exit"
 _MOVE_COUNTS = {"four": 4, "king": 8}
 
 
-class Moves:
+class Terrain:
     """Cells are numbered in reading order, on the map with a wall around it."""
 
     def __init__(self, source: Source, fields: Mapping[str, Node], wall: Mask) -> None:
         self._wall = np.pad(wall, 1, constant_values=True)
-        self.names = list(STEPS)[:4]
+        self.moves = list(STEPS)[:4]
         with source.noting():
             if "moves" in fields:
-                self.names = list(STEPS)[: _move_count(source, fields["moves"])]
+                self.moves = list(STEPS)[: _move_count(source, fields["moves"])]
         self._wind: Integers | None = None
         with source.noting():
             if "wind" in fields:
@@ -52,7 +52,7 @@ class Moves:
     def made_from(self, here: Integers) -> tuple[Integers, Mask]:
         """By cell and move: the cell on which it ends, and whether it hit a wall."""
         here, width = here[:, None], self._wall.shape[1]
-        down, right = np.array([STEPS[name] for name in self.names]).T
+        down, right = np.array([STEPS[name] for name in self.moves]).T
         if self._wind is not None:
             push = self._wind[here % width]
             # A move against the wind cancels one cell of it.
