@@ -20,6 +20,8 @@ TRUTHS = {
     **dict.fromkeys(["false", "False", "FALSE"], Fraction(0)),
 }
 BUILT_IN = {"inf": math.inf, **TRUTHS}
+# As the whole value of a param, pi is a name, which `exact` takes for the number where one is due.
+_CONSTANTS = {**BUILT_IN, "pi": exact.PI}
 
 # Within other loops, and in a family, a `for` counts once for each time that it is worked out.
 MAX_TERMS = 500_000
@@ -57,7 +59,7 @@ class Evaluator:
         self.bound: dict[str, Any] = {}
         self.copies = 1
         for name in formula.names:
-            if name not in declared and name not in listed and name not in BUILT_IN:
+            if name not in declared and name not in listed and name not in _CONSTANTS:
                 fix = suggest(name, chain(declared, listed)) or "declare it under params"
                 raise self.error(f"the name '{name}' is unknown", fix)
             if isinstance(failure := declared.get(name), InputError):
@@ -120,7 +122,7 @@ class Evaluator:
             return self.bound[name]
         if name in self.declared:
             return self.declared[name]
-        return name if name in self.listed else BUILT_IN[name]
+        return name if name in self.listed else _CONSTANTS[name]
 
     def fold(self, operation: str, operands: list[Any]) -> Any:
         return reduce(lambda left, right: self.apply(operation, left, right), operands)

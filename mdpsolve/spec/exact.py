@@ -17,6 +17,10 @@ Constant = Any
 # Roots, logarithms and fractions that outgrow _MAX_BITS keep this many digits.
 DIGITS = Context(prec=100, Emin=-999, Emax=999)
 _MAX_BITS = 8192
+PI = Fraction(
+    "3.14159265358979323846264338327950288419716939937510"
+    "58209749445923078164062862089986280348253421170679"
+)
 _LARGEST = int(sys.float_info.max)
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _INFINITY = re.compile(r"([+-]?)(\.?inf|infinity|\N{INFINITY})", re.IGNORECASE)
@@ -88,6 +92,8 @@ def as_number(value: Constant) -> Constant:
     if is_table(value):
         raise Undefined(f"{show(value)} is used as a number", "pick one entry, as in p[key]")
     if isinstance(value, str):
+        if value == "pi":
+            return PI  # listed as a name, as in a param, but used as a number
         fix = f"check its spelling, or compare it, as in x == {show(value)}"
         if value.lower() in ("yes", "no", "on", "off"):
             fix = f"list it as [false, true], or compare it, as in x == {show(value)}"
@@ -154,6 +160,20 @@ def _log(number: Fraction) -> Decimal | float:
     return DIGITS.ln(to_decimal(number)) if number else -math.inf
 
 
+def _sine(angle: Fraction) -> Fraction:
+    """The last digits are dropped, so that sin(pi) is 0 and cos(pi / 3) is 1/2."""
+    if abs(angle) > 10**30:
+        raise ValueError
+    turns = round(angle / PI)
+    term = total = to_decimal(angle - turns * PI)
+    square, power = DIGITS.multiply(term, term), 1
+    while term and term.adjusted() > -70:
+        power += 2
+        term = DIGITS.divide(DIGITS.multiply(term, square), power * (1 - power))
+        total = DIGITS.add(total, term)
+    return round(-Fraction(total) if turns % 2 else Fraction(total), 60)
+
+
 _ON_ANYTHING: dict[str, Callable[..., Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -185,6 +205,8 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "sqrt": lambda number: DIGITS.sqrt(to_decimal(number)),
     "exp": lambda number: DIGITS.exp(to_decimal(number)),
     "log": _log,
+    "sin": _sine,
+    "cos": lambda angle: _sine(angle + PI / 2),
 }
 
 

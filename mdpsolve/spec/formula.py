@@ -45,19 +45,25 @@ _ALLOWED = {
     *(ast.GeneratorExp, ast.ListComp),
 }
 
-# The least and most arguments of each function, and the keyword that it takes.
+# The least and most arguments of each function, and the keywords that it takes.
 FUNCTIONS = {
-    **dict.fromkeys(["abs", "floor", "ceil", "sqrt", "exp", "log", "len"], (1, 1, "")),
+    **dict.fromkeys(
+        ["abs", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos", "len"], (1, 1, "")
+    ),
     **dict.fromkeys(["sum", "prod", "any", "all"], (1, 1, "")),
     **dict.fromkeys(["min", "max"], (1, MAX_CHARACTERS, "")),
     "round": (1, 2, ""),
     "clip": (3, 3, ""),
 }
-GRIDS = {"linspace": (3, 3, ""), "points": (1, 1, "")}
+PROCESSES = {"tauchen": (3, 3, "mu n_std"), "rouwenhorst": (3, 3, "mu")}
+GRIDS = {"linspace": (3, 3, "power"), "geomspace": (3, 3, ""), "points": (1, 1, ""), **PROCESSES}
 DRAWS = {
     **dict.fromkeys(["poisson", "bernoulli", "geometric"], (1, 1, "")),
-    **dict.fromkeys(["binomial", "uniform"], (2, 2, "")),
-    **dict.fromkeys(["normal", "gamma", "lognormal"], (2, 2, "n")),
+    **dict.fromkeys(["binomial", "negative_binomial", "multinomial", "uniform"], (2, 2, "")),
+    **dict.fromkeys(["normal", "gamma", "lognormal", "weibull", "beta"], (2, 2, "n")),
+    "hypergeometric": (3, 3, ""),
+    "exponential": (1, 1, "n"),
+    "triangular": (3, 3, "n"),
     "choice": (1, 2, "rest"),
 }
 _SIGNATURES = FUNCTIONS | GRIDS | DRAWS
@@ -96,7 +102,8 @@ _OTHERWISE = {
     "pow": "a ** b",
     "range": "lo..hi",
     "randint": "uniform(lo, hi)",
-    "exponential": "gamma(1, mean)",
+    "logspace": "geomspace(lo, hi, n)",
+    "tan": "sin(x) / cos(x)",
 }
 
 
@@ -133,6 +140,10 @@ class Formula:
     def word(self, tree: ast.expr) -> str | None:
         """The name that this part is, if it is one."""
         return self.words.get(tree.id) if isinstance(tree, ast.Name) else None
+
+    def options(self, call: ast.Call) -> dict[str, ast.expr]:
+        """A call's named arguments."""
+        return {self.words.get(each.arg or "", ""): each.value for each in call.keywords}
 
     def part(self, tree: ast.expr) -> "Formula":
         """A part as a formula of its own."""
@@ -303,13 +314,15 @@ def _check_call(formula: Formula, call: ast.Call) -> None:
         known = suggest(name, _SIGNATURES, len(_SIGNATURES))
         fix = f"write {_OTHERWISE[name]}" if name in _OTHERWISE else known
         raise error(f"there is no function '{name}'", fix)
-    least, most, keyword = _SIGNATURES[name]
-    if [formula.words.get(each.arg or "") for each in call.keywords] not in ([], [keyword]):
-        named = f"no named argument but {keyword}=" if keyword else "no named arguments"
+    least, most, keywords = _SIGNATURES[name]
+    by_name = " and ".join(f"{each}=" for each in keywords.split())
+    if len(formula.options(call).keys() & keywords.split()) < len(call.keywords):
+        named = f"no named argument but {by_name}" if keywords else "no named arguments"
         raise error(f"{name} takes {named}", "give the values in order")
     if not least <= len(call.args) <= most:
         wanted = least if least == most else f"{least} or {most if most < 9 else 'more'}"
-        raise error(f"{name} takes {wanted} argument{'s' * (most > 1)}, not {len(call.args)}")
+        cause = f"{name} takes {wanted} argument{'s' * (most > 1)}, not {len(call.args)}"
+        raise error(cause, f"give {by_name} by name" if keywords and len(call.args) > most else "")
 
 
 def split_outside_brackets(text: str, sign: str) -> list[str]:

@@ -33,11 +33,18 @@ LOOP = "discount: 0.5\ntransitions: {a: {go: a}}\n"
         ("any(j > 2 for j in [1, 3]) + 2 * all([1, 0]) + 4 * all([]) + 8 * any([0, -5])", 13),
         ("min((j - 2) ** 2 for j in -5..5 if j != 2) + [j * j for j in 0..4][3]", 10),
         ("(3 in 1..3) + (4 in 1..3)", 1),
+        ("sin(pi) + cos(pi / 3) + sin(-pi / 6) * 4 + cos(1000 * pi)", -0.5),
         ("min(3, inf) +\n 1_000 + 010", 1013),
     ],
 )
 def test_constants_are_exact(text, value):
     assert constant_number(text) == value
+
+
+@pytest.mark.parametrize("angle", [1e-9, 0.5, 2, -4, 355, 1e15])
+def test_sine_and_cosine(angle):
+    for name, function in [("sin", math.sin), ("cos", math.cos)]:
+        assert constant_number(f"{name}({angle})") == pytest.approx(function(angle), rel=1e-15)
 
 
 def test_functions_keep_digits_that_floats_would_lose():
@@ -96,6 +103,16 @@ def paid(declared, formula, files=None, **options):
 def test_params_use_each_other_in_any_order():
     params = "{gamma: 2 * lambda, lambda: 3, t: {low: [1, gamma], 2.0: 7}}"
     assert paid(params, "t[low][1] + t['low'][0] + t[2] + t['2']") == 21
+
+
+def test_a_declared_or_listed_name_hides_pi():
+    assert paid("{pi: 3, beta: 2}", "pi * beta") == 6
+    assert paid("{t: {pi: 4}, key: pi}", "t[key] + t[pi]") == 8
+    assert paid("{angle: pi, twice: 2 * pi}", "cos(angle) + twice") == 2 * math.pi - 1
+
+
+def test_params_may_hold_loops():
+    assert paid("{s: sum(w), j: 9, w: '[j * n for j in 1..n]', n: 3}", "s + j") == 27
 
 
 def test_params_are_overridden_by_values_or_yaml_text():

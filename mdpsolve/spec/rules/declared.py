@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.spec import exact
-from mdpsolve.spec.formula import GRIDS, Formula, Origin, split_outside_brackets
+from mdpsolve.spec.formula import GRIDS, PROCESSES, Formula, Origin, split_outside_brackets
 from mdpsolve.spec.memory import ensure_fits
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.rules.compiler import Compiler, varies
@@ -100,7 +100,12 @@ class DomainReader:
         compiler = self.scope.compiler(self.scope.parse(origin.text, origin.line))
         call = compiler.formula.tree
         if isinstance(call, ast.Call) and compiler.formula.function(call) in GRIDS:
-            return self._points(compiler, list(map(compiler.result, call.args)))
+            function, named = str(compiler.formula.function(call)), compiler.formula.options(call)
+            arguments = list(map(compiler.result, call.args))
+            options = {key: compiler.result(value) for key, value in named.items()}
+            if function in PROCESSES:
+                return self._process(name, function, origin, arguments, options)
+            return self._points(compiler, function, arguments, options.get("power", Fraction(1)))
         value = compiler.result()
         if isinstance(value, Ref) and (tables := compiler.tables(value).values()):
             items = dict.fromkeys(
@@ -114,7 +119,22 @@ class DomainReader:
             raise origin.error("this is not a domain", _DOMAINS)
         return self._listed(origin, list(value))
 
-    def _points(self, compiler: Compiler, arguments: list[Any]) -> Points | Options:
+    def _process(
+        self, name: str, method: str, origin: Origin, arguments: list[Any], options: dict[str, Any]
+    ) -> Points:
+        from mdpsolve.spec.rules.autoregression import chain_of
+
+        if name not in self.scope.sections["variables"]:
+            raise origin.error(f"{method} is a domain for variables only", _DOMAINS)
+        chain = chain_of(method, origin, arguments, options)
+        domain = _distinct_points(origin, chain.points, [])
+        draw = self.graph.add("draw", [self.given(name, domain)], origin, chain)
+        self.moves[name] = Term(draw, origin)
+        return domain
+
+    def _points(
+        self, compiler: Compiler, function: str, arguments: list[Any], power: Any
+    ) -> Points | Options:
         origin = compiler.formula.origin
         if len(arguments) == 1:
             if not exact.is_table(arguments[0]):
@@ -127,14 +147,22 @@ class DomainReader:
                 fix = f"give 1 or more, and at most {MAX_VARYING_POINTS:,} between ends that vary"
                 raise origin.error("the number of points must be a constant whole number", fix)
             ensure_fits(float(count), 0, 0, origin.file, origin.line)
+            if not isinstance(power, Fraction) or power <= 0:
+                raise origin.error("the power must be a constant above 0", "give one such as 2")
             if isinstance(low, Fraction) and isinstance(high, Fraction):
-                return _distinct_points(origin, evenly_spaced(low, high, int(count)), [low, high])
+                points = _spaced(origin, function, low, high, int(count), power)
+                return _distinct_points(origin, points, [low, high])
             first, last = (compiler.term(end, True).ref for end in (low, high))
             if not varies(low) and not varies(high):
                 raise origin.error("a grid's ends must be finite numbers", _DOMAINS)
             shares = [at / max(count - 1, Fraction(1)) for at in range(int(count))]
             apply = compiler.apply
-            items = [apply("+", apply("*", first, 1 - at), apply("*", last, at)) for at in shares]
+            if function == "geomspace":
+                ratio = apply("/", last, first)
+                items = [apply("*", first, apply("**", ratio, at)) for at in shares]
+            else:
+                shares = [apply("**", at, power) for at in shares]
+                items = [apply("+", apply("*", first, 1 - s), apply("*", last, s)) for s in shares]
         if any(map(varies, items)):
             return Options([compiler.term(item, True) for item in items])
         if not items or not all(isinstance(item, Fraction) for item in items):
@@ -160,6 +188,20 @@ class DomainReader:
         return Listed(labelled)
 
 
+def _spaced(
+    origin: Origin, function: str, low: Fraction, high: Fraction, count: int, power: Fraction
+) -> Any:
+    if function == "geomspace":
+        if float(low) == 0 or float(high) == 0 or (low < 0) != (high < 0):
+            fix = "give both ends one sign; a grid from 0 is linspace(0, hi, n, power=2)"
+            raise origin.error("a geometric grid cannot reach 0", fix)
+        return np.geomspace(float(low), float(high), count)
+    if power == 1:
+        return evenly_spaced(low, high, count)
+    shares = evenly_spaced(Fraction(0), Fraction(1), count) ** float(power)
+    return float(low) * (1 - shares) + float(high) * shares
+
+
 def _distinct_points(origin: Origin, points: Any, stated: list[Fraction]) -> Points:
     with np.errstate(all="ignore"):
         gaps = np.diff(np.sort(points))
@@ -170,8 +212,10 @@ def _distinct_points(origin: Origin, points: Any, stated: list[Fraction]) -> Poi
 
 
 def listed_values(text: str, most: float = math.inf) -> list[int | float] | None:
-    """The values of a constant lo..hi or linspace(lo, hi, n); None for any other text."""
-    if not re.fullmatch(r"[^./]*[^./]\.\.[^./][^.]*|[-+\d.]*\d\.\.[-+\d.]+|\s*linspace\(.*", text):
+    """The values of a constant lo..hi, linspace or geomspace; None for any other text."""
+    is_range = re.fullmatch(r"[^./]*[^./]\.\.[^./][^.]*|[-+\d.]*\d\.\.[-+\d.]+", text)
+    is_grid = re.match(r"\s*(lin|geom)space\(", text)
+    if not is_grid and not (is_range and split_outside_brackets(text, "..")[1:]):
         return None
     scope = Scope(Source(""), {}).within(Member("a sweep", Node(text, None)))
     reader = DomainReader(scope)

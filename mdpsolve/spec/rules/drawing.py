@@ -10,6 +10,7 @@ from mdpsolve.spec.formula import DRAWS
 from mdpsolve.spec.rules import draws
 from mdpsolve.spec.rules.compiler import Compiler, Varying, varies
 from mdpsolve.spec.rules.continuous import CURVES, Continuous
+from mdpsolve.spec.rules.counts import COUNTS
 from mdpsolve.spec.rules.graph import Kinds, Ref
 from mdpsolve.spec.rules.members import Members
 
@@ -26,6 +27,9 @@ class DrawCompiler(Compiler):
             name, tree = (str(self.formula.function(inner)), inner) if rounded else (name, tree)
         if name not in DRAWS:
             return super().call(name, tree)
+        if name == "multinomial":
+            fix = "write got[k in DOMAIN]: multinomial(n, weight), and use got[k] under let"
+            raise self.error("multinomial must be the whole formula of a family", fix)
         arguments = [self.value(each) for each in tree.args]
         option = self.value(tree.keywords[0].value) if tree.keywords else None
         if name == "choice":
@@ -36,11 +40,9 @@ class DrawCompiler(Compiler):
         if name in CURVES:
             slices = None if rounded else self._slices(name, option)
             return self._draw(Continuous(name, slices), arguments, Kinds(whole=rounded))
-        if name in ("binomial", "geometric"):
+        if name in ("binomial", "negative_binomial", "geometric"):
             arguments.append(self.apply("-", _ONE, arguments[-1]))
-        families = (draws.Poisson(), draws.Binomial(), draws.Geometric(), draws.Uniform())
-        family = next(each for each in families if each.function == name)
-        return self._draw(family, arguments, Kinds(whole=True))
+        return self._draw(COUNTS[name](), arguments, Kinds(whole=True))
 
     def _draw(self, distribution: draws.Distribution, arguments: list[Any], kinds: Kinds) -> Ref:
         return self.add("draw", *arguments, data=distribution, kinds=kinds)

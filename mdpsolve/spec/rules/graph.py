@@ -107,6 +107,8 @@ _RISKY: dict[str, Callable[..., Any]] = {
     "sqrt": np.sqrt,
     "exp": np.exp,
     "log": np.log,
+    "sin": np.sin,
+    "cos": np.cos,
 }
 # How many of an operation's first inputs could lose their NaN in it.
 _HIDES_NAN = {**dict.fromkeys([*_TESTS, "**", "in"], 2), "if": 1}

@@ -261,7 +261,13 @@ class Scope(Mapping[str, Any]):
             return self._weighted(name, node, node.value)
         if not random and isinstance(node.value, list):
             node = Node(f"[{', '.join(self.source.text(n, name) for n in node.value)}]", node.line)
-        return self._lazily(self.source.text(node, name), node.line, random)
+        formula = self.parse(text := self.source.text(node, name), node.line)
+        if random and formula.function(formula.tree) == "multinomial":
+            from mdpsolve.spec.rules.multinomial import shared_out
+
+            self.compiled.update(shared_out(self, formula))
+            return self.compiled[name]
+        return self._lazily(text, node.line, random)
 
     def parse(self, text: str, line: int | None) -> Formula:
         formula = self.source.parse(Origin(text, self.source.file, line))

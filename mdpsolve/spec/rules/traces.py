@@ -55,6 +55,8 @@ class Traces:
                 pass
             case "+" | "-":
                 return self._add("+", *sizes)
+            case "sin" | "cos":
+                return self._add("+", self._add("abs", ref), *sizes)
             case "complement":
                 return self._add("+", self._constant(1.0), *sizes)
             case "*":

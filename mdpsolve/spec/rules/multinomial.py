@@ -1,0 +1,81 @@
+"""A multinomial draw as a chain of binomial ones, each on what the earlier members leave."""
+
+import ast
+from fractions import Fraction
+from typing import Any
+
+from mdpsolve.numerics.arrays import ROUNDOFF
+from mdpsolve.spec.exact import Undefined
+from mdpsolve.spec.formula import Formula
+from mdpsolve.spec.rules.compiler import Compiler
+from mdpsolve.spec.rules.counts import Binomial
+from mdpsolve.spec.rules.graph import Kinds
+from mdpsolve.spec.rules.members import Member
+from mdpsolve.spec.rules.scope import Scope
+
+_ZERO, _ONE = Fraction(0), Fraction(1)
+
+
+def shared_out(scope: Scope, formula: Formula) -> dict[str, Any]:
+    """The values of the scope's member, and of those that share its n.
+
+    Those are the members that agree on any index that n uses.
+    """
+    assert isinstance(formula.tree, ast.Call)
+    (total, weight), own = formula.tree.args, scope.member
+    fixed = own.indices.keys() & formula.part(total).names
+    if len(fixed) == len(own.indices):
+        fix = "write got[k in DOMAIN]: multinomial(n, weight), where only the weight uses k"
+        raise formula.origin.error("multinomial has no family to share n among", fix)
+    members = [
+        each
+        for each in scope.sections["random"].values()
+        if each.node is own.node and all(each.indices[i] == own.indices[i] for i in fixed)
+    ]
+
+    def weight_of(member: Member) -> Any:
+        inner = scope.within(member)
+        compiler = inner.compiler(inner.parse(formula.origin.text, formula.origin.line), True)
+        return compiler.deferred(lambda: _weight(compiler, compiler.value(weight)))
+
+    compiler = scope.compiler(formula, random=True)
+    weights = compiler.each(weight_of, members)
+    rest = compiler.deferred(lambda: compiler.number(compiler.value(total)))
+    names = [member.name for member in members]
+    return dict(zip(names, _chain(compiler, rest, weights), strict=True))
+
+
+def _weight(compiler: Compiler, value: Any) -> Any:
+    def fail() -> Any:
+        raise Undefined("the weight is negative", "give 0 or more")
+
+    return compiler.branch(compiler.apply(">=", value, _ZERO), lambda: value, fail)
+
+
+def _chain(compiler: Compiler, rest: Any, weights: list[Any]) -> list[Any]:
+    """A share and its complement are both quotients of sums, so no digits cancel."""
+    apply, onward = compiler.apply, [_ZERO]
+    for weight in reversed(weights):
+        onward.append(apply("+", weight, onward[-1]) if onward[1:] else weight)
+    onward.reverse()
+
+    def part(amount: Any, whole: Any, otherwise: Fraction) -> Any:
+        return compiler.branch(whole, lambda: apply("/", amount, whole), lambda: otherwise)
+
+    def fail() -> Any:
+        raise Undefined("every weight is 0", "give some member a weight above 0")
+
+    def nothing() -> Any:
+        return compiler.branch(total, fail, lambda: _ZERO)
+
+    total, values = rest, []
+    rest = compiler.deferred(lambda: compiler.branch(onward[0], lambda: total, nothing))
+    for at, weight in enumerate(weights[:-1]):
+        shares = part(weight, onward[at], _ZERO), part(onward[at + 1], onward[at], _ONE)
+        binomial = Binomial()
+        # Sums of weights that vary are rounded at each term.
+        roundings = 4 if isinstance(onward[at], Fraction) else 4 + 2 * (len(weights) - at)
+        binomial.error_a_value += roundings * ROUNDOFF
+        values.append(compiler.add("draw", rest, *shares, data=binomial, kinds=Kinds(whole=True)))
+        rest = apply("-", rest, values[-1])
+    return [*values, rest]
