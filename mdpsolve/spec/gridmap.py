@@ -14,6 +14,7 @@ from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import Fault, InputError
 from mdpsolve.support.files import read_text
 from mdpsolve.support.names import numbered
+from mdpsolve.support.tablefiles import CSV_SUFFIXES, is_workbook
 
 _BRACKETS = re.compile(r"\(.*\)")
 _IDLE_DECIMALS = re.compile(r"\.0+(e\+00)?$")
@@ -31,15 +32,18 @@ class Map(NamedTuple):
 def read_map(source: Source, fields: Mapping[str, Node], line: int | None) -> Map:
     if ("map" in fields) == ("map_file" in fields):
         raise source.error("a grid needs either map or map_file", "give one of them", line)
+    defined = source.mapping(fields.get("cells"), "cells")
+    if "map_file" in fields and is_workbook(name := source.text(fields["map_file"], "map_file")):
+        sheet = source.once("map_file", lambda: _read_workbook(source.beside(name)))
+        return _from_sheet(*sheet, defined, ",")
     file, typed = _map_lines(source, fields)
     lines = [number for number, text in typed if text.strip()]
     rows = [text.strip() for _, text in typed if text.strip()]
     if not rows:
         raise source.error("the map is empty", "give a row of cells on each line", line)
-    defined = source.mapping(fields.get("cells"), "cells")
     if separator := _separator(rows, defined, file):
         split = [_split(text, separator, file, number) for number, text in typed if text.strip()]
-        return _from_sheet(split, lines, defined, file, separator)
+        return _from_sheet(split, lines, file, defined, separator)
     if any(len(row.split(maxsplit=1)) > 1 for row in rows):
         split = [row.split() for row in rows]
         widths = list(map(len, split))
@@ -70,7 +74,7 @@ def _checked(
 def _separator(rows: list[str], defined: Collection[str], file: str) -> str | None:
     """What parts the cells of most rows, if it is not spaces. A comma may also be a symbol."""
     rows = [_BRACKETS.sub("", row) for row in rows]
-    for mark in "\t;," if file.lower().endswith((".csv", ".tsv")) else ";,":
+    for mark in "\t;," if file.lower().endswith(CSV_SUFFIXES) else ";,":
         parted = [row for row in rows if mark in row]
         if 2 * len(parted) >= len(rows) and not any(mark in symbol for symbol in defined):
             spaced = re.compile(rf"[^\s{mark}][^\S{mark}]+[^\s{mark}]")
@@ -86,8 +90,17 @@ def _split(row: str, separator: str, file: str, line: int) -> list[str]:
         raise InputError(f"this is not CSV: {error}", "save it again", file, line) from None
 
 
+def _read_workbook(path: str) -> tuple[list[list[str]], list[int], str]:
+    from mdpsolve.support.csvfile import read_table
+
+    table = read_table(path, usual_sheets=["map"])
+    columns = map(table.cells, range(len(table.header)))
+    rows = [table.header, *map(list, zip(*columns, strict=True))]
+    return rows, [table.header_line, *table.lines.tolist()], table.file
+
+
 def _from_sheet(
-    rows: list[list[str]], lines: list[int], defined: Collection[str], file: str, separator: str
+    rows: list[list[str]], lines: list[int], file: str, defined: Collection[str], separator: str
 ) -> Map:
     """Empty rows and columns around the map are dropped. Its numbers are read as a table's are."""
     from mdpsolve.support.csvfile import Table, unguard

@@ -244,3 +244,14 @@ def test_a_plot_shows_them_too():
     assert moves.U.tolist() == moves.V.tolist() and len(moves.U) == 2 and moves.U.min() > 0
     assert [text.xy for text in axes.texts if hasattr(text, "xy")] == [(0, 0)]
     assert "exit" in [text.get_text() for text in axes.texts]
+
+
+def test_a_map_in_a_workbook(tmp_path):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for row in [[], [None, ".", ".", 1.125], [None, "S", "#", -1]]:
+        book.active.append(row)
+    book.save(tmp_path / "m.xlsx")
+    model = load_any({"discount": 1, "grid": {"map_file": tmp_path / "m.xlsx"}})
+    assert model.layout.symbol.tolist() == [[".", ".", "1.125"], ["S", "#", "-1"]]
