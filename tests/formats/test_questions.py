@@ -85,6 +85,11 @@ def test_an_option_that_cannot_apply_is_refused(tmp_path, options, message):
         loaded(tmp_path, "m.yaml", BRIDGE, **options)
 
 
+def test_until_takes_negative_rewards():
+    model = load("tests/faults/other_tools/negative-until.drn", until="home")
+    assert solve(model).values == pytest.approx([-12, -12, 0])
+
+
 def test_until_refuses_negative_rewards():
     with pytest.raises(InputError, match="not negative"):
         load("tests/cases/grid/four-by-three.yaml", until="r0c3")
