@@ -17,12 +17,15 @@ from mdpsolve.support.files import FilePath, collector_paused, keeping_inputs, r
 if TYPE_CHECKING:
     from mdpsolve.spec.program import Program
 
+_BUILT_BY_STORM = (".prism", ".pm", ".nm", ".jani")
 # The module and function that read each format, and that write it. Each is imported on demand.
 _READ = {
     **dict.fromkeys([".mdp", ".pomdp"], "formats.cassandra:read_cassandra"),
     ".umb": "formats.umb:read_umb",
     ".drn": "formats.drn:read_drn",
+    **dict.fromkeys(_BUILT_BY_STORM, "formats.storm:read_with_storm"),
     ".npz": "formats.npz:read_npz",
+    ".mat": "formats.matlab:read_mat",
     **dict.fromkeys([".csv", ".tsv", ".xlsx"], "spec.reader:read_transitions"),
 }
 _WRITTEN = {
@@ -34,7 +37,8 @@ _WRITTEN = {
     ".umb": "formats.umb_writer:write_umb",
     ".npz": "formats.npz:write_npz",
 }
-_WITH_NAMED_REWARDS = (".umb", ".drn")
+_EXPLICIT = (".umb", ".drn")
+_WITH_NAMED_REWARDS = (*_EXPLICIT, *_BUILT_BY_STORM)
 _COMPRESSED = (".gz", ".xz")
 _GYM = "gym:"
 
@@ -73,7 +77,7 @@ def load(
     suffix = format_suffix(name)
     wanted = None if objective is None else Objective.of(objective)
     if reward is not None and suffix not in _WITH_NAMED_REWARDS:
-        cause = f"{option('reward')} picks among the rewards of a UMB or DRN file"
+        cause = f"{option('reward')} picks among the rewards of a PRISM, JANI, UMB or DRN file"
         raise InputError(cause, "drop it", name)
     if avoid is not None and reach is None:
         raise InputError(f"{option('avoid')} needs {option('reach')}", "say what to reach")
@@ -192,7 +196,7 @@ def format_suffix(name: str) -> str:
     """The extension that names a file's format. Storm adds another when it compresses one."""
     stem, suffix = os.path.splitext(name.lower())
     inner = os.path.splitext(stem)[1]
-    return inner if suffix in _COMPRESSED and inner in _WITH_NAMED_REWARDS else suffix
+    return inner if suffix in _COMPRESSED and inner in _EXPLICIT else suffix
 
 
 def is_spec(path: FilePath) -> bool:
@@ -207,10 +211,12 @@ def _read(name: str, params: Mapping[str, Any], reward: str | None, objective: s
 
         return read_named_environment(name.removeprefix(_GYM), params)
     suffix = format_suffix(name)
+    read: Callable[..., Model] = _imported(_READ[suffix])
+    if suffix in _BUILT_BY_STORM:
+        return read(name, reward, objective, params)
     if params:
         fix = f"drop {option('params', flag=f'--set {next(iter(params))}')}"
         raise InputError(f"a {suffix} file has no params", fix)
-    read: Callable[..., Model] = _imported(_READ[suffix])
     return read(name, reward, objective) if suffix in _WITH_NAMED_REWARDS else read(name)
 
 
