@@ -13,6 +13,7 @@ from mdpsolve.spec.formula import is_name
 from mdpsolve.spec.params import ParamTable, TableFile, distinct_keys, names_in
 from mdpsolve.spec.usage import Usage, folded
 from mdpsolve.support.csvfile import AmbiguousSheet, Table, read_table
+from mdpsolve.support.csvlayout import is_numbers
 from mdpsolve.support.csvmatrix import as_matrix
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import look_alikes, typed_apart
@@ -39,7 +40,13 @@ def read_param_table(path: str, named: TableFile, usage: Usage) -> ParamTable:
     header = [table.header[at] for at in (key, *values)]
     table = replace(table, header=header, columns=[table.columns[at] for at in (key, *values)])
     table.refuse_totals(0)
-    return _keyed(table, usage)
+    try:
+        return _keyed(table, usage)
+    except InputError as error:
+        if is_numbers(header[:1]) or (is_numbers(header[1:]) and not is_name(header[0])):
+            hint = "; if this is a matrix, its first row and column must hold numbers alone"
+            error.faults = [fault._replace(fix=fault.fix + hint) for fault in error.faults]
+        raise
 
 
 def _sheet(path: str, named: TableFile) -> Table:

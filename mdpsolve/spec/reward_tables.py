@@ -92,6 +92,9 @@ def _entries(source: Source, table: Table, actions: Names) -> Iterator[_Entry]:
             fix = "name one reward or cost, or name each after an action"
             raise InputError(cause, fix, table.file, table.header_line)
         paid = numeric[0]
+    if len(table) and not any(table.columns[paid]):
+        cause = f"column '{table.header[paid]}' is empty"
+        raise InputError(cause, "fill in the rewards", table.file, table.header_line)
     for word in ("reward", "cost"):
         if table.find(word) is not None or word in table.header[paid].lower():
             source.pays(word, table.header_line, table.file)

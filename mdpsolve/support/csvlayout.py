@@ -18,7 +18,7 @@ SEPARATORS = ",;\t|"
 OPENING_ROWS = 50
 # Padding short rows must not let a small file take much memory.
 _MAX_PADDING_A_CHARACTER = 20
-_NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?([.,]?\d[\d.,\s]*([eE][+-]?\d+)?(/\d+|%)?|[iI]nf)")
+_NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?([.,]?\d[\d., \xa0\u202f]*([eE][+-]?\d+)?(/\d+|%)?|[iI]nf)")
 
 
 def is_numbers(cells: list[str]) -> bool:
@@ -42,7 +42,7 @@ def _reader(text: str, separator: str, strict: bool = False) -> Any:
 
 def find_layout(opening: str, expected: set[str]) -> tuple[str, int]:
     """The separator and the header's row: those that make the opening rows most like a table."""
-    best, layout = (0, 0, 0), (",", 0)
+    best, layout = (0, 0, False, 0), (",", 0)
     for separator in SEPARATORS:
         rows: list[tuple[int, list[str]]] = []
         with suppress(csv.Error):
@@ -52,7 +52,8 @@ def find_layout(opening: str, expected: set[str]) -> tuple[str, int]:
             continue
         width, alike = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0]
         header, matches = find_header([row for _, row in rows], expected, width)
-        score = (matches, alike if width > 1 else 0, width)
+        # 0,5;0,5 has more cells at its commas, but they are not numbers.
+        score = (matches, alike if width > 1 else 0, width > 1 and is_numbers(rows[-1][1]), width)
         if score > best:
             best, layout = score, (separator, rows[header][0])
     return layout

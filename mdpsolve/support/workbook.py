@@ -77,6 +77,8 @@ def _contents(file: str) -> bytes:
             cause = f"the workbook is over the limit of {MAX_UNPACKED_BYTES >> 20} MB"
             raise InputError(cause, "save the sheet as CSV", file)
         data = stream.read(MAX_UNPACKED_BYTES)
+    if not data:
+        raise InputError("the file is empty", "save the workbook again", file)
     if data.startswith(_COMPOUND_FILE):
         cause = "the workbook has a password, or is in the old .xls format"
         raise InputError(cause, f"{_SAVE_AGAIN}, without a password", file)

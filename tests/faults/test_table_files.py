@@ -138,6 +138,7 @@ def test_costs_by_action(saved):
         ("state,reward\n0,1\n0,2\n", r"r\.csv, line 3: .* twice"),
         ("state,0,wait\n0,1,2\n", "no action 'wait'"),
         ("state,0,1\n2,1,0\n", r"r\.csv, line 2: the terminal state"),
+        ("state,reward\n0,\n1,\n", "'reward' is empty"),
         ("state,cost\n0,1\n", "mixes rewards and costs"),
         ("state,low,high\n0,1,2\n", "no column holds the rewards"),
         ("state,reward\n0,(5)\n", "negative"),

@@ -27,6 +27,8 @@ def test_bare_matrices():
     [
         ("0,1\n1,0\n", [[0, 1], [1, 0]]),
         ("Moves\n\n0,5;1/2;0\n25%;0;0,75\n", [[0.5, 0.5, 0], [0.25, 0, 0.75]]),
+        ("0,25;0,75\n0,5;0,5\n", [[0.25, 0.75], [0.5, 0.5]]),
+        ("0,25\t0,75\n0,5\t0,5\n", [[0.25, 0.75], [0.5, 0.5]]),
         (",1,2\n,3,4\n", [[1, 2], [3, 4]]),
         ("1,,\n,2,\n3,,4\n", {0: {0: 1}, 1: {1: 2}, 2: {0: 3, 2: 4}}),
         ("5\n6\n7\n", [5, 6, 7]),
@@ -44,6 +46,7 @@ def test_numbers_alone_are_counted_from_0(table, wanted):
     ("table", "value", "words"),
     [
         ("0,1\n0.5,0.5\n0.25,0.75\n", "p.csv", ["line 1", "may number the columns"]),
+        ("n/a,1,2\n0,1,2\n0,3,4\n", "p.csv", ["twice", "if this is a matrix"]),
         ("1,2\n3,$4\n5,6\n", "p.csv", ["line 2", "'$4'"]),
         ("k,v\n1,2\n", "{file: p.csv, key: age}", ["no column 'age'", "k, v"]),
         ("k,v\n1,2\n", "{file: p.csv, keys: k}", ["line 3", "did you mean 'key'"]),
