@@ -10,13 +10,14 @@ from typing import Any
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import constant_number
 from mdpsolve.spec.formula import is_name
-from mdpsolve.spec.params import ParamTable, TableFile, distinct_keys, names_in
+from mdpsolve.spec.keys import ParamTable, TableFile, distinct_keys, names_in
 from mdpsolve.spec.usage import Usage, folded
-from mdpsolve.support.csvfile import AmbiguousSheet, Table, read_table
+from mdpsolve.support.csvfile import read_table
 from mdpsolve.support.csvlayout import is_numbers
 from mdpsolve.support.csvmatrix import as_matrix
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import look_alikes, typed_apart
+from mdpsolve.support.table import AmbiguousSheet, Table
 
 # Begins with a word, but is no amount such as EUR 5.
 _PROSE = re.compile(r"(?![A-Z]{3} ?-?[\d.,]+$|(?i:inf|infinity|nan)$)[^\W\d]{2}|[^\W\d]$")

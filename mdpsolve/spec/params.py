@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import BUILT_IN, Evaluator
 from mdpsolve.spec.formula import Formula, Origin, is_name
+from mdpsolve.spec.keys import ParamTable, TableFile, distinct_keys
+from mdpsolve.spec.keys import names_in as names_in
 from mdpsolve.spec.nodes import MAX_DEPTH, Node, parse_yaml
 from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import InputError
@@ -27,23 +29,6 @@ MAX_VALUES = 20_000_000
 # Text that is a name, unless a param is among its words: `on call`, `on-call` or `1:30`.
 WORDS = re.compile(r"[^\W\d]\w*([- ]\w+)*|\d+(:\d+)+")
 _FILE_KEYS = ("file", "sheet", "key")
-
-
-class TableFile(NamedTuple):
-    """A table that a param names. `param` is its name, if the table is its whole value."""
-
-    file: str
-    param: str | None = None
-    sheet: str | None = None
-    key: str | None = None
-    # The sheet and key are those of the file that this one replaces, and it may lack them.
-    inherited: bool = False
-
-
-class ParamTable(NamedTuple):
-    entries: Any
-    # Its keys and cells that are names.
-    names: dict[str, None]
 
 
 _Tables = dict[TableFile, ParamTable]
@@ -100,15 +85,6 @@ def check_name(source: Source, name: str, line: int | None) -> None:
 def circular(source: Source, cycle: list[str], line: int | None) -> InputError:
     cause = f"'{cycle[0]}' depends on itself: {' -> '.join(cycle[:20])}"
     return source.error(cause, "define one of them without the others", line)
-
-
-def names_in(value: Any) -> Iterator[str]:
-    """The keys and values of a constant that are names."""
-    if isinstance(value, str):
-        yield value
-    elif exact.is_table(value):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from names_in(item)
 
 
 def from_plain(value: Any) -> exact.Constant:
@@ -272,17 +248,3 @@ class _Reader:
 
 def _names_table(node: Node | None) -> bool:
     return node is not None and isinstance(node.value, str) and is_table_file(node.value)
-
-
-def distinct_keys(texts: list[str], file: str, lines: list[int | None]) -> list[Fraction | str]:
-    """Keys that differ by value, as 1 and 1.0 do not."""
-    keys: dict[Fraction | str, int | None] = {}
-    for text, line in zip(texts, lines, strict=True):
-        key = exact.atom(text)
-        if not text:
-            raise InputError("a key is empty", "name each row and column", file, line)
-        if key in keys:
-            cause = f"the key '{text}' is given twice, on lines {keys[key]} and {line}"
-            raise InputError(cause, "keep one", file, line)
-        keys[key] = line
-    return list(keys)

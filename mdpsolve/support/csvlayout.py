@@ -18,7 +18,9 @@ SEPARATORS = ",;\t|"
 OPENING_ROWS = 50
 # Padding short rows must not let a small file take much memory.
 _MAX_PADDING_A_CHARACTER = 20
-_NUMBER = re.compile(r"[+\-\N{MINUS SIGN}]?([.,]?\d[\d., \xa0\u202f]*([eE][+-]?\d+)?(/\d+|%)?|[iI]nf)")
+_NUMBER = re.compile(
+    r"[+\-\N{MINUS SIGN}]?([.,]?\d[\d., \xa0\u202f]*([eE][+-]?\d+)?(/\d+|%)?|[iI]nf)"
+)
 
 
 def is_numbers(cells: list[str]) -> bool:

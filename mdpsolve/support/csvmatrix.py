@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdpsolve.support.csvfile import Table
 from mdpsolve.support.csvlayout import is_numbers
 from mdpsolve.support.errors import InputError
+from mdpsolve.support.table import Table
 
 
 def as_matrix(table: Table) -> Table | None:

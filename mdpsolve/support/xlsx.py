@@ -7,7 +7,7 @@ no saved value as an empty cell, so such formulas are sought here.
 import io
 import posixpath
 import re
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -25,6 +25,7 @@ _TAG = rb"<(?:\w+:)?"
 _PLACE = rb"""\br=["']([A-Za-z]{1,7})(\d{1,10})["']"""
 # A cell that is only formatted closes its own tag.
 _FILLED = re.compile(_TAG + rb"c\s[^<>]*?" + _PLACE + rb"[^<>]*+(?<!/)>(?!</)")
+_UNPLACED = re.compile(_TAG + rb"c(?:[/>]|\s(?![^<>]*?\br=))")
 _FORMULA = re.compile(
     rb"%bc(\s[^<>]*+)?>\s*%bf\b[^<]*+(?:</[^<>]*f>)?\s*(%bv\b[^<>]*>([^<]*))?" % (_TAG, _TAG, _TAG)
 )
@@ -61,6 +62,15 @@ class Archive(NamedTuple):
                     cause = f"with the cell {cell[1].decode()}{row}, the sheet spans {height:,} "
                     cause += f"rows and {width:,} columns, over the limit of {MAX_CELLS:,} cells"
                     raise InputError(cause, f"delete stray cells, or {_AS_CSV}", place, row)
+        if _UNPLACED.search(xml):
+            # A cell that states no place follows the one before it, and so does a row.
+            rows = re.split(_TAG + rb"row\b", xml)[1:]
+            stated = (re.match(rb"""[^<>]*?\br=["'](\d{1,10})""", row) for row in rows)
+            last = reduce(lambda at, found: max(at + 1, int(found[1]) if found else 0), stated, 0)
+            width += max((len(_UNPLACED.findall(row)) for row in rows), default=0)
+            if max(height, last) * width > MAX_CELLS:
+                cause = f"the sheet spans over the limit of {MAX_CELLS:,} cells"
+                raise InputError(cause, f"delete stray cells, or {_AS_CSV}", place, last)
         # A text is stored once, however many cells show it.
         texts = re.split(_TAG + rb"si[\s/>]", self.part("xl/sharedStrings.xml"))[1:]
         if max(map(len, texts), default=0) * xml.count(b"v>") > MAX_UNPACKED_BYTES:

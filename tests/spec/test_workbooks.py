@@ -196,6 +196,14 @@ def test_a_declared_or_formatted_range_costs_nothing(book):
     assert values(edited(path, "</sheetData>", far)) == VALUES
 
 
+def test_cells_need_not_state_their_places(book):
+    path = edited(book(MOVES), r'(<c|<row) r="\w+"', r"\1")
+    assert values(path) == VALUES
+    far = f'<row r="900000">{"<c/>" * 90}<c><v>1</v></c></row></sheetData>'
+    with pytest.raises(InputError, match=r"line 900000: .* 20,000,000 cells"):
+        values(edited(path, "</sheetData>", far))
+
+
 def test_an_oversized_workbook_is_refused(book):
     far = '<row r="900000"><c r="CA900000"><v>1</v></c></row></sheetData>'
     with pytest.raises(InputError, match=r"line 900000: .*CA900000.* 20,000,000 cells"):
