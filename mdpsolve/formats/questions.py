@@ -14,7 +14,6 @@ from mdpsolve.model.criteria import Total, criterion_of
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective, Question
 from mdpsolve.numerics.arrays import Mask
-from mdpsolve.numerics.graphs import Graph
 from mdpsolve.support.errors import InputError, blaming, option, suggest
 
 _CONNECTIVE = re.compile(r"([(),]|(?<![\w.-])(?:and|or|not)(?![\w.-]))")
@@ -143,19 +142,6 @@ def totalling_until(model: Model, target: Mask) -> Model:
     dead_ends = np.flatnonzero(model.rows.terminal() & ~target)
     loops = AddedPairs(dead_ends, dead_ends, np.zeros(len(dead_ends)))
     model = rewired(model, model.rows.by_pair(~target), moves=loops)
-    paid = np.where(np.isinf(model.rows.reward), 0.0, model.sign * model.rows.reward)
-    if (
-        paid.min(initial=0.0) < 0
-        and Graph(model.rows).end_components(np.ones(len(paid), bool)).total
-    ):
-        pair = int(paid.argmin())
-        state, action = model.rows.pair_state()[pair], model.pair_action[pair]
-        raise InputError(
-            f"{option('until')} needs rewards that are not negative where a policy can miss it, "
-            f"but {model.actions[action]} "
-            f"in state {model.states[state]} has {paid[pair]:.9g}",
-            "state them as positive costs",
-        )
     return replace(model, terminal_value=np.zeros(len(target))).asking(
         criterion=Total(must_end=True), stranded=tuple(dead_ends.tolist())
     )

@@ -49,7 +49,7 @@ class OptimalityCriterion:
 
     discount: float = 1.0
     horizon: int | None = None
-    # Whether never ending counts as an infinite total, in the user's units, whatever it earns.
+    # Whether never ending counts as an infinite total, whatever it earns.
     must_end: bool = False
 
     @property
@@ -61,6 +61,17 @@ class OptimalityCriterion:
     def idling_is_ending(self) -> bool:
         """Whether idling for ever at no reward is the same as ending with nothing."""
         return True
+
+    def prefers_endless(self, process: Process, sign: float) -> bool:
+        """Whether `must_end` makes never ending the best outcome, and not the worst.
+
+        Its total has the sign of the user's numbers, or is inf if all are 0. With both signs it is
+        the worst, so that the best policy is the best of those that surely end.
+        """
+        if not self.must_end:
+            return False
+        reward = process.rows.reward[process.rows.reward > -np.inf]
+        return bool(reward.min(initial=0.0) >= 0 and (sign > 0 or reward.any()))
 
     def options(self) -> dict[str, Any]:
         """The keywords of `load`, and keys of a spec, that ask for it."""

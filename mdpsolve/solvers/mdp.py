@@ -57,6 +57,7 @@ def solve_mdp(
         naming = Naming(model.states, model.actions, solved.pair_action, model.sign)
         staged = policy if solved is model else None
         problem = Problem(operator, criterion, ends, entry, tolerance, run, naming, sweeps, staged)
+        problem = problem._replace(prefers_endless=criterion.prefers_endless(model, model.sign))
         found = solver.solve(problem)
         truncated = sweeps is not None and run.iterations == sweeps
         status = Status.TRUNCATED if truncated else Status.CONVERGED

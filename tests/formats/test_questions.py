@@ -1,7 +1,10 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
-from mdpsolve import InputError, load, simulate, solve
+from mdpsolve import InputError, Model, Objective, evaluate, load, simulate, solve
+from mdpsolve.formats.questions import asked
 from tests.formats.helpers import loaded, values
 
 BRIDGE = """\
@@ -90,9 +93,61 @@ def test_until_takes_negative_rewards():
     assert solve(model).values == pytest.approx([-12, -12, 0])
 
 
-def test_until_refuses_negative_rewards():
-    with pytest.raises(InputError, match="not negative"):
-        load("tests/cases/grid/four-by-three.yaml", until="r0c3")
+def totals_until_the_last(chances, rewards, policy, missed):
+    """One policy's totals, by linear algebra."""
+    rows = np.arange(len(policy))
+    moves, paid = chances[policy, rows], rewards[rows, policy]
+    linked = np.linalg.matrix_power(np.eye(len(rows)) + moves[:, :-1], len(rows)) > 0
+    sure = ~linked[:, ~linked[:, moves[:, -1] > 0].any(axis=1)].any(axis=1)
+    totals = np.full(len(rows), missed)
+    totals[sure] = np.linalg.solve(np.eye(sure.sum()) - moves[:, :-1][sure][:, sure], paid[sure])
+    return totals
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("seed", range(90))
+def test_until_with_any_signs_by_brute_force(seed, sign):
+    rng, count = np.random.default_rng(seed), 4
+    chances = np.eye(count + 1)[rng.integers(count + 1, size=(2, 2, count))].mean(axis=0)
+    rewards = rng.uniform(*[(0, 1), (-1, 0), (-1, 1)][seed % 3], (count, 2))
+    rewards *= rng.random(rewards.shape) < 0.7
+    signs = set(np.sign(rewards[rewards != 0]))
+    missed = INF * (-sign if len(signs) == 2 else next(iter(signs), 1))
+    model = Model.from_arrays(
+        np.pad(chances, [(0, 0), (0, 1), (0, 0)]),
+        np.pad(rewards, [(0, 1), (0, 0)]),
+        discount=1,
+        terminal=[count],
+    )
+    model = asked(model, Objective.of("maximize" if sign > 0 else "minimize"), [str(count)], [], [])
+    policies = list(product(range(2), repeat=count))
+    totals = np.array(
+        [totals_until_the_last(chances, rewards, list(each), missed) for each in policies]
+    )
+    for policy, wanted in list(zip(policies, totals, strict=True))[::5]:
+        assert evaluate(model, [*policy, -1]).values[:-1] == pytest.approx(wanted, abs=1e-6)
+    best = (sign * totals).max(axis=0)
+    if len(signs) == 2:
+        # Among actions that can still surely arrive, a loop that gains shows as endless growth.
+        lost = best == -INF
+        paid = np.where(chances[:, :, :-1] @ lost > 0, -1e9, sign * rewards.T)
+        grown = [np.zeros(count)]
+        for _ in range(2000):
+            grown.append((paid + chances[:, :, :-1] @ grown[-1]).max(axis=0) * ~lost)
+        best[grown[-1] - grown[1000] > 1e-3] = INF
+    assert solve(model).values[:-1] == pytest.approx(sign * best, abs=1e-6)
+
+
+def test_until_on_a_grid_of_penalties():
+    spec = {"discount": 1, "grid": {"map": ["S" + "." * 2999 + "7"], "step_reward": -1}}
+    assert solve(load(spec, until="r0c3000")).start_value == pytest.approx(-3000)
+
+
+def test_until_names_a_loop_whose_rewards_cancel():
+    moves = {"a": {"up": "b", "out": "home"}, "b": {"down": "a"}}
+    spec = {"discount": 1, "terminal": ["home"], "transitions": moves, "rewards": {"a": 1, "b": -1}}
+    with pytest.raises(InputError, match="among a, b for ever"):
+        solve(load(spec, until="home"))
 
 
 def test_a_file_without_params_refuses_them(tmp_path):

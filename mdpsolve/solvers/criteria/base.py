@@ -40,6 +40,8 @@ class Problem(NamedTuple):
     sweeps: int | None = None
     # Value this policy, which has stages, instead of finding the best.
     policy: Policy | None = None
+    # As the criterion says of the whole model, of which the operator may hold only one policy.
+    prefers_endless: bool = False
 
 
 class Found(NamedTuple):

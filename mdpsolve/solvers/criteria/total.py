@@ -7,8 +7,9 @@
 A loop here is an end component (de Alfaro, Formal Verification of Probabilistic Systems, 1997).
 What is left is a stochastic shortest path problem, whose Bellman equation has one solution.
 
-With `must_end`, never ending counts as an infinite total: any loop pays when maximising, and none
-is free. A total is refused if it is undefined: it may be inf or -inf, or it swings for ever.
+With `must_end`, never ending counts as an infinite total: either any loop pays, or only those that
+gain and can be left for a sure end. None is free. A total is refused if it is undefined: it may be
+inf or -inf, or it swings for ever.
 """
 
 import numpy as np
@@ -101,9 +102,13 @@ def _optimum(problem: Problem) -> Answer:
     loops = graph.end_components(np.ones(rows.pair_count, np.bool_))
     if not loops.total:
         return certified_optimum(TotalIterate, problem)
+    choice, looping = np.zeros(rows.state_count, np.uint32), loops.of_state >= 0
+    shuns_endless = must_end and not problem.prefers_endless
+    if shuns_endless and (loops.inside & (rows.reward > 0)).any():
+        lost = ~graph.surely_reach(rows.terminal(), choice)
+        loops = graph.end_components(loops.inside & ~lost[graph.pair_state] & ~graph.risking(lost))
     free = graph.end_components(loops.inside & (rows.reward == 0))
-    choice = np.zeros(rows.state_count, np.uint32)
-    if must_end and naming.sign > 0:
+    if problem.prefers_endless:
         paying, choice = loops.of_state >= 0, rows.first_choice(loops.inside, choice)
     else:
         try:
@@ -114,7 +119,8 @@ def _optimum(problem: Problem) -> Answer:
     safe = graph.surely_reach(rows.terminal() | idling | paying, choice)
     allowed = safe[graph.pair_state] & ~graph.risking(~safe)
     boundless = graph.can_reach(paying, allowed, choice)
-    if (mixing := graph.risking(boundless) & ~boundless[graph.pair_state]).any():
+    mixing = graph.risking(boundless) & ~boundless[graph.pair_state]
+    if mixing.any() and not shuns_endless:
         pair = int(np.argmax(mixing))
         raise InputError(
             f"in state {naming.states[int(graph.pair_state[pair])]}, action "
@@ -123,7 +129,7 @@ def _optimum(problem: Problem) -> Answer:
             _USE_AVERAGE,
         )
     _name_loops(problem, paying, naming.sign)
-    _name_loops(problem, ~safe & (loops.of_state >= 0), -naming.sign)
+    _name_loops(problem, ~safe & looping, -naming.sign)
 
     finite = safe & ~boundless
     values[~finite] = 0.0
