@@ -111,6 +111,8 @@ def seconds_text(seconds: float) -> str:
 
 
 def value_text(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
     if not isinstance(value, float):
         return str(value)
     short = f"{value + 0.0:.12g}"

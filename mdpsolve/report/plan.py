@@ -91,5 +91,7 @@ class PlanReport(NamedTuple):
         SolutionReport(self.plan.solution).draw(figure)
         if layout := self.plan.solution.model.layout:
             route = [self.plan.start, *(step.successor for step in self.plan.steps)]
-            rows, columns = np.argwhere(layout.state >= 0)[route].T
+            # The state to which exits lead is not on the map.
+            cells = np.argwhere(layout.state >= 0)
+            rows, columns = cells[[state for state in route if state < len(cells)]].T
             figure.axes[0].plot(columns, rows, color="C0", linewidth=8, alpha=0.35)

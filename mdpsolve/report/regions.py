@@ -110,7 +110,9 @@ def policy_over(
 
 def policy_blocks(part: Slice, solution: Solution, step: int | None, page: Page) -> Blocks:
     model, (axes, actions) = solution.model, policy_over(part, solution, step)
-    heading = "Policy" if len(axes) == 1 else f"Policy: {', '.join(model.actions.columns)}"
+    heading = "Policy"
+    if len(axes) > 1 and model.actions.columns:
+        heading += f": {', '.join(model.actions.columns)}"
     if part.fixed:
         heading += f", where {part.fixed} (--where picks another slice)"
     yield Heading(heading)

@@ -42,7 +42,8 @@ _STYLES = {
 _BOLD, _DIM = _STYLES[Role.STRONG], _STYLES[Role.FAINT]
 # Black on red, through yellow, to green, in the terminal's 256 colours.
 _SHADES = [f"30;48;5;{colour}" for colour in (210, 216, 222, 229, 193, 157, 114)]
-_ASCII = str.maketrans("↑→↓←·─│█┌┬┐├┼┤└┴┘", "^>v<.-|#+++++++++")
+# Diagonals become the digits of a keypad.
+_ASCII = str.maketrans("↑→↓←↗↘↙↖·─│█┌┬┐├┼┤└┴┘", "^>v<9317.-|#+++++++++")
 # A row of boxes takes three lines or more. The limits without and with `everything`.
 _MAX_BOXED_ROWS = 20, 100
 # With fewer, neighbouring values would look the same.

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from mdpsolve import evaluate, simulate, solve
+from mdpsolve import evaluate, plan, simulate, solve
 from mdpsolve import load as load_any
 from mdpsolve.report.blocks import ArrowMap, GridMap, Page
+from mdpsolve.report.plan import PlanReport
 from mdpsolve.report.solution import SolutionReport
+from mdpsolve.report.terminal import Screen
 from mdpsolve.spec.reader import open_spec
 from tests.spec.helpers import ROOT, assert_same_choices, assert_says, choices, load, refusal
 from tests.spec.test_grids import spec
@@ -234,6 +236,13 @@ def test_text_shows_diagonals_jumps_and_exits():
     assert shown == [("S", "↘"), ("J to S", ""), ("", "↘"), ("", "exit")]
     (arrows,) = (block for block in drawn().blocks(Cramped()) if isinstance(block, ArrowMap))
     assert arrows.arrows()[:4] == "↘@↘*"
+    assert "S 3" in (text := "".join(Screen(unicode=False).lines([boxes]))) and text.isascii()
+
+
+def test_a_route_ends_at_its_exit():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    PlanReport(plan(drawn().model)).draw(figure)
+    assert figure.axes[0].lines[0].get_xydata().tolist() == [[0, 0], [1, 1], [2, 2]]
 
 
 def test_a_plot_shows_them_too():
