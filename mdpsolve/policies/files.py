@@ -146,10 +146,17 @@ def _from_table(model: Model, table: Table) -> Policy:
     return of_stages(stages) if len(stages) > 1 else stages[0].policy()
 
 
+def _column(table: Table, kind: str, name: str) -> int | None:
+    """A member's heading is first sought as it is spelt, since x[-1] is not x[1]."""
+    if "[" in name and table.header.count(name) == 1:
+        return table.header.index(name)
+    return table.find(f"{kind}.{name}", name)
+
+
 def _names(table: Table, kind: str, known: Names) -> list[str] | None:
     """Each row's state or action: by its name, by its variables or decisions, or by both."""
     named = table.find(kind)
-    parts = {name: table.find(f"{kind}.{name}", name) for name in known.columns}
+    parts = {name: _column(table, kind, name) for name in known.columns}
     found = {name: at for name, at in parts.items() if at is not None}
     if named in found.values():  # a variable or decision is itself called that
         named = None
@@ -159,8 +166,7 @@ def _names(table: Table, kind: str, known: Names) -> list[str] | None:
         table.number_texts(at) if known.columns[name].dtype.kind in "if" else table.columns[at]
         for name, at in found.items()
     ]
-    template = " ".join(f"{name}={{}}" for name in found)
-    name_of = cache(lambda *cells: template.format(*cells) if any(cells) else "")
+    name_of = cache(lambda *cells: " ".join(map("{}={}".format, found, cells)) * any(cells))
     made = list(map(name_of, *columns))
     if named is not None:
         given = table.columns[named]

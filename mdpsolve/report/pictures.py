@@ -28,6 +28,7 @@ _JUMP_ARROW = {"arrowstyle": "->", "connectionstyle": "arc3,rad=0.3", "linestyle
 _MAX_NUMBERED_SIDE, _MAX_ARROWS_A_SIDE = 16, 40
 _MAX_NAMED = 40
 _MAX_CURVES = 4
+_MAX_PANELS, _MAX_PANELS_A_ROW = 12, 4
 
 
 class _Panel(NamedTuple):
@@ -56,9 +57,15 @@ def draw_solution(
     else:
         axes, actions = policy_over(part, solution, step)
         value = _Panel(name, part.axes, part.spread(values, np.nan))
-        panels = [value, *_decisions(model, axes, actions)]
-        figure.set_size_inches(4.8 * len(panels), 4.2)
-        for place, panel in zip(figure.subplots(1, len(panels)), panels, strict=True):
+        decisions = list(_decisions(model, axes, actions))
+        if len(decisions) >= _MAX_PANELS:
+            decisions.sort(key=_is_flat)
+        panels = [value, *decisions][:_MAX_PANELS]
+        rows = -(-len(panels) // _MAX_PANELS_A_ROW)
+        columns = -(-len(panels) // rows)
+        figure.set_size_inches(4.8 * columns, 4.2 * rows)
+        for at, panel in enumerate(panels, 1):
+            place = figure.add_subplot(rows, columns, at)
             place.set_title(panel.heading)
             few_curves = not panel.names and min(panel.levels.shape) <= _MAX_CURVES
             draw = _curves if len(panel.axes) == 1 or few_curves else _heat_map
@@ -196,6 +203,10 @@ def _decisions(model: Model, axes: list[VariableAxis], actions: Integers) -> Ite
         domain = VariableAxis.of(name, column)
         levels = (column if domain.numeric else domain.position)[np.maximum(actions, 0)]
         yield _Panel(label(name), axes, np.where(actions < 0, np.nan, levels), _names(domain))
+
+
+def _is_flat(panel: _Panel) -> bool:
+    return len(np.unique(panel.levels[~np.isnan(panel.levels)])) < 2
 
 
 def _names(axis: VariableAxis) -> list[str]:

@@ -10,6 +10,7 @@ from mdpsolve.model.solution import Solution
 from mdpsolve.numerics.arrays import Integers, sorted_distinct
 from mdpsolve.report.blocks import Blocks, Cases, CrossTable, Heading, Page
 from mdpsolve.report.numbers import value_text
+from mdpsolve.support.names import by_family, family_heading
 
 TERMINAL, ABSENT, DEAD_END = -1, -2, -3
 NO_ACTION = {TERMINAL: "end", DEAD_END: "none allowed"}
@@ -111,8 +112,8 @@ def policy_over(
 def policy_blocks(part: Slice, solution: Solution, step: int | None, page: Page) -> Blocks:
     model, (axes, actions) = solution.model, policy_over(part, solution, step)
     heading = "Policy"
-    if len(axes) > 1 and model.actions.columns:
-        heading += f": {', '.join(model.actions.columns)}"
+    if len(axes) > 1 and (decisions := by_family(model.actions.columns).values()):
+        heading += f": {', '.join(map(family_heading, decisions))}"
     if part.fixed:
         heading += f", where {part.fixed} (--where picks another slice)"
     yield Heading(heading)
@@ -146,7 +147,11 @@ def _ranges(model: Model, axis: VariableAxis, actions: Integers) -> list[tuple[s
 
 
 def _spoken(model: Model, action: int) -> str:
-    parts = [f"{name} {value_text(c[action])}" for name, c in model.actions.columns.items()]
+    columns = model.actions.columns
+    parts = [
+        f"{family_heading(members)} {','.join(value_text(columns[m][action]) for m in members)}"
+        for members in by_family(columns).values()
+    ]
     return ", ".join(parts) or model.actions[action]
 
 

@@ -153,17 +153,18 @@ class SolutionReport:
         numbers[name] = self.value_precision.at(states).texts(self.solution.values[states])
         numbers.update(self.more_numbers(states))
         words = {key: cells for key, cells in self.action_cells(states).items() if any(cells)}
-        return DataTable({"state": self.model.states.take(states), **numbers, **words}, numbers)
+        return DataTable({**self.listing.shown_columns(states), **numbers, **words}, numbers)
 
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
         """Further columns for the list of states."""
         return {}
 
     def action_cells(self, states: Integers) -> dict[str, list[str]]:
-        names = self.listing.action_names(self.pairs[states], none="-")
+        listing = self.listing._replace(brief=True)
+        names = listing.action_names(self.pairs[states], none="-")
         dead = self.dead[states].tolist()
         cells = {"action": ["none allowed" if d else n for n, d in zip(names, dead, strict=True)]}
-        others = self.listing.other_actions(states, self.marked, self.pairs)
+        others = listing.other_actions(states, self.marked, self.pairs)
         cells[self.others_heading] = [listed(each, len(each), 2) if each else "" for each in others]
         if self.staged and self.step is None and not self.model.states.columns:
             cells["later steps"] = [self._later(state) for state in states.tolist()]

@@ -9,6 +9,7 @@ import numpy as np
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.report.writers import CHUNK, ByState, json_members, json_numbers, json_strings
+from mdpsolve.support.names import Names, by_family, family_heading
 
 Encoder = Callable[[list[str]], Iterable[Any]]
 
@@ -21,6 +22,8 @@ class Listing(NamedTuple):
 
     model: Model
     states: Integers
+    # Whether a family of decisions is named once, as in renew=0,1,0. That is for people to read.
+    brief: bool = False
 
     def numbers(self, numbers: Floats) -> ByState:
         return ByState(self.model.states, self.states, lambda some: json_numbers(numbers[some]))
@@ -74,7 +77,8 @@ class Listing(NamedTuple):
         """The names of these pairs' actions, each made only once."""
         actions, position = np.unique(self.model.actions_of(pairs), return_inverse=True)
         names = [none] * int((actions < 0).any())
-        names += encode(self.model.actions.take(actions[actions >= 0]))
+        known, actions = self.model.actions, actions[actions >= 0]
+        names += encode(brief_names(known, actions) if self.brief else known.take(actions))
         listed: list[str] = np.array(names, object)[position].tolist()
         return listed
 
@@ -85,6 +89,19 @@ class Listing(NamedTuple):
         pairs, cuts = self.pairs(states, marked)
         other = pairs != np.repeat(chosen[states], np.diff(cuts))
         return _groups(self.action_names(pairs[other]), pointers(other)[cuts])
+
+    def shown_columns(self, states: Integers) -> dict[str, list[str]]:
+        """The name of each state or, where there are families, a column for each."""
+        labels = self.model.states.labels(states[:1])
+        if len(families := by_family(labels)) == len(labels):
+            return {"state": self.model.states.take(states)}
+        labels, columns = self.model.states.labels(states), {}
+        for members in families.values():
+            widths = [max(map(len, labels[each]), default=0) for each in members]
+            rows = zip(*(labels[each] for each in members), strict=True)
+            cells = [" ".join(map(str.rjust, row, widths)) for row in rows]
+            columns[_heading("state", family_heading(members))] = cells
+        return columns
 
     def key_columns(self, states: Integers) -> dict[str, Any]:
         """The name of each state and, in a rule spec, its variables."""
@@ -109,6 +126,17 @@ class Listing(NamedTuple):
         rows = np.repeat(np.arange(len(states)), np.diff(cuts))
         cells[self.model.pair_action[pairs], rows] = numbers[pairs] + 0.0
         return {prefix + name: cells[at] for at, name in enumerate(self.model.actions)}
+
+
+def brief_names(names: Names, indices: Integers) -> list[str]:
+    """Names in which each family stands once, before its members' values."""
+    if not (labels := names.labels(indices)):
+        return names.take(indices)
+    parts = [
+        [f"{family}={','.join(row)}" for row in zip(*map(labels.__getitem__, members), strict=True)]
+        for family, members in by_family(labels).items()
+    ]
+    return list(map(" ".join, zip(*parts, strict=True)))
 
 
 def _heading(kind: str, name: str) -> str:

@@ -42,6 +42,10 @@ class Names(Sequence[str]):
         """Each variable's value (number or text) at each position, where names are made of some."""
         return {}
 
+    def labels(self, indices: NDArray[np.integer[Any]]) -> Mapping[str, list[str]]:
+        """Each variable's value as it stands in the names at these positions."""
+        return {}
+
     def in_full(self) -> Names:
         """These names, with real values given to twelve digits."""
         return self
@@ -147,6 +151,25 @@ def split_member(name: str) -> tuple[str, list[str]]:
     """The family and the indices in a name such as `x[1][a]`. Any other name has no indices."""
     family, bracket, indices = name.partition("[")
     return (family, indices[:-1].split("][")) if bracket and name[-1] == "]" else (name, [])
+
+
+def by_family(names: Iterable[str]) -> dict[str, list[str]]:
+    """The members of each family. Any other name stands alone."""
+    families: dict[str, list[str]] = {}
+    for name in names:
+        families.setdefault(split_member(name)[0], []).append(name)
+    return families
+
+
+def family_heading(members: list[str]) -> str:
+    """As in stock[1..3] or x[tea,milk], which says in what order the members come."""
+    family, indices = split_member(members[0])[0], [split_member(each)[1] for each in members]
+    for position in zip(*indices, strict=True):
+        keys = list(dict.fromkeys(position))
+        first = int(keys[0]) if re.fullmatch(r"-?\d+", keys[0]) else 0
+        counting = len(keys) > 1 and keys == list(map(str, range(first, first + len(keys))))
+        family += f"[{keys[0]}..{keys[-1]}]" if counting else f"[{','.join(keys)}]"
+    return family
 
 
 def decimals_of(value: float) -> int:

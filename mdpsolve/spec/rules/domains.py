@@ -16,7 +16,7 @@ from mdpsolve.numerics.arrays import Floats, Integers, distinct, sorted_distinct
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import TRUTHS
 from mdpsolve.spec.rules.keys import Keys, name_code
-from mdpsolve.support.names import Names, decimals_of
+from mdpsolve.support.names import Names, by_family, decimals_of
 
 # A value this close to a whole number is that number.
 WHOLE_TOLERANCE = 1e-9
@@ -257,12 +257,19 @@ class Combinations(Names):
     def take(self, indices: Integers) -> list[str]:
         if not self.domains:
             return [NO_DECISION] * len(indices)
-        parts = []
+        return list(map(" ".join, zip(*self._parts(indices, named=True).values(), strict=True)))
+
+    def labels(self, indices: Integers) -> Mapping[str, list[str]]:
+        return self._parts(indices, named=False)
+
+    def _parts(self, indices: Integers, named: bool) -> dict[str, list[str]]:
+        parts = {}
         for name, positions in self.positions(indices).items():
             examples, which = distinct([positions], len(positions))
-            texts = [f"{name}={label}" for label in self.domains[name].labels(positions[examples])]
-            parts.append(np.array(texts, object).take(which).tolist())
-        return list(map(" ".join, zip(*parts, strict=True)))
+            labels = self.domains[name].labels(positions[examples])
+            texts = [f"{name}={label}" for label in labels] if named else labels
+            parts[name] = np.array(texts, object).take(which).tolist()
+        return parts
 
     def find(self, name: str) -> int | None:
         if not self.domains:
@@ -279,13 +286,25 @@ class Combinations(Names):
 
     @cached_property
     def _separator(self) -> re.Pattern[str]:
-        return re.compile(rf"(?:^|,? +)({'|'.join(map(re.escape, self.domains))}) ?= ?")
+        names = map(re.escape, {**self.domains, **self._families})
+        return re.compile(rf"(?:^|,? +)({'|'.join(names)}) ?= ?")
+
+    @cached_property
+    def _families(self) -> dict[str, list[str]]:
+        return {name: each for name, each in by_family(self.domains).items() if each != [name]}
 
     def _labels_in(self, name: str) -> dict[str, str]:
-        """Each variable's value as typed; none unless each is given once."""
+        """Each variable's value as typed; none unless each is given once. x=3,0 gives a family."""
         before, *parts = self._separator.split(name)
-        labels = dict(zip(parts[::2], parts[1::2], strict=True))
-        return labels if not before and len(labels) == len(self.domains) == len(parts) // 2 else {}
+        given: list[tuple[str, str]] = []
+        for key, text in zip(parts[::2], parts[1::2], strict=True):
+            members = self._families.get(key, [key])
+            texts = re.split(", ?", text) if key in self._families else [text]
+            if len(texts) != len(members):
+                return {}
+            given += zip(members, texts, strict=True)
+        labels = dict(given)
+        return labels if not before and len(labels) == len(self.domains) == len(given) else {}
 
     def in_full(self) -> Names:
         grids = {
