@@ -1,22 +1,20 @@
-# An order takes two days to arrive, so what is on its way is part of the state.
-name: Inventory with lead time
-discount: 0.98
-params: {shelf: 15, lorry: 8, holding: 1, shortage: 9}
+# An order takes `lead` days to arrive, and unmet demand is lost. What is on its way is state too.
+name: Lost sales with a lead time
+criterion: average
+params: {lead: 2, shelf: 20, most: 8, holding: 1, shortage: 4}
 variables:
-  stock: 0..shelf        # on the shelf this morning
-  coming: 0..lorry       # arrives tomorrow
-decisions:
-  order: 0..lorry
-random:
-  demand: poisson(3)
+  stock: 0..shelf                      # on the shelf this morning
+  coming[days in 1..lead - 1]: 0..most # arrives in so many days
+decisions: {order: 0..most}
+random: {demand: poisson(5)}
 let:
   left: max(stock - demand, 0)
+  due[days in 1..lead]: coming[days] if days < lead else order
 next:
-  stock: min(left + coming, shelf)
-  coming: order
+  stock: min(left + due[1], shelf)
+  coming[days]: due[days + 1]
 cost: holding * left + shortage * max(demand - stock, 0)
 start: {stock: 0, coming: 0}
-expect:
-  start_value: 279.5998879
-  values: {stock=6 coming=3: 236.0032346}
-  policy: {stock=0 coming=0: order=5, stock=6 coming=3: order=3, stock=10 coming=8: order=0}
+# Zipkin (2008), "Old and new methods for lost-sales inventory systems", has the optimal costs
+# 4.04, 4.40, 4.60 and 4.73 for leads of 1 to 4.
+expect: {gain: 4.40, tolerance: 0.005}

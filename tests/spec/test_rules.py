@@ -336,7 +336,8 @@ def test_a_very_wide_rounded_draw_keeps_its_chances():
 
 
 @pytest.mark.parametrize(
-    ("draw", "fix"), [("logspace(0, 1, 5)", "geomspace(lo, hi, n)"), ("binomial(n=2, p=1)", "in order")]
+    ("draw", "fix"),
+    [("logspace(0, 1, 5)", "geomspace(lo, hi, n)"), ("binomial(n=2, p=1)", "in order")],
 )
 def test_habits_from_other_languages_get_their_fix(draw, fix):
     assert_says(refusal(f"{X}random:\n d: {draw}"), fix)
