@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field
+from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple, TypeGuard
 
@@ -262,9 +263,9 @@ def _check(formula: Formula) -> None:
             depth += _FOR_DEPTH * len(tree.generators)
             parts = [tree.elt]
             for clause in tree.generators:
-                parts += [*_ends(clause.iter), *clause.ifs]
+                parts += [*_ends(formula, clause.iter), *clause.ifs]
         elif isinstance(tree, ast.Compare) and isinstance(tree.ops[-1], ast.In | ast.NotIn):
-            parts[-1:] = _ends(tree.comparators[-1])
+            parts[-1:] = _ends(formula, tree.comparators[-1])
         elif isinstance(tree, ast.BoolOp) and _is_elliptical(formula, tree):
             cause = "a bare value after 'or' is not compared with anything"
             fix = "write x == a or x == b, or x in [a, b]"
@@ -272,8 +273,13 @@ def _check(formula: Formula) -> None:
         pending.extend((part, depth + 1) for part in reversed(parts))
 
 
-def _ends(domain: ast.expr) -> list[ast.expr]:
-    return [domain.left, domain.right] if is_range(domain) else [domain]
+def _ends(formula: Formula, domain: ast.expr) -> list[ast.expr]:
+    if not is_range(domain):
+        return [domain]
+    typed = [formula.literals.get(getattr(end, "id", "")) for end in (domain.left, domain.right)]
+    if any(isinstance(end, Fraction) and end % 1 for end in typed):
+        raise formula.origin.error("a range holds whole numbers", "write lo..hi, with two dots")
+    return [domain.left, domain.right]
 
 
 def _read_names(formula: Formula) -> None:

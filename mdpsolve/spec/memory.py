@@ -76,6 +76,8 @@ def telling_of_shortage(file: str | None, need: str = "") -> Iterator[None]:
 
 
 def _need(states: float, pairs: float, entries: float, solving: Solving) -> str:
+    if states > 1e15:
+        return "over 1e15 states need more memory than any machine has"
     size = f"{states:,.0f} states" + (f" and about {entries:,.0f} transitions" if entries else "")
     return f"{size} need {_gigabytes(solving.bytes_for(states, pairs, entries))} of memory to solve"
 

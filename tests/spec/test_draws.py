@@ -225,6 +225,13 @@ def test_multinomial_refusals(draw, words):
     assert_says(refusal(shared(draw)), words, "line 7")
 
 
+def test_a_lone_member_takes_the_whole_count():
+    assert list(choices(load(shared("multinomial(4, 2)", "k in 1..1"))).values()) == [
+        (0, {"x[1]=4": 1})
+    ]
+    assert_says(refusal(shared("multinomial(x[1] + 0.5, 2)", "k in 1..1")), "whole n")
+
+
 @pytest.mark.parametrize(
     ("draw", "exact"),
     [

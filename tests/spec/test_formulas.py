@@ -80,6 +80,7 @@ def test_functions_keep_digits_that_floats_would_lose():
         ("max(j for j in 1..0)", "nothing to choose from"),
         ("sum(3)", "a family, a list or a loop"),
         ("1..3", "range"),
+        ("sum(j for j in 1...3)", "two dots"),
         ("sqr(2)", "sqrt"),
         ("clip(1, 2)", "3 arguments"),
         ("1 if 1 else typo", "typo"),

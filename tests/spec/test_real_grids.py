@@ -90,6 +90,7 @@ def test_sine_of_a_variable_is_compared_without_its_trace_of_rounding():
         ("tauchen(5, 0.5, 1e308)", "", ["too large"]),
         ("0..1", "  y: tauchen(5, 0.5, z)", ["line 4", "constants"]),
         ("0..1", "decisions:\n  a: tauchen(5, 0.5, 1)", ["variables only"]),
+        ("[0, pi]", "reward: cos(z)", ["listed as a name", "points([0, pi])"]),
         ("geomspace(0, 1, 5)", "", ["cannot reach 0", "power=2"]),
         ("linspace(0, 1, 5, power=0)", "", ["above 0"]),
     ],

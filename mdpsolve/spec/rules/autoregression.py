@@ -15,7 +15,7 @@ from mdpsolve.spec.rules.keys import Keys
 MAX_POINTS = 2_000
 
 
-class Chain(Distribution):
+class Autoregression(Distribution):
     """The argument is one of the `points`. Each has a column of `probability`."""
 
     def __init__(self, points: Floats, probability: Floats) -> None:
@@ -33,7 +33,9 @@ class Chain(Distribution):
         return "the value is not on the process's grid", ""
 
 
-def chain_of(method: str, origin: Origin, arguments: list[Any], options: dict[str, Any]) -> Chain:
+def chain_of(
+    method: str, origin: Origin, arguments: list[Any], options: dict[str, Any]
+) -> Autoregression:
     """By Tauchen's or Rouwenhorst's method."""
     mu, reach = options.get("mu", Fraction(0)), options.get("n_std", Fraction(3))
     if not all(isinstance(each, Fraction) for each in [*arguments, mu, reach]):
@@ -51,9 +53,11 @@ def chain_of(method: str, origin: Origin, arguments: list[Any], options: dict[st
     with np.errstate(all="ignore"):
         points = float(mu) / float(1 - rho) + float(sigma) * scores
         if method == "rouwenhorst":
-            return Chain(points, _rouwenhorst(int(count), rho))
+            return Autoregression(points, _rouwenhorst(int(count), rho))
         edges = np.concatenate([[-np.inf], scores[:-1] / 2 + scores[1:] / 2, [np.inf]])
-        return Chain(points, between(*normal_sides(edges[:, None], float(rho) * scores, 1.0)))
+        return Autoregression(
+            points, between(*normal_sides(edges[:, None], float(rho) * scores, 1.0))
+        )
 
 
 def _rouwenhorst(count: int, rho: Fraction) -> Floats:

@@ -53,8 +53,8 @@ class Key:
         if len(set(indices)) < len(indices):
             raise origin.error("two indices have the same name", "rename one")
 
-    def values(self, bracket: Bracket, indices: Indices) -> list[exact.Constant]:
-        """What a bracket ranges over, given the indices before it."""
+    def values(self, bracket: Bracket, indices: Indices, rows: int) -> list[exact.Constant]:
+        """What a bracket ranges over, given the indices before it, in one of so many `rows`."""
         formula, tree = self.formula, bracket.tree
         known = {**self.constants, **indices}
         if bracket.word and isinstance(tree, ast.List | ast.Tuple):
@@ -69,6 +69,7 @@ class Key:
             if name not in known and not bracket.word and name not in self.listed:
                 raise self.origin.error(f"'{name}' has no domain", f"write [{name} in lo..hi]")
         evaluator = Evaluator(part, known, self.listed)
+        evaluator.copies = rows
         try:
             values = evaluator.elements(tree, MAX_MEMBERS) if bracket.word else [evaluator.result()]
         except exact.Undefined as undefined:
@@ -85,7 +86,7 @@ class Key:
         for bracket in self.brackets:
             outer, rows = rows, []
             for row, indices in outer:
-                for value in self.values(bracket, indices):
+                for value in self.values(bracket, indices, len(outer)):
                     bound = {bracket.word: value} if bracket.word else {}
                     rows.append((row.add(value), {**indices, **bound}))
                 if len(rows) > MAX_MEMBERS:
@@ -106,7 +107,7 @@ class Key:
             index, outer, rows = free or bracket.word, rows, []
             breadth += bool(index) + bool(free)
             for row, indices in outer:
-                for value in row.items if free else self.values(bracket, indices):
+                for value in row.items if free else self.values(bracket, indices, len(outer)):
                     if value not in row.items:
                         cause = f"there is no member {row.name_at(value)}"
                         raise self.origin.error(cause, row.known)

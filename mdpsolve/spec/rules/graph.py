@@ -285,6 +285,8 @@ class FormulaGraph:
         if step.operation == "draw":
             return tuple(step.data.fault(*inputs))
         operands = list(map(self.decode, inputs))
+        if step.operation == "number" and operands == ["pi"]:
+            return "'pi' is listed as a name", "list numbers as points([0, pi])"
         try:
             if step.operation == "in":
                 operands.reverse()

@@ -1,46 +1,49 @@
 """A multinomial draw as a chain of binomial ones, each on what the earlier members leave."""
 
 import ast
+from collections.abc import Callable, Iterable
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from mdpsolve.numerics.arrays import ROUNDOFF
 from mdpsolve.spec.exact import Undefined
-from mdpsolve.spec.formula import Formula
 from mdpsolve.spec.rules.compiler import Compiler
 from mdpsolve.spec.rules.counts import Binomial
 from mdpsolve.spec.rules.graph import Kinds
 from mdpsolve.spec.rules.members import Member
-from mdpsolve.spec.rules.scope import Scope
 
 _ZERO, _ONE = Fraction(0), Fraction(1)
 
 
-def shared_out(scope: Scope, formula: Formula) -> dict[str, Any]:
-    """The values of the scope's member, and of those that share its n.
+def shared_out(
+    own: Member, drawn: Iterable[Member], compiler_for: Callable[[Member], Compiler]
+) -> dict[str, Any]:
+    """The values of one member, and of those among the `drawn` that share its n.
 
     Those are the members that agree on any index that n uses.
     """
+    formula = (compiler := compiler_for(own)).formula
     assert isinstance(formula.tree, ast.Call)
-    (total, weight), own = formula.tree.args, scope.member
+    total, weight = formula.tree.args
     fixed = own.indices.keys() & formula.part(total).names
     if len(fixed) == len(own.indices):
         fix = "write got[k in DOMAIN]: multinomial(n, weight), where only the weight uses k"
         raise formula.origin.error("multinomial has no family to share n among", fix)
     members = [
         each
-        for each in scope.sections["random"].values()
+        for each in drawn
         if each.node is own.node and all(each.indices[i] == own.indices[i] for i in fixed)
     ]
 
     def weight_of(member: Member) -> Any:
-        inner = scope.within(member)
-        compiler = inner.compiler(inner.parse(formula.origin.text, formula.origin.line), True)
-        return compiler.deferred(lambda: _weight(compiler, compiler.value(weight)))
+        inner = compiler_for(member)
+        return inner.deferred(lambda: _weight(inner, inner.value(weight)))
 
-    compiler = scope.compiler(formula, random=True)
     weights = compiler.each(weight_of, members)
     rest = compiler.deferred(lambda: compiler.number(compiler.value(total)))
+    if len(members) == 1:
+        rest = compiler.deferred(partial(_count, compiler, rest))
     names = [member.name for member in members]
     return dict(zip(names, _chain(compiler, rest, weights), strict=True))
 
@@ -50,6 +53,16 @@ def _weight(compiler: Compiler, value: Any) -> Any:
         raise Undefined("the weight is negative", "give 0 or more")
 
     return compiler.branch(compiler.apply(">=", value, _ZERO), lambda: value, fail)
+
+
+def _count(compiler: Compiler, value: Any) -> Any:
+    """A lone member takes all of n, with no draw to check it."""
+
+    def fail() -> Any:
+        raise Undefined("n is no count", "give a whole n of 0 or more")
+
+    whole = compiler.apply("abs", compiler.apply("round", value))
+    return compiler.branch(compiler.apply("==", value, whole), lambda: value, fail)
 
 
 def _chain(compiler: Compiler, rest: Any, weights: list[Any]) -> list[Any]:

@@ -265,7 +265,12 @@ class Scope(Mapping[str, Any]):
         if random and formula.function(formula.tree) == "multinomial":
             from mdpsolve.spec.rules.multinomial import shared_out
 
-            self.compiled.update(shared_out(self, formula))
+            def compiler_for(member: Member) -> Compiler:
+                inner = self.within(member)
+                return inner.compiler(inner.parse(text, node.line), random=True)
+
+            drawn = self.sections["random"].values()
+            self.compiled.update(shared_out(self.member, drawn, compiler_for))
             return self.compiled[name]
         return self._lazily(text, node.line, random)
 
