@@ -13,6 +13,7 @@ from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective, check_goal
 from mdpsolve.support.errors import InputError, blaming, option
 from mdpsolve.support.files import FilePath, collector_paused, keeping_inputs, replacing
+from mdpsolve.support.tablefiles import TABLE_SUFFIXES
 
 if TYPE_CHECKING:
     from mdpsolve.spec.program import Program
@@ -26,7 +27,7 @@ _READ = {
     **dict.fromkeys(_BUILT_BY_STORM, "formats.storm:read_with_storm"),
     ".npz": "formats.npz:read_npz",
     ".mat": "formats.matlab:read_mat",
-    **dict.fromkeys([".csv", ".tsv", ".xlsx"], "spec.reader:read_transitions"),
+    **dict.fromkeys(TABLE_SUFFIXES, "spec.reader:read_transitions"),
 }
 _WRITTEN = {
     **dict.fromkeys([".yaml", ".yml"], "formats.tables:write_yaml"),

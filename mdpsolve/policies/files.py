@@ -22,6 +22,7 @@ from mdpsolve.support.csvfile import Table, read_table
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath, collector_paused, read_text
 from mdpsolve.support.names import Names
+from mdpsolve.support.tablefiles import is_table_file
 
 _FORM = "write `state: action`, or `state: {action: probability, ...}`, for each state"
 
@@ -37,7 +38,7 @@ def read_policy(model: Model, path: FilePath) -> Policy:
     if file != "-" and not os.path.exists(file):
         raise InputError("there is no such policy file", "name a file, uniform or optimal", file)
     with collector_paused():
-        if file.lower().endswith((".csv", ".tsv")):
+        if is_table_file(file):
             return _from_table(model, read_table(file, ["state", "action", *model.states.columns]))
         return _from_document(model, _parse(read_text(file), file), file)
 

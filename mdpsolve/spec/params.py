@@ -119,9 +119,6 @@ def _as_node(value: Any, name: str, depth: int = 0) -> Node:
     raise InputError(f"the value set for {name} is not a number, text, list or mapping")
 
 
-is_csv = is_table_file
-
-
 class _Reader:
     def __init__(self, source: Source, declared: Mapping[str, Param]) -> None:
         self.source, self.declared = source, declared

@@ -16,6 +16,7 @@ from mdpsolve.studies.settings import Loader
 from mdpsolve.studies.solve import solve
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.files import FilePath, keeping_inputs, note_inputs
+from mdpsolve.support.tablefiles import is_table_file
 
 
 class Verdict(StrEnum):
@@ -95,9 +96,9 @@ def model_files(paths: Iterable[FilePath]) -> list[str]:
 
 
 def _is_model(name: str) -> bool:
-    # A CSV file beside specs is usually one of their tables.
+    # A CSV file or workbook beside specs is usually one of their tables.
     suffix = format_suffix(name)
-    return name[0] != "." and suffix in MODEL_SUFFIXES and suffix not in (".csv", ".tsv")
+    return name[0] != "." and suffix in MODEL_SUFFIXES and not is_table_file(name)
 
 
 def _run_file(

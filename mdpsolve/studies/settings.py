@@ -13,6 +13,7 @@ from mdpsolve.formats.loading import is_spec, load, load_program
 from mdpsolve.model.model import Model
 from mdpsolve.support.errors import InputError, option
 from mdpsolve.support.files import FilePath
+from mdpsolve.support.tablefiles import is_table_file
 
 if TYPE_CHECKING:
     from mdpsolve.spec.program import Program
@@ -123,6 +124,6 @@ def swept_values(name: str, text: str) -> list[Any]:
         if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", item):
             values.append(number(name, item))
         else:
-            is_file = item.lower().endswith(".csv")
+            is_file = is_table_file(item)
             values += (None if is_file else listed_values(item, MAX_POINTS)) or [item]
     return values

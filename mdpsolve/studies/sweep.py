@@ -17,7 +17,6 @@ from mdpsolve.model.solution import Solution, mean_bound
 from mdpsolve.numerics.arrays import Floats, Integers, Mask
 from mdpsolve.parallel.executor import Executor, Lost, executor_for
 from mdpsolve.parallel.launch import led_ranks
-from mdpsolve.spec.params import is_csv
 from mdpsolve.studies.evaluate import evaluate
 from mdpsolve.studies.results import headline, if_interrupted
 from mdpsolve.studies.settings import MAX_POINTS, Loader, swept_values
@@ -26,6 +25,7 @@ from mdpsolve.studies.sweep_points import Change, Point, PointStore, same_names
 from mdpsolve.support.errors import InputError, check_keywords, option
 from mdpsolve.support.files import FilePath, keeping_inputs, note_inputs, reading
 from mdpsolve.support.names import Names
+from mdpsolve.support.tablefiles import is_table_file
 
 # A run of neighbouring points is one job, each point starting from the values of the last.
 _LONGEST_RUN = 16
@@ -112,7 +112,9 @@ def _tables_named(path: FilePath | Model, axes: dict[str, list[Any]]) -> list[st
     """The files that later points may read: here, or beside the spec."""
     folder = os.path.dirname((path.file or "") if isinstance(path, Model) else path)
     named = [str(each) for values in axes.values() for each in values]
-    places = (os.path.join(at, name) for name in named if is_csv(name) for at in ("", folder))
+    places = (
+        os.path.join(at, name) for name in named if is_table_file(name) for at in ("", folder)
+    )
     return list(filter(os.path.isfile, places))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from mdpsolve import InputError, fit, load, solve
+from mdpsolve import InputError, evaluate, fit, load, solve
 from mdpsolve.support.csvfile import read_table
 
 INPUTS = Path(__file__).parents[1] / "faults" / "inputs"
@@ -82,6 +82,12 @@ def test_a_model_and_a_log_given_directly(book):
     path = book(MOVES)
     assert values(path) == VALUES
     assert solve(fit(path, discount=0.5).model).values == VALUES
+
+
+def test_a_policy(book):
+    model = load(book([*MOVES, ["a", "rest", "a", 1, 1]], name="m.xlsm"), discount=0.5)
+    policy = book([["state", "action"], ["a", "rest"], ["b", "go"]])
+    assert evaluate(model, policy).values == pytest.approx([2, 6])
 
 
 def test_thousands_of_states_are_as_in_csv(book, tmp_path):
