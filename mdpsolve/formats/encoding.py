@@ -39,6 +39,7 @@ def check_held(
 
     `may_omit` names the parts of the question that a file of this format can leave open.
     """
+    model.require_equal_steps(f"writing a {suffix} file", "keep it as a spec or a table")
     if not model.question.unstated <= set(may_omit):
         posed_model(model)
     criterion, final = model.question.criterion, model.final_value

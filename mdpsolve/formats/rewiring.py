@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.model.model import Model
-from mdpsolve.model.process import Means, Outcomes, Rules
+from mdpsolve.model.process import Means, Outcomes, Rules, TimedDraws
+from mdpsolve.model.timing import Timing
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.numerics.rows import Rows
 
@@ -38,6 +39,7 @@ def rewired(model: Model, kept: Mask, factor: float = 1.0, moves: AddedPairs = _
         model,
         rows=_with_moves(scaled, moves, 1.0),
         pair_action=np.insert(model.pair_action[kept], at, 0),
+        timing=model.timing and _timing(model, kept, moves).scaled(factor),
         rules=rules,
         unmerged=unmerged and partial(_outcomes, model, kept, factor, moves),
         expect=None,
@@ -69,6 +71,15 @@ def _with_moves(rows: Rows, moves: AddedPairs, probability: float | Floats) -> R
     )
 
 
+def _timing(model: Model, kept: Mask, moves: AddedPairs) -> Timing:
+    assert model.timing
+    # The entries' numbers take the same route as their probabilities.
+    numbered = model.rows._replace(probability=np.arange(float(model.rows.entry_count)))
+    rows = _with_moves(numbered.keep(kept), moves, -1.0)
+    origin = rows.probability.astype(np.int64)
+    return model.timing.moved(numbered.first_entry, origin, rows.first_entry)
+
+
 def _outcomes(model: Model, kept: Mask, factor: float, moves: AddedPairs) -> Outcomes:
     first_entry, successor, probability, reward = model.outcomes()
     rows = Rows.of(model.rows.first_pair, first_entry, successor, probability, model.rows.reward)
@@ -88,11 +99,20 @@ class _RewiredRules:
     moves: AddedPairs
 
     def draw(self, pairs: Integers, generator: np.random.Generator) -> tuple[Integers, Floats]:
-        origin = self.origin[pairs]
+        old = (origin := self.origin[pairs]) >= 0
+        return self._with_moves(origin, *self.rules.draw(origin[old], generator))
+
+    def draw_timed(self, pairs: Integers, generator: np.random.Generator) -> TimedDraws:
+        old = (origin := self.origin[pairs]) >= 0
+        drawn = self.rules.draw_timed(origin[old], generator)
+        duration, rate = np.ones(len(pairs)), np.zeros(len(pairs))
+        duration[old], rate[old] = drawn.duration, self.factor * drawn.reward_rate
+        return TimedDraws(*self._with_moves(origin, *drawn[:2]), duration, rate)
+
+    def _with_moves(self, origin: Integers, to: Integers, paid: Floats) -> tuple[Integers, Floats]:
         old = origin >= 0
-        successor, reward = np.empty(len(pairs), np.int64), np.empty(len(pairs))
-        successor[old], reward[old] = self.rules.draw(origin[old], generator)
-        reward[old] = _scaled(reward[old], self.factor)
+        successor, reward = np.empty(len(origin), np.int64), np.empty(len(origin))
+        successor[old], reward[old] = to, _scaled(paid, self.factor)
         move = ~origin[~old]
         successor[~old], reward[~old] = self.moves.to[move], self.moves.reward[move]
         return successor, reward

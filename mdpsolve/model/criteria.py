@@ -42,7 +42,7 @@ class OptimalityCriterion:
     needs_graph: ClassVar[bool] = False
     # Whether `must_end` has a meaning.
     can_require_end: ClassVar[bool] = False
-    # Whether the answer is a reward for each step, not a sum.
+    # Whether the answer is a reward for each step or unit of time, not a sum.
     is_per_step: ClassVar[bool] = False
     # Whether a policy has a stage for each step, after the last of which the final value counts.
     is_staged: ClassVar[bool] = False
@@ -96,6 +96,11 @@ class OptimalityCriterion:
 class Discounted(OptimalityCriterion):
     name, requirement = Criterion.DISCOUNTED, "a discount below 1 and no horizon"
 
+    def check(self, process: Process) -> None:
+        if process.timing and not self.discount:
+            cause = "a discount of 0 has no meaning in continuous time"
+            raise InputError(cause, "give the weight of a reward one unit of time later, above 0")
+
 
 class Total(OptimalityCriterion):
     name, requirement = Criterion.TOTAL, "a discount of 1 and no horizon"
@@ -117,6 +122,9 @@ class Finite(OptimalityCriterion):
 
     def end_values(self, process: Process) -> Floats:
         return process.values_at_horizon()
+
+    def check(self, process: Process) -> None:
+        process.require_equal_steps("a horizon", "use a discount, total or average reward")
 
 
 class Average(OptimalityCriterion):

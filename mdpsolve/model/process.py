@@ -9,8 +9,10 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpsolve.model.timing import Timing
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Integers, Mask, as_floats
 from mdpsolve.numerics.rows import Rows
+from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import Names
 
 
@@ -31,14 +33,26 @@ class Means(NamedTuple):
     noise: Floats
 
 
+class TimedDraws(NamedTuple):
+    """One step of each of some pairs, with costs negated."""
+
+    successor: Integers
+    reward: Floats
+    duration: Floats
+    reward_rate: Floats
+
+
 class Rules(Protocol):
     """What a rule spec can answer beyond its compiled rows."""
 
     def draw(self, pairs: Integers, generator: np.random.Generator) -> tuple[Integers, Floats]:
         """A next state and a reward (costs negated) for each of these pairs, drawn afresh."""
 
+    def draw_timed(self, pairs: Integers, generator: np.random.Generator) -> TimedDraws:
+        """Likewise, with the duration and the reward rate that the same draws give."""
+
     def mean(self, formula: str) -> Means:
-        """The expected value of a formula for each pair."""
+        """The expected value of a formula for each pair; over its time, if that is drawn."""
 
 
 class Observations(NamedTuple):
@@ -77,7 +91,21 @@ class Process:
     observations: Observations | None = None
     rules: Rules | None = None
     # Builds the unmerged outcomes, where a reward depends on the outcome. Only sampling needs them.
+    # With durations, they are the rows' own entries.
     unmerged: Callable[[], Outcomes] | None = None
+    # Only a process in continuous time has one.
+    timing: Timing | None = None
+
+    @property
+    def pays(self) -> bool:
+        """Whether any step earns or costs anything."""
+        return bool(self.rows.reward.any() or (self.timing and self.timing.reward_rate.any()))
+
+    def require_equal_steps(self, what: str, fix: str) -> None:
+        """Refuse a process in continuous time, whose timing `what` would pass over."""
+        if self.timing:
+            stated = "rates" if self.timing.exponential else "durations"
+            raise InputError(f"{what} needs steps of equal length, but the model has {stated}", fix)
 
     @property
     def reward_noise(self) -> float:

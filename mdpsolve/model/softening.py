@@ -22,6 +22,9 @@ def softened(model: Model, epsilon: float) -> Model:
     if model.observations is not None:
         fix = f"add {option('fully_observable', True, '--fully-observable')}"
         raise InputError(f"{option('epsilon')} needs states that are observed", fix)
+    model.require_equal_steps(
+        option("epsilon"), "drop it, or evaluate a policy that draws its action"
+    )
     rows = model.rows
     if not epsilon or not rows.pair_count:
         return model

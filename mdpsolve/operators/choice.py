@@ -8,6 +8,7 @@ from mdpsolve.operators.stored import StoredOperator
 
 def operator_of(model: Model, comm: Communicator = SERIAL) -> BellmanOperator:
     """One of several ranks passes its share of the model."""
+    model.require_equal_steps("this", "solve, evaluate or simulate the model")
     if comm is SERIAL:
         return StoredOperator(model.rows, model.discount, model.rounding)
     from mdpsolve.operators.distributed import DistributedOperator

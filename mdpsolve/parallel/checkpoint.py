@@ -135,6 +135,8 @@ def checksums_of(model: Model) -> list[Checksum]:
     """What tells the rows of a range of states, and the values that they end with, from others."""
     rows, final = model.rows, model.final_value
     ends = [model.terminal_value, np.zeros(0) if final is None else final]
+    if timing := model.timing:
+        ends += [np.array([float(timing.exponential)]), timing.rate_or_duration, timing.reward_rate]
     shape = [np.diff(rows.first_pair), np.diff(rows.first_entry)]
     return list(map(checksum, [*shape, rows.successor, rows.probability, rows.reward, *ends]))
 

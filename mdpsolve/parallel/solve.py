@@ -98,6 +98,8 @@ def _obstacle(model: Model, method: str) -> str | None:
     """What keeps this solve to one rank, as it needs the whole graph."""
     if model.observations is not None:
         return "a model with observations"
+    if model.timing:
+        return "a model in continuous time"
     if model.question.criterion.needs_graph:
         return f"{model.criterion} reward"
     return "the method linear" if method_named(method, model.criterion).name == "linear" else None

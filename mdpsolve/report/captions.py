@@ -29,6 +29,11 @@ def is_average(model: Model) -> bool:
     return model.criterion == Criterion.AVERAGE
 
 
+def per(model: Model) -> str:
+    """What a gain or a discount is for."""
+    return "per unit of time" if model.timing else "per step"
+
+
 def headline_key(model: Model) -> str:
     return headline_name(model).replace(" ", "_")
 
@@ -43,16 +48,17 @@ def question(model: Model) -> str:
     amount = f"{'average' if is_average(model) else word} {reward_word(model)}"
     if model.question.probability_of:
         amount = f"the chance of {model.question.probability_of}"
-    elif not model.rows.reward.any():
+    elif not model.pays:
         amount = f"{word} value"
     if model.question.until:
         amount += f" until {model.question.until}"
     if is_average(model):
-        amount += " per step"
+        amount += f" {per(model)}"
     if model.horizon is not None:
         within = "within" if model.question.probability_of else "over"
         amount += f" {within} {counted(model.horizon, 'step')}"
-    discount = f" (discount {model.discount:.12g})" if model.discount < 1 else ""
+    unit = f" {per(model)}" if model.timing else ""
+    discount = f" (discount {model.discount:.12g}{unit})" if model.discount < 1 else ""
     return f"{model.objective} {amount}{discount}"
 
 
@@ -103,6 +109,8 @@ def question_fields(model: Model) -> dict[str, Any]:
     fields: dict[str, Any] = {"criterion": model.criterion, "objective": model.objective}
     if not is_average(model):
         fields["discount"] = model.discount
+    if model.timing:
+        fields["timing"] = "rates" if model.timing.exponential else "durations"
     return fields if model.horizon is None else {**fields, "horizon": model.horizon}
 
 

@@ -20,7 +20,7 @@ class PlanReport(NamedTuple):
     plan: Plan
 
     def _records(self, count: int | None = None) -> list[dict[str, Any]]:
-        model = self.plan.solution.model
+        model, durations = self.plan.solution.model, self.plan.durations
         return [
             {
                 "step": number,
@@ -29,6 +29,7 @@ class PlanReport(NamedTuple):
                 captions.reward_word(model): step.reward,
                 "to": model.states[step.successor],
                 "probability": step.probability,
+                **({"duration": durations[number - 1]} if durations else {}),
             }
             for number, step in enumerate(self.plan.steps[:count], 1)
         ]
@@ -42,15 +43,16 @@ class PlanReport(NamedTuple):
         if plan.steps:
             columns = columns_of(self._records(page.shown(len(plan.steps))))
             chances = list(map(percent_text, columns.pop("probability")))
-            columns[word] = ESTIMATE.texts(columns[word])
+            for key in columns.keys() & {word, "duration"}:
+                columns[key] = ESTIMATE.texts(columns[key])
             cells = {key: list(map(str, each)) for key, each in columns.items()}
             cells |= {} if sure else {"chance": chances}
-            table = DataTable(cells, ["step", word, "chance"])
+            table = DataTable(cells, ["step", word, "duration", "chance"])
             yield from page.sample(table, len(plan.steps), "step")
         facts = {"Route": f"{counted(len(plan.steps), 'step')}, {self._ending()}"}
         if not sure:
             facts["Chance"] = f"{percent_text(plan.probability)} that events follow it exactly"
-        if plan.ending in (Ending.TERMINAL, Ending.HORIZON, Ending.DEAD_END):
+        if plan.ending in (Ending.TERMINAL, Ending.HORIZON, Ending.DEAD_END, Ending.IDLE):
             facts["Total"] = ESTIMATE.text(plan.total) + " along it" * (not sure)
         if (mean := headline(solution)) is not None:
             value = Precision.of_start(solution).text(mean) + " over all routes" * (not sure)
@@ -67,6 +69,7 @@ class PlanReport(NamedTuple):
         return {
             Ending.TERMINAL: f"ending in {plan.solution.model.states[last]}",
             Ending.DEAD_END: f"to {plan.solution.model.states[last]}, where no action is allowed",
+            Ending.IDLE: "after which nothing more happens",
             Ending.HORIZON: "to the horizon",
             Ending.CUT_SHORT: "and not yet at an end",
         }[plan.ending]

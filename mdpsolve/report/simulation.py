@@ -14,7 +14,8 @@ from mdpsolve.report.numbers import ESTIMATE, Precision, percent_text
 from mdpsolve.report.plots import Canvas, label
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import CHUNK, Columns, chunks
-from mdpsolve.studies.simulate import CUT_SHORT, DEAD_END, HORIZON, IDLE, NEGLIGIBLE, Simulation
+from mdpsolve.studies.episodes import CUT_SHORT, DEAD_END, HORIZON, IDLE, NEGLIGIBLE
+from mdpsolve.studies.simulate import Simulation
 
 _ENDINGS = {HORIZON: "horizon", CUT_SHORT: "cut-short", IDLE: "idle", DEAD_END: "dead-end"}
 _QUANTILE_NAMES = {0.0: "least", 0.5: "median", 1.0: "most"}
@@ -30,8 +31,8 @@ class SimulationReport(NamedTuple):
     def _quantity(self) -> str:
         model = self.simulation.solution.model
         if is_average(model):
-            return f"{captions.reward_word(model)} per step"
-        return "total cost" if model.sign < 0 and model.rows.reward.any() else "return"
+            return f"{captions.reward_word(model)} {captions.per(model)}"
+        return "total cost" if model.sign < 0 and model.pays else "return"
 
     def _endings(self) -> tuple[dict[str, int], dict[str, int]]:
         """How many episodes end in each way, and in each terminal state, commonest first."""
@@ -51,6 +52,9 @@ class SimulationReport(NamedTuple):
         if model.start is None and np.count_nonzero(run.start) > 1:
             cautions.append("the model has no start, so episodes begin in any state, equally often")
         weight = model.discount**run.steps
+        if run.times is not None:
+            weights = model.discount ** run.times[run.endings == CUT_SHORT]
+            cut_short, weight = int(np.sum(weights > NEGLIGIBLE)), weights.max(initial=0.0)
         if cut_short and not is_average(model) and weight > 1.01 * NEGLIGIBLE:
             later = f", which still weighs {weight:.2g}" if weight < 1 else ""
             cautions.append(
@@ -86,6 +90,8 @@ class SimulationReport(NamedTuple):
             "idle": "idle for ever",
             "dead-end": "in a dead end",
         }
+        if run.times is not None and run.lengths.max() < run.steps:
+            words["cut-short"] = "stopped once the discount left nothing that counts"
         episodes = len(run.returns)
         ends = (f"{percent_text(n / episodes)} in {name}" for name, n in by_state.items())
         parts = [listed(ends, len(by_state))] * bool(by_state)
@@ -93,6 +99,9 @@ class SimulationReport(NamedTuple):
         facts["Endings"] = ", ".join(parts)
         if np.ptp(run.lengths):
             facts["Steps"] = f"{run.lengths.mean():,.1f} on average, {run.lengths.max():,} at most"
+        if run.times is not None:
+            mean, most = Precision(digits=4).texts([run.times.mean(), run.times.max()])
+            facts["Time"] = f"{mean} on average, {most} at most"
         yield Facts(facts)
         yield BREAK
         names = [_QUANTILE_NAMES.get(level, f"{level:.0%}") for level in run.quantiles]
@@ -124,6 +133,7 @@ class SimulationReport(NamedTuple):
             **{key: getattr(run.solution, key) for key in bounds},
             "error_bound": run.solution.error_bound,
             "mean_steps": run.lengths.mean(),
+            **({} if run.times is None else {"mean_time": run.times.mean()}),
             "endings": ways,
             "terminal_states": by_state,
             "notes": self._cautions(ways["cut-short"]),
@@ -138,6 +148,7 @@ class SimulationReport(NamedTuple):
                 "episode": episodes + 1,
                 "return": run.returns[episodes],
                 "steps": run.lengths[episodes],
+                **({} if run.times is None else {"time": run.times[episodes]}),
                 "ending": [_ENDINGS.get(code, "terminal") for code in codes.tolist()],
                 "terminal_state": [next(names) if code >= 0 else "" for code in codes.tolist()],
             }

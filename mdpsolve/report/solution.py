@@ -85,7 +85,8 @@ class SolutionReport:
         facts, solution = {}, self.solution
         if solution.gain is not None:
             where = "" if self.gains is None else " from the start"
-            facts["Gain"] = f"{self.start_precision.text(solution.gain)} per step{where}"
+            gain = self.start_precision.text(solution.gain)
+            facts["Gain"] = f"{gain} {captions.per(self.model)}{where}"
         elif solution.start_value is not None and not is_average(self.model):
             facts["Start value"] = self.start_precision.text(solution.start_value)
         if len(self.states) > MAX_ROWS:

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.model.model import Model
-from mdpsolve.numerics.arrays import Mask
+from mdpsolve.numerics.arrays import Floats, Mask
 from mdpsolve.report import captions
 from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Heading, Note, Page
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, columns_of
-from mdpsolve.studies.check import Choice, Summary
+from mdpsolve.studies.check import Choice, Summary, timing_of
 from mdpsolve.support.errors import InputError
 
 # The outcomes shown of each action, so that several actions fit on a screen.
@@ -51,7 +51,11 @@ class SummaryReport(NamedTuple):
     def sheet(self) -> list[Columns]:
         outcomes = [
             {"file": file, "from": state, "action": action, "to": to, "prob": chance}
-            | {key: each for key, each in choice.items() if key != "outcomes"}
+            | {
+                key: each[to] if isinstance(each, dict) else each
+                for key, each in choice.items()
+                if key != "outcomes"
+            }
             for file, summary in self._summaries().items()
             for state, choices in _compiled(summary).items()
             for action, choice in choices.items()
@@ -78,17 +82,49 @@ def _record(file: str, result: Summary | InputError) -> dict[str, Any]:
 
 
 def _compiled(summary: Summary) -> dict[str, dict[str, dict[str, Any]]]:
-    names, word = summary.model.states, captions.reward_word(summary.model)
+    model = summary.model
     return {
-        names[state]: {
-            action: {
-                word: reward,
-                "outcomes": dict(zip(names.take(to), chances.tolist(), strict=True)),
-            }
-            for action, reward, to, chances in choices
+        model.states[state]: {
+            choice.action: _choice_fields(model, pair, choice)
+            for pair, choice in zip(model.rows.pairs_of(state), choices, strict=True)
         }
         for state, choices in summary.choices.items()
     }
+
+
+def _choice_fields(model: Model, pair: int, choice: Choice) -> dict[str, Any]:
+    names, word = model.states.take(choice.successors), captions.reward_word(model)
+    outcomes = dict(zip(names, choice.probabilities.tolist(), strict=True))
+    fields = {word: choice.reward, "outcomes": outcomes}
+    if model.timing:
+        times, fields[f"{word}_rate"] = timing_of(model, pair)
+        fields[_time_word(model)] = dict(zip(names, times.tolist(), strict=True))
+    return fields
+
+
+def _time_word(model: Model) -> str:
+    return "rate" if model.timing and model.timing.exponential else "duration"
+
+
+def _span(numbers: Floats) -> str:
+    return " to ".join(dict.fromkeys(ESTIMATE.texts([numbers.min() + 0.0, numbers.max() + 0.0])))
+
+
+def _timing_facts(model: Model) -> dict[str, str]:
+    if not (timing := model.timing) or not (alive := model.rows.reward > -np.inf).any():
+        return {}
+    if not timing.exponential:
+        alive = np.repeat(alive, np.diff(model.rows.first_entry))
+    times = _span(timing.rate_or_duration[alive])
+    facts = (
+        {"Rates": f"{times} events per unit of time"}
+        if timing.exponential
+        else {"Durations": times}
+    )
+    if timing.reward_rate.any():
+        paid = _span(model.sign * timing.reward_rate[alive])
+        facts[f"{captions.reward_word(model).title()} rates"] = f"{paid} per unit of time"
+    return facts
 
 
 def _facts(summary: Summary) -> dict[str, str]:
@@ -113,8 +149,10 @@ def _facts(summary: Summary) -> dict[str, str]:
         f"{rows.entry_count:,}, in {counted(rows.pair_count, 'state-action pair')}"
     )
     if summary.reward_range:
-        ends = " to ".join(dict.fromkeys(ESTIMATE.texts(summary.reward_range)))
-        facts[f"{captions.reward_word(model).title()}s"] = f"{ends} a step, on average"
+        ends = _span(np.array(summary.reward_range))
+        each = "an event" if _time_word(model) == "rate" else "a step"
+        facts[f"{captions.reward_word(model).title()}s"] = f"{ends} {each}, on average"
+    facts |= _timing_facts(model)
     if model.start is not None:
         facts["Start"] = _some_of(model, model.start > 0).removeprefix("1: ")
     labels = (f"{name} ({mask.sum():,})" for name, mask in model.labels.items())
@@ -141,17 +179,24 @@ def _state_blocks(model: Model, state: int, choices: list[Choice], page: Page) -
         return
     yield Heading(f"{name} has {counted(len(choices), 'action')}")
     records = []
-    for action, reward, successors, chances in choices[: page.shown(len(choices))]:
+    shown_choices = enumerate(choices[: page.shown(len(choices))], model.rows.pairs_of(state).start)
+    for pair, (action, reward, successors, chances) in shown_choices:
         lead = {"action": action, f"mean {word}": ESTIMATE.text(reward)}
+        columns = {"probability": chances}
+        if model.timing:
+            columns[_time_word(model)], paid = timing_of(model, pair)
+            lead[f"{word} rate"] = ESTIMATE.text(paid)
         order = np.argsort(-chances, kind="stable")
         shown = len(order) if page.everything or len(order) <= _LIKELIEST + 1 else _LIKELIEST
         order, rest = np.sort(order[:shown]), order[shown:]
-        outcomes: list[Any] = [(model.states[successors[at]], chances[at]) for at in order]
+        outcomes: list[Any] = [(model.states[successors[at]], [at]) for at in order]
         if len(rest):
-            others = Note.aside(f"{len(rest):,} others (see --all)")
-            outcomes.append((others, chances[rest].sum()))
-        for to, chance in outcomes:
-            records.append({**lead, "to": to, "probability": ESTIMATE.text(chance)})
+            outcomes.append((Note.aside(f"{len(rest):,} others (see --all)"), rest))
+        for to, some in outcomes:
+            numbers = {key: each[some].sum() for key, each in columns.items()}
+            if "duration" in columns:
+                numbers["duration"] = np.average(columns["duration"][some], weights=chances[some])
+            records.append({**lead, "to": to} | {k: ESTIMATE.text(n) for k, n in numbers.items()})
             lead = dict.fromkeys(lead, "")
-    yield DataTable(columns_of(records), [f"mean {word}"])
+    yield DataTable(columns_of(records), [f"mean {word}", f"{word} rate"])
     yield from page.rest(len(choices), "action")

@@ -42,6 +42,14 @@ def solve_mdp(
     passes its share of the model, and gets its share of the answer.
     """
     criterion = _checked(model, policy).question.criterion
+    if model.timing:
+        from mdpsolve.solvers.criteria.timed import TimedSolve
+
+        with blaming(model.file):
+            if sweeps is not None:
+                model.require_equal_steps(option("sweeps"), f"use {option('max_iterations')}")
+            guess = None if initial is None else model.sign * _guess(model, initial)
+            return TimedSolve(solve_mdp, model, method, limits, checkpointer).answer(policy, guess)
     entry = method_named(method, criterion.name, Task.EVALUATE if policy else Task.SOLVE)
     solved = policy.chain(model) if policy and not policy.staged else model
     run, solver = limits.begin(comm, checkpointer), _solver_for(criterion)

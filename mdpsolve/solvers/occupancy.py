@@ -16,6 +16,7 @@ from mdpsolve.model.policy import Policy
 from mdpsolve.model.process import Means
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask, ranges
 from mdpsolve.numerics.censoring import UNDERFLOW
+from mdpsolve.numerics.components import all_moves, strong_components
 from mdpsolve.numerics.recurrence import Recurrence
 from mdpsolve.numerics.stationary import Effort, Shares
 from mdpsolve.operators.choice import operator_of
@@ -53,7 +54,10 @@ def occupancy(
     """That of the long run or, if the policy has stages, of its steps. None if it is not proven."""
     if expired():
         return None
-    if policy.staged:
+    found: Occupancy | None
+    if model.timing:
+        found = _by_time(model, policy, Effort(MAX_SHARES_ERROR, patient, expired))
+    elif policy.staged:
         found = _over_steps(model, policy, expired)
     else:
         found = _in_the_long_run(model, policy, Effort(MAX_SHARES_ERROR, patient, expired))
@@ -71,6 +75,35 @@ def _in_the_long_run(model: Model, policy: Policy, effort: Effort) -> Occupancy:
     shares, kept = classes.shares(model.start_or_anywhere(), chain.rounding, effort)
     by_pair = pairs.by_pair(shares.values) * policy.probability
     return Occupancy(shares, by_pair, pairs.by_pair(kept) & (policy.probability > 0))
+
+
+def _by_time(model: Model, policy: Policy, effort: Effort) -> Occupancy:
+    """In continuous time: each closed class's share, split by its visits times their durations."""
+    from mdpsolve.model.reduction import embedded
+
+    plain, acting, duration, resting = embedded(model, policy)
+    assert acting
+    # An iterative answer's error grows with the spread of the durations.
+    visits = _in_the_long_run(plain, acting, effort._replace(goal=effort.goal / 1e3))
+    chain, state = operator_of(acting.chain(plain)), acting.index.pair_state()
+    class_of = strong_components(all_moves(chain.require_matrix())).of_state
+    shares, count = visits.shares.values, len(class_of)
+    # A terminal state is a class by itself, so any stay will do.
+    stay = np.bincount(state, acting.probability * duration, count) + chain.terminal
+    held, spent = (np.bincount(class_of, each)[class_of] for each in (shares, shares * stay))
+    pace = np.divide(held, spent, out=np.zeros(count), where=spent > 0)
+    longest = np.zeros(count)
+    np.maximum.at(longest, class_of, stay)
+    spread = float(np.max(longest[class_of] * pace))
+    terms = count + int(np.diff(acting.index.first_pair).max()) + 4
+    relative = 1.01 * (3 * visits.shares.relative + 2 * plain.rounding + 3 * terms * ROUNDOFF)
+    by_state, by_pair = shares * stay * pace, visits.by_pair * duration * pace[state]
+    used, own, pairs = visits.used.copy(), len(model.states), len(model.pair_action)
+    np.add.at(by_state, state[resting], by_state[own:].copy())
+    by_pair[resting] += by_pair[pairs:]
+    used[resting] |= used[pairs:]
+    found = Shares(by_state[:own], relative, 1.01 * visits.shares.absolute * (1 + 2 * spread))
+    return Occupancy(found, by_pair[:pairs], used[:pairs])
 
 
 def _over_steps(model: Model, policy: Policy, expired: Callable[[], bool]) -> Occupancy | None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpsolve.model.timing import Timing
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Integers, Mask, pointers
 from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec.memory import Solving
@@ -26,6 +27,7 @@ class RowBlock(NamedTuple):
     probability: Floats
     # As in Rows.
     reward_error: Floats = NOTHING
+    timing: Timing | None = None
 
 
 class Part(NamedTuple):
@@ -34,6 +36,7 @@ class Part(NamedTuple):
     rows: Rows
     pair_action: NDArray[np.int32]
     rounding: float = 4 * ROUNDOFF
+    timing: Timing | None = None
 
 
 class Form(ABC):
@@ -49,6 +52,8 @@ class Form(ABC):
     fatal: Mask | None = None
     # Whether a part takes less time and memory than the whole.
     builds_in_parts = True
+    # Whether its rows come with a timing.
+    is_timed = False
     solving = Solving()
 
     @abstractmethod
@@ -105,14 +110,15 @@ def joined(blocks: Iterable[RowBlock], states: int, pairs: int, entries: int) ->
     kinds = [np.uint32, np.int32, np.float64, np.uint32, np.uint32, np.float64]
     arrays: list[Any] = [np.empty(size, kind) for size, kind in zip(sizes, kinds, strict=True)]
     used = [0] * len(arrays)
-    errors = NOTHING
+    errors, timings = NOTHING, []
     for block in blocks:
+        timings += [block.timing] if block.timing else []
         if block.reward_error.any():
             begin, end = used[2], used[2] + len(block.reward)
             if end > len(errors):
                 errors = np.append(errors, np.zeros(max(pairs, end + end // 8) - len(errors)))
             errors[begin:end] = block.reward_error
-        for field, (array, values) in enumerate(zip(arrays, block[:-1], strict=True)):
+        for field, (array, values) in enumerate(zip(arrays, block[:6], strict=True)):
             end = used[field] + len(values)
             if end > len(array):
                 array.resize(end + end // 8, refcheck=False)
@@ -124,4 +130,5 @@ def joined(blocks: Iterable[RowBlock], states: int, pairs: int, entries: int) ->
     rows = Rows.of(pointers(pair_counts), pointers(entry_counts), successor, probability, reward)
     if len(errors):
         errors.resize(rows.pair_count, refcheck=False)
-    return Part(rows._replace(reward_error=errors), action)
+    timing = Timing.joined(timings) if timings else None
+    return Part(rows._replace(reward_error=errors), action, timing=timing)

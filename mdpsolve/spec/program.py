@@ -25,10 +25,13 @@ COMMON_KEYS = (
 FORM_KEYS = {
     "variables": (
         *("variables", "where", "decisions", "allowed", "random", "let", "next", "reward"),
-        *("terminal", "terminal_reward"),
+        *("terminal", "terminal_reward", "events", "duration", "reward_rate"),
     ),
     "grid": ("grid",),
-    "transitions": ("transitions", "states", "actions", "terminal", "rewards", "observations"),
+    "transitions": (
+        *("transitions", "states", "actions", "terminal", "rewards", "observations"),
+        "reward_rate",
+    ),
 }
 NULLS = ("null", "~")
 # Here `null` can be a name.

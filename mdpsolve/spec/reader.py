@@ -1,11 +1,13 @@
 """From a program to a model, in two steps: binding its params, then building its rows."""
 
+from __future__ import annotations
+
 import logging
 import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpsolve.model.criteria import Criterion, OptimalityCriterion, Total, criterion_of
 from mdpsolve.model.model import Model
@@ -22,6 +24,9 @@ from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import InputError, blaming
 from mdpsolve.support.files import FilePath, collector_paused
 from mdpsolve.support.names import first_few
+
+if TYPE_CHECKING:
+    from mdpsolve.spec.records import Records
 
 _log = logging.getLogger("mdpsolve")
 
@@ -85,7 +90,6 @@ def open_spec(path: FilePath, params: Mapping[str, Any], posed: bool) -> Draft:
 def read_transitions(path: FilePath) -> Model:
     """The model in a CSV table of transitions. States that are never left are terminal."""
     from mdpsolve.spec.records import check_spelling, read_csv_records
-    from mdpsolve.spec.table import TableForm
 
     source = Source(os.fspath(path))
     with collector_paused(), telling_of_shortage(source.file), source.noting():
@@ -94,7 +98,7 @@ def read_transitions(path: FilePath) -> Model:
         acting = set(records.coded["state"][0])
         ends = [name for name in records.coded["to"][0] if name not in acting]
         terminal = Node([Node(end, None) for end in ends], None)
-        table = TableForm(source, {"terminal": terminal}, records)
+        table = _table(source, {"terminal": terminal}, records)
     source.check()
     if ends:
         shown = first_few(ends, len(ends), 10)
@@ -123,6 +127,9 @@ def _draft(source: Source, program: Program, posed: bool) -> Draft:
         line = fields[forms[0]].key_line if forms else None
         raise source.error(cause, "give exactly one of transitions, grid and variables", line)
     form = _form(source, forms[0], fields)
+    if form.is_timed and criterion.is_staged and "horizon" in fields:
+        cause = "a horizon counts steps of equal length, but this model is in continuous time"
+        source.fault(cause, "use a discount, total or average reward", fields["horizon"].key_line)
     with source.noting():
         start = fields.get("start")
         absent = start and start.value in NULLS and start.value not in form.states
@@ -162,14 +169,27 @@ def _form(source: Source, key: str, fields: Mapping[str, Node]) -> Form:
         from mdpsolve.spec.grid import Grid
 
         return Grid(source, fields)
+    if key == "variables" and fields.keys() & {"events", "duration", "reward_rate"}:
+        from mdpsolve.spec.rules.timed import timed_form
+
+        return timed_form(source, fields)
     if key == "variables":
         from mdpsolve.spec.rules.form import RuleForm
 
         return RuleForm(source, fields)
     from mdpsolve.spec.records import read_records
+
+    return _table(source, fields, source.once(key, lambda: read_records(source, fields[key])))
+
+
+def _table(source: Source, fields: Mapping[str, Node], records: Records) -> Form:
+    if records.timing or "reward_rate" in fields:
+        from mdpsolve.spec.timed_table import TimedTableForm
+
+        return TimedTableForm(source, fields, records)
     from mdpsolve.spec.table import TableForm
 
-    return TableForm(source, fields, source.once(key, lambda: read_records(source, fields[key])))
+    return TableForm(source, fields, records)
 
 
 def _criterion(source: Source, fields: Mapping[str, Node], posed: bool) -> OptimalityCriterion:

@@ -20,7 +20,8 @@ from mdpsolve.support.tablefiles import is_table_file
 # Stands for a number whose fault has been noted.
 FAULTY = "\0"
 
-_OUTCOME_KEYS = ("to", "prob", "reward")
+_TIMING_KEYS = ("rate", "duration", "reward_rate")
+_OUTCOME_KEYS = ("to", "prob", "reward", *_TIMING_KEYS)
 _RECORD_KEYS = ("from", "action", *_OUTCOME_KEYS)
 _PER_RECORD = ("state", "action", "to", "prob", "reward", "line")
 _NAMING = ("from", "action", "to")
@@ -44,6 +45,8 @@ class Records:
     # elsewhere, which lead to the last of those. Stored checkpoints know a repr without them.
     terminal: list[str] = field(default_factory=list, repr=False)
     diverted: list[int] = field(default_factory=list, repr=False)
+    # The columns of continuous time that any record has. Each may stop short of the last records.
+    timing: dict[str, list[str]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def coded(self) -> dict[str, tuple[list[str], Integers]]:
@@ -97,7 +100,7 @@ def _is_one_outcome(outcomes: str | dict[str, Node]) -> bool:
     """Whether this is {to: ..., reward: ...} without its list, not states that bear such names."""
     if isinstance(outcomes, str) or "to" not in outcomes:
         return False
-    return len(outcomes) > 1 and outcomes.keys() <= {*_OUTCOME_KEYS, "cost"}
+    return len(outcomes) > 1 and outcomes.keys() <= {*_OUTCOME_KEYS, "cost", "cost_rate"}
 
 
 def _add_record(
@@ -112,6 +115,9 @@ def _add_record(
     except InputError as error:
         source.note(error.faults)
     else:
+        for key in texts.keys() & _TIMING_KEYS:
+            column = records.timing.setdefault(key, [])
+            column += [""] * (len(records.state) - len(column)) + [texts[key]]
         records.state.append(state)
         records.action.append(action)
         records.to.append(to)
@@ -127,17 +133,20 @@ def read_csv_records(source: Source, path: str) -> Records:
     named = list(map(table.require, _NAMING))
     prob, reward, cost = map(table.find, ("prob", "reward", "cost"))
     done = table.find(*ENDED)
-    for word, column in [("reward", reward), ("cost", cost)]:
-        if column is not None:
+    found = {key: table.find(key, key.replace("_", " ")) for key in (*_TIMING_KEYS, "cost_rate")}
+    timed = {key: column for key, column in found.items() if column is not None}
+    for word, column in {"reward": reward, "cost": cost, **timed}.items():
+        if column is not None and word not in ("rate", "duration"):
             source.pays(word, table.header_line, table.file)
+    timing = list(timed.values())
     payoff = cost if reward is None else reward
-    table = table.with_numbers_in(prob, payoff)
-    table.refuse_columns(UNREADABLE | ({} if payoff is None else PAYOFFS), *named, prob, payoff)
+    pays = payoff is not None or bool(timed.keys() & {"reward_rate", "cost_rate"})
+    table = table.with_numbers_in(prob, payoff, *timing)
+    read = (*named, prob, payoff, *timing)
+    table.refuse_columns(UNREADABLE | (PAYOFFS if pays else {}), *read)
     table.refuse_totals(named[0], table.columns[named[2]])
-    unread = [
-        name for at, name in enumerate(table.header) if name and at not in (*named, prob, done)
-    ]
-    if payoff is None and unread:
+    unread = [name for at, name in enumerate(table.header) if name and at not in (*read, done)]
+    if not pays and unread:
         # It may hold the rewards, and must not be passed over in silence.
         fix = "name it reward, cost or prob; to have it ignored, add a reward or cost column"
         raise InputError(f"the column '{unread[0]}' is unknown", fix, table.file, table.header_line)
@@ -147,9 +156,10 @@ def read_csv_records(source: Source, path: str) -> Records:
     (state, to), (action,) = by_value(state, to), by_value(action)
     records = Records(table.file, state, action, to, numbers[0], numbers[1], table.lines.tolist())
     records.decimal_comma = table.separator != "," and table.decimal_marks == ","
+    records.timing = {k.replace("cost", "reward"): table.formulas(at) for k, at in timed.items()}
     if ended.any():
         _end_episodes(records, ended.tolist())
-    table.note_unread(*named, prob, payoff, done)
+    table.note_unread(*read, done)
     return records
 
 
@@ -175,6 +185,7 @@ def _end_episodes(records: Records, ended: list[bool]) -> None:
     kept = [state in acting for state in records.state]
     for column in _PER_RECORD:
         setattr(records, column, list(compress(getattr(records, column), kept)))
+    records.timing = {key: list(compress(each, kept)) for key, each in records.timing.items()}
     ends = zip(records.to, compress(ended, kept), strict=True)
     records.diverted = [row for row, (to, done) in enumerate(ends) if done and to in acting]
     if records.diverted:

@@ -236,14 +236,19 @@ class TableForm(Form):
     def _add_reward_tree(self, node: Node, padded: bool = False) -> None:
         levels = [(self.states, "state"), (self.actions, "action"), (self.states, "state")]
         tree = self._reward_tree(node, levels)
-        pairs = list(zip(self.pair_state.tolist(), self.pair_action.tolist(), strict=True))
         if isinstance(node.value, dict):
+            pairs = zip(self.pair_state.tolist(), self.pair_action.tolist(), strict=True)
             self._check_rewards(node.value, tree, set(pairs), padded)
+        self.paid = self.paid + self._by_outcome(tree)
+
+    def _by_outcome(self, tree: Any) -> Decimals:
+        """What a tree of `_reward_tree` gives each outcome."""
+        pairs = list(zip(self.pair_state.tolist(), self.pair_action.tolist(), strict=True))
         by_pair = [_below(_below(tree, state), action) for state, action in pairs]
         paid = np.repeat(np.fromiter(by_pair, object, len(pairs)), self.widths)
         if any(isinstance(each, dict) for each in by_pair):
             paid = np.fromiter(map(_below, paid, self.to.tolist()), object, len(paid))
-        self.paid = self.paid + paid
+        return paid
 
     def _check_rewards(
         self, named: dict[str, Node], tree: Any, pairs: set[tuple[int, int]], padded: bool
@@ -323,7 +328,7 @@ class TableForm(Form):
             successor,
             probability / self.totals[pair_of],
         )
-        rows, action, _ = joined([without_ruled_out(block, 0, self.fatal)], 0, 0, 0)
+        rows, action, *_ = joined([without_ruled_out(block, 0, self.fatal)], 0, 0, 0)
         inside = (first <= (state := rows.pair_state())) & (state < stop)
         rows = rows if inside.all() else rows.keep(inside)
         rows = rows._replace(first_pair=rows.first_pair[first : stop + 1])

@@ -7,6 +7,7 @@ import numpy as np
 
 from mdpsolve.model.model import Model
 from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.support.errors import blaming
 from mdpsolve.support.files import FilePath
 
 
@@ -17,6 +18,16 @@ class Choice(NamedTuple):
     reward: float
     successors: Integers
     probabilities: Floats
+
+
+class ChoiceTiming(NamedTuple):
+    """For each successor of a Choice, the rate of going there or the mean duration of doing so.
+
+    `reward_rate` is in the user's units, and is the mean over the step's time.
+    """
+
+    rates_or_durations: Floats
+    reward_rate: float
 
 
 class Summary(NamedTuple):
@@ -55,6 +66,9 @@ def check(
         from mdpsolve.formats.loading import load
 
         model = load(model, **options)
+    if model.timing and not model.unposed:
+        with blaming(model.file):
+            model.question.criterion.check(model)
     rows = model.rows
     paid = rows.reward[rows.reward > -np.inf]
     ends = [model.sign * end(paid) + 0.0 for end in (np.min, np.max) if len(paid)]
@@ -76,4 +90,20 @@ def choice_of(model: Model, pair: int) -> Choice:
         model.sign * float(model.rows.reward[pair]) + 0.0,
         successors,
         np.asarray(np.bincount(position, model.rows.probability[entries]), float),
+    )
+
+
+def timing_of(model: Model, pair: int) -> ChoiceTiming:
+    assert model.timing
+    timing, rows = model.timing.of_pair(model.rows, pair), model.rows
+    probabilities = choice_of(model, pair).probabilities
+    if timing.exponential:
+        rates = probabilities * timing.rate_or_duration
+        return ChoiceTiming(rates, model.sign * float(timing.reward_rate[0]) + 0.0)
+    entries = rows.entries_of(pair)
+    spent = rows.probability[entries] * timing.rate_or_duration
+    position = np.unique(rows.successor[entries], return_inverse=True)[1]
+    paid = np.average(timing.reward_rate, weights=spent if spent.any() else None)
+    return ChoiceTiming(
+        np.bincount(position, spent) / probabilities, model.sign * float(paid) + 0.0
     )

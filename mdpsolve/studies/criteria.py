@@ -18,15 +18,18 @@ class EpisodeDesign(NamedTuple):
     per_step: bool = False
 
 
-def design_for(criterion: OptimalityCriterion, negligible: float) -> EpisodeDesign:
-    """A discounted episode runs until later rewards have a `negligible` weight."""
+def design_for(criterion: OptimalityCriterion, negligible: float, timed: bool) -> EpisodeDesign:
+    """A discounted episode runs until later rewards have a `negligible` weight.
+
+    If it is `timed`, the steps that this takes are not known beforehand.
+    """
     match criterion:
         case Finite():
             return EpisodeDesign(criterion.horizon)
         case Average():
             # Few and long, since each episode's mean is biased by where it began.
             return EpisodeDesign(steps=10_000, episodes=100, per_step=True)
-        case Discounted():
+        case Discounted() if not timed:
             steps = ceil(log(negligible) / log(max(criterion.discount, negligible)))
             return EpisodeDesign(min(steps, _MAX_DEFAULT_STEPS))
     return EpisodeDesign()

@@ -117,7 +117,7 @@ class Evaluation:
 
     @property
     def means(self) -> dict[str, float]:
-        """Each quantity's mean per step, by those shares. It counts as 0 in a terminal state."""
+        """Each quantity's mean over time, by those shares. It counts as 0 in a terminal state."""
         return {formula: mean for formula, (mean, _) in self._means.items()}
 
     @property

@@ -25,7 +25,7 @@ from mdpsolve.solvers.learning.settings import LearnerSettings
 from mdpsolve.studies.results import OfSolution, student_t
 from mdpsolve.studies.scorer import Score, Scorer
 from mdpsolve.studies.solve import solve
-from mdpsolve.support.errors import InputError, Unfinished, whole_number
+from mdpsolve.support.errors import InputError, Unfinished, blaming, whole_number
 
 MAX_RUNS = 100_000
 
@@ -141,7 +141,7 @@ def learn(
     """
     seed, runs = whole_number("seed", seed, 0, 2**63), whole_number("runs", runs, 1, MAX_RUNS)
     threads = None if threads is None else whole_number("threads", threads, 1, 4096)
-    observed_model(model)
+    _check_learnable(observed_model(model))
     policy, behaviour = (
         solve(model) if is_optimal(each, ()) else each for each in (policy, behaviour)
     )
@@ -171,6 +171,11 @@ def learn(
     return learning
 
 
+def _check_learnable(model: Model) -> None:
+    with blaming(model.file):
+        model.require_equal_steps("learning", "solve, evaluate or simulate it")
+
+
 def compare_learners(
     model: Model,
     steps: int | None = None,
@@ -178,6 +183,7 @@ def compare_learners(
     on_method: Callable[[str], None] = lambda _: None,
 ) -> list[Learning]:
     """Every tabular learner that fits the model, with its default settings."""
+    _check_learnable(model)
     learnings, task = [], task_of(model)
     for name, method in CONTROL.items():
         if method.update != at.RECORD and not task.misfit(name, method):

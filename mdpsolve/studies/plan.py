@@ -23,6 +23,8 @@ class Ending(StrEnum):
     HORIZON = "horizon"
     DEAD_END = "dead-end"
     LOOP = "loop"
+    # In continuous time, under an action that lets nothing more happen.
+    IDLE = "idle"
     CUT_SHORT = "cut-short"
 
 
@@ -37,7 +39,11 @@ class PlanStep(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """A route, its probability and its discounted total: its end counts, repeats do not."""
+    """A route, its probability and its discounted total: its end counts, repeats do not.
+
+    In continuous time `durations` has each step's mean, and its reward is all that it earns,
+    discounted to its beginning.
+    """
 
     solution: Solution
     start: int
@@ -45,6 +51,7 @@ class Plan(NamedTuple):
     ending: Ending
     probability: float
     total: float
+    durations: list[float] | None = None
 
     def __repr__(self) -> str:
         return f"<Plan of {len(self.steps):,} steps: {self.ending}, total {self.total:.6g}>"
@@ -79,19 +86,46 @@ def plan(
     state, total, weight = first, 0.0, 1.0
     route: list[PlanStep] = []
     seen: set[int] = set()
+    durations: list[float] = []
     while not (ending := _ending(model, state, len(route), steps, seen)):
         seen.add(state)
         pair = int(solution.chosen.pairs_at(len(route), slice(state, state + 1))[0])
         choice = choice_of(model, pair)
         successor, likelihood = _likeliest(choice, solution, seen)
-        route.append(PlanStep(state, choice.action, choice.reward, successor, likelihood))
-        total += weight * choice.reward
-        state, weight, probability = successor, weight * model.discount, probability * likelihood
+        reward, discount = choice.reward, model.discount
+        if model.timing:
+            reward, discount, duration = _timed_step(model, pair, successor)
+            durations.append(duration)
+        route.append(PlanStep(state, choice.action, reward, successor, likelihood))
+        total += weight * reward
+        state, weight, probability = successor, weight * discount, probability * likelihood
+        if durations and durations[-1] == np.inf:
+            ending = Ending.IDLE
+            break
     if ending in (Ending.TERMINAL, Ending.HORIZON):
         total += weight * model.sign * float(model.values_at_horizon()[state])
     if ending == Ending.DEAD_END:
         total = -model.sign * np.inf
-    return Plan(solution, first, route, ending, probability, total)
+    timed = durations if model.timing else None
+    return Plan(solution, first, route, ending, probability, total, timed)
+
+
+def _timed_step(model: Model, pair: int, successor: int) -> tuple[float, float, float]:
+    """All that a pair's step earns; and its mean discount and duration, if it ends there."""
+    from mdpsolve.model.reduction import steps_of
+
+    assert model.timing
+    timing = model.timing.of_pair(model.rows, pair)
+    row = model.rows.take(np.array([0, 1], np.uint32), np.array([pair]))
+    step = steps_of(row, timing, model.discount, model.rounding)
+    reward, there = model.sign * float(step.rows.reward[0]) + 0.0, row.successor == successor
+    if timing.endless(row)[0]:
+        return reward * np.inf if reward and not len(step.leak) else reward, 0.0, np.inf
+    times = np.broadcast_to(
+        step.duration if timing.exponential else timing.rate_or_duration, len(there)
+    )
+    discount = step.rows.probability[there].sum() / row.probability[there].sum()
+    return reward, float(discount), float(np.average(times[there], weights=row.probability[there]))
 
 
 def _ending(

@@ -13,11 +13,11 @@ import numpy as np
 from mdpsolve.model.model import Model, posed_model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Solution
-from mdpsolve.numerics.arrays import Floats, Integers, as_floats, owners, pointers
-from mdpsolve.numerics.sampling import Sampler
+from mdpsolve.numerics.arrays import Floats, Integers, as_floats
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.mdp import policy_values
 from mdpsolve.studies.criteria import design_for
+from mdpsolve.studies.episodes import NEGLIGIBLE, EpisodeRunner, Episodes, TimedRunner
 from mdpsolve.studies.results import headline, student_t
 from mdpsolve.studies.solve import MethodOptions, SolveOptions, solve
 from mdpsolve.support.errors import Unfinished, check_keywords, whole_number
@@ -27,18 +27,8 @@ if TYPE_CHECKING:
 
 MAX_EPISODES = 100_000_000
 QUANTILES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
-# How an episode ends, where that is not in a terminal state.
-HORIZON, CUT_SHORT, IDLE, DEAD_END = -1, -2, -3, -4
-# A discounted episode runs until later rewards weigh this little.
-NEGLIGIBLE = 1e-9
-
 # Enough episodes to hide NumPy's cost for each call, and few enough to stay in the cache.
 _AT_ONCE = 1 << 14
-
-# The next states and the rewards, drawn for these pairs.
-Stepper = Callable[[Integers, np.random.Generator], tuple[Integers, Floats]]
-# The pairs to take, from the episodes' numbers, their states and the step.
-Chooser = Callable[[Integers, Integers, int, np.random.Generator], Integers]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +39,9 @@ class Simulation:
     An ending is a terminal state, HORIZON, IDLE (in a state that it can never leave, and that
     pays nothing), DEAD_END (where no action is allowed) or CUT_SHORT. `exact` is the policy's
     value, by calculation.
+
+    In continuous time a step is an event or a step with its duration, and a mean is for each unit
+    of time. `times` has the time that each episode's counted steps took.
     """
 
     solution: Solution | BeliefSolution
@@ -59,6 +52,7 @@ class Simulation:
     returns: Floats
     lengths: Integers
     endings: Integers
+    times: Floats | None = None
 
     def __repr__(self) -> str:
         return f"<Simulation of {len(self.returns):,} episodes: mean {self.mean:.6g}>"
@@ -118,7 +112,7 @@ def simulate(
     """
     check_keywords("simulate", options, SolveOptions)
     posed_model(model)
-    design = design_for(model.question.criterion, NEGLIGIBLE)
+    design = design_for(model.question.criterion, NEGLIGIBLE, model.timing is not None)
     episodes = design.episodes if episodes is None else episodes
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     steps = whole_number("steps", design.steps if steps is None else steps, 1)
@@ -141,17 +135,21 @@ def simulate(
         acting = as_policy(model, policy, rules)
         solution = policy_values(model, acting, **options)
     warm_up = steps // 5 if design.per_step else 0
-    runner = _Runner(model, acting, np.random.default_rng(seed), follow)
-    starts = runner.generator.choice(len(initial), episodes, p=initial)
-    parts: list[tuple[Floats, Integers, Integers]] = []
+    generator = np.random.default_rng(seed)
+    if model.timing:
+        runner: EpisodeRunner = TimedRunner(model, acting, generator)
+    else:
+        runner = EpisodeRunner(model, acting, generator, follow)
+    starts = generator.choice(len(initial), episodes, p=initial)
+    parts: list[Episodes] = []
 
     def report(worth: float) -> None:
         on_progress(len(parts) * _AT_ONCE + int(worth), episodes)
 
     def so_far() -> Simulation:
-        totals, lengths, endings = map(np.concatenate, zip(*parts, strict=True))
-        returns = model.sign * totals / (steps if design.per_step else 1) + 0.0
-        return Simulation(solution, initial, seed, steps, warm_up, returns, lengths, endings)
+        totals, lengths, endings, times = map(np.concatenate, zip(*parts, strict=True))
+        drawn = model.sign * totals + 0.0, lengths, endings, times if model.timing else None
+        return Simulation(solution, initial, seed, steps, warm_up, *drawn)
 
     try:
         for done in range(0, episodes, _AT_ONCE):
@@ -160,86 +158,3 @@ def simulate(
     except KeyboardInterrupt as interruption:
         raise Unfinished(so_far()) if parts else interruption from None
     return so_far()
-
-
-class _Runner:
-    def __init__(
-        self, model: Model, policy: Policy, generator: np.random.Generator, follow: Chooser | None
-    ) -> None:
-        self.model, self.generator, self._policy = model, generator, policy
-        self._choose = follow or self._by_policy
-        used = policy.probability > 0
-        self._used = np.flatnonzero(used)
-        self._choices = Sampler(pointers(used)[model.rows.first_pair], policy.probability[used])
-        self._terminal, self._dead = model.rows.terminal(), model.dead_ends()
-        self._stops = self._terminal
-        if model.rules:
-            self._step: Stepper = model.rules.draw
-            return
-        outcomes = model.outcomes()
-        sampler = Sampler(outcomes.first_entry, outcomes.probability)
-
-        def step(pairs: Integers, generator: np.random.Generator) -> tuple[Integers, Floats]:
-            entries = sampler.draw(pairs, generator)
-            return outcomes.successor[entries], outcomes.reward[entries]
-
-        self._step = step
-        if model.question.criterion.idling_is_ending:
-            pair = owners(outcomes.first_entry)
-            state = model.rows.pair_state()[pair]
-            stirs = used[pair] & ((outcomes.successor != state) | (outcomes.reward != 0))
-            self._stops = np.ones_like(self._terminal)
-            self._stops[state[stirs]] = False
-
-    def run(
-        self, states: Integers, warm_up: int, steps: int, report: Callable[[float], None]
-    ) -> tuple[Floats, Integers, Integers]:
-        """The total reward, length and ending of an episode from each of these states.
-
-        `report` is told now and then how many episodes' worth of work is done.
-        """
-        model, count = self.model, len(states)
-        totals, lengths = np.zeros(count), np.full(count, steps)
-        endings = np.full(count, HORIZON if steps == model.horizon else CUT_SHORT)
-        alive, earned, weight = np.arange(count), np.zeros(count), 1.0
-        # Warm-ups differ in length, or a periodic model's episodes would all share one phase.
-        lead = self.generator.integers(warm_up // 2, warm_up + 1, count) if warm_up else 0
-        for step in range(warm_up):
-            moved, _ = self._step(self._choose(alive, states, 0, self.generator), self.generator)
-            states = np.where(step < lead, moved, states)
-        # A dead end does no harm once the horizon leaves no step to take.
-        stops = self._stops | self._dead
-        can_stop = stops.any()
-        for step in range(steps + 1):
-            if not step % 256:
-                report(count - len(alive) * (1 - step / steps))
-            stops = self._stops if step == model.horizon else stops
-            if can_stop and (stopped := stops[states]).any():
-                ended, last = alive[stopped], states[stopped].astype(np.int64)
-                totals[ended] = earned[stopped] + weight * model.terminal_value[last]
-                lengths[ended] = step
-                endings[ended] = np.where(self._terminal[last], last, IDLE)
-                if step != model.horizon:
-                    doomed = ended[self._dead[last]]
-                    totals[doomed], endings[doomed] = -np.inf, DEAD_END
-                alive, states, earned = alive[~stopped], states[~stopped], earned[~stopped]
-            if step == steps or not len(alive):
-                break
-            pairs = self._choose(alive, states, step, self.generator)
-            states, rewards = self._step(pairs, self.generator)
-            earned += weight * rewards
-            weight *= model.discount
-        if steps == model.horizon and model.final_value is not None:
-            earned += weight * model.final_value[states]
-        totals[alive] = earned
-        return totals, lengths, endings
-
-    def _by_policy(
-        self, _: Integers, states: Integers, step: int, generator: np.random.Generator
-    ) -> Integers:
-        if self._policy.staged:
-            # No episode is in a terminal state here, so `pairs_at` would only be slower.
-            first, choices = self._policy.index.first_pair, self._policy.choices[step]
-            pairs: Integers = np.add(first.take(states), choices.take(states), dtype=np.int64)
-            return pairs
-        return self._used[self._choices.draw(states, generator)]

@@ -40,8 +40,16 @@ TIMING = {
 # In a model, unlike a log, a time is how long a step takes.
 UNREADABLE = {
     **TIMING,
-    **unreadable(*TIMING["duration"], "time delay second minute hour day"),
-    **unreadable("rates in continuous time", _EQUAL_STEPS, "rate intensity hazard"),
+    **unreadable(
+        "durations under this name",
+        "give the transitions one such column, named duration",
+        "duration sojourn dwell dt time delay second minute hour day",
+    ),
+    **unreadable(
+        "rates under this name",
+        "among the transitions, name it rate (in place of prob), reward_rate or cost_rate",
+        "rate intensity hazard",
+    ),
     **unreadable(
         "probabilities under this name",
         "keep one such column, named prob",

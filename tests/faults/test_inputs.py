@@ -162,9 +162,12 @@ def test_a_key_may_be_called_total():
     assert found["values"]["x=total"] == pytest.approx(40)
 
 
+def test_rates_and_durations_count():
+    assert answer("solve rates.csv --criterion average")["gain"] == pytest.approx(200 / 201)
+    assert answer("solve durations.csv --criterion average")["gain"] == pytest.approx(26 / 15)
+
+
 def test_a_column_that_would_change_the_model_is_refused():
-    assert "'rate' would change" in refusal("solve rates.csv --criterion average")
-    assert "'duration' would change" in refusal("solve durations.csv --criterion average")
     assert "'duration' would change" in refusal("fit durations.csv --criterion average")
     for name in ("Holding time (h)", "failureRate", "discount_factor"):
         table = f"{COLUMNS},{name}\na,go,a,1,1,0.5"
@@ -213,8 +216,6 @@ def test_gymnasium_settings_are_read_as_in_specs():
 @pytest.mark.parametrize(
     "line",
     [
-        "duration: 2",
-        "reward_rate: 1",
         "reward: sin(x)",
         "reward: log10(x)",
         "random: {d: 'negative_binomial(2, 0.5)'}",

@@ -5,9 +5,9 @@ from scipy import stats
 
 from mdpsolve import plan, simulate
 from mdpsolve.numerics.sampling import Sampler
+from mdpsolve.studies.episodes import CUT_SHORT, IDLE
 from mdpsolve.studies.plan import Ending
 from mdpsolve.studies.results import student_t
-from mdpsolve.studies.simulate import CUT_SHORT, IDLE
 from tests.studies.samples import BET, CORRIDOR, MACHINE, RACING, REPAIR, SHOP, loaded
 
 

@@ -18,7 +18,8 @@ from mdpsolve.studies.simulate import simulate
 def command(choice: options.PolicyChoice, job: CommandJob, **run: Any) -> None:
     """Run a policy, and show the spread of returns.
 
-    The policy is the optimal one, unless --policy or --rule gives another.
+    The policy is the optimal one, unless --policy or --rule gives another. In continuous time,
+    --steps counts events, or steps with their durations.
     """
     with job.loaded("simulating", choice.rules) as (model, meter):
         run.update(rules=choice.rules, on_progress=meter.count, strict=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -31,6 +31,17 @@ class Factor(NamedTuple):
     code: Floats
     probability: Floats
     error: float
+    # Each outcome's value of the tags that are tied to these variables.
+    tags: Mapping[str, Floats] = {}
+
+
+class PairEntries(NamedTuple):
+    """Each pair's number of entries; and the entries' successors, probabilities and tags."""
+
+    counts: Integers
+    successor: Integers
+    probability: Floats
+    tags: Mapping[str, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +53,17 @@ class Dynamics:
     reward: Term
     # The values that messages show as drawn.
     drawn: Mapping[str, Ref]
+    # Formulas with draws whose value each entry keeps, under names that no variable has.
+    tags: Mapping[str, Term] = field(default_factory=dict)
+    # The event that these are the rules of, for messages.
+    event: str = ""
 
     @cached_property
     def groups(self) -> list[tuple[list[str], Summation]]:
         """Sets of variables that share no draw, and so move independently. Certain ones first."""
         groups: list[tuple[list[str], frozenset[Ref]]] = []
-        for name, term in self.next.items():
+        terms = {**self.next, **self.tags}
+        for name, term in terms.items():
             draws = self.graph[term.ref].draws
             tied = [group for group in groups if group[1] & draws or group[1] == draws]
             names = [each for group in tied for each in group[0]]
@@ -55,7 +71,7 @@ class Dynamics:
             groups.append(([*names, name], draws.union(*(group[1] for group in tied))))
         groups.sort(key=lambda group: bool(group[1]))
         return [
-            (names, Summation(self.graph, [self.next[name].ref for name in names]))
+            (names, Summation(self.graph, [terms[name].ref for name in names]))
             for names, _ in groups
         ]
 
@@ -64,24 +80,31 @@ class Dynamics:
 
     def _factor(self, names: list[str], summation: Summation, pairs: Pairs) -> Factor:
         start, case = summation.cases(pairs.known, len(pairs.state))
+        tagged = [name for name in names if name in self.tags]
+        names = [name for name in names if name not in self.tags]
         parts, error = [], 0.0
         for sheet in summation.outcomes(start):
             code, probability = self._codes(names, sheet)
             error = max(error, sheet.error + (len(probability) + 4 * len(names)) * ROUNDOFF)
+            columns = [code]
+            for name in tagged:
+                # Values that are split between two points repeat the sheet's outcomes.
+                tag = np.broadcast_arrays(sheet.values[self.tags[name].ref], sheet.probability)[0]
+                columns.append(np.tile(tag, (len(code) // len(tag), 1)))
             if len(probability) > 1 and summation.draws:
-                (code,), probability = merged([code], 1, probability)
+                columns, probability = merged(columns, len(columns), probability)
             shape = len(probability), sheet.cases
-            code, probability = np.broadcast_to(code, shape), np.broadcast_to(probability, shape)
-            possible = probability > MIN_CHANCE
+            columns = [np.broadcast_to(each, shape) for each in (probability, *columns)]
+            possible = columns[0] > MIN_CHANCE
             kept = np.flatnonzero(possible.T)
-            parts.append(
-                (possible.sum(axis=0), code.T.ravel().take(kept), probability.T.ravel().take(kept))
-            )
-        counts, code, probability = map(np.concatenate, zip(*parts, strict=True))
+            parts.append((possible.sum(axis=0), *(each.T.ravel().take(kept) for each in columns)))
+        counts, probability, code, *tags = map(np.concatenate, zip(*parts, strict=True))
         starts = np.cumsum(counts) - counts
         if case is not None:
             starts, counts = starts.take(case), counts.take(case)
-        return Factor(starts, counts, code, probability, error)
+        return Factor(
+            starts, counts, code, probability, error, dict(zip(tagged, tags, strict=True))
+        )
 
     def _codes(self, names: list[str], sheet: Sheet) -> tuple[Floats, Floats]:
         """Codes and probabilities. A value split between two points doubles the outcomes."""
@@ -104,11 +127,8 @@ class Dynamics:
         code, probability = np.broadcast_arrays(code, probability)
         return code.reshape(-1, code.shape[-1]), probability.reshape(-1, code.shape[-1])
 
-    def rows(
-        self, pairs: Pairs, factors: list[Factor], actions: Combinations
-    ) -> tuple[Integers, Integers, Floats]:
-        """Each pair's number of entries, and the entries' successors and probabilities."""
-        code, probability, counts = _product(factors)
+    def rows(self, pairs: Pairs, factors: list[Factor], actions: Combinations) -> PairEntries:
+        code, probability, counts, tags = _product(factors)
         if (lost := np.isnan(code)).any():
             code = np.where(lost, 0, code)
         successor = self.states.index_of(code.astype(np.int64))
@@ -121,7 +141,8 @@ class Dynamics:
             kept = probability > MIN_CHANCE
             counts = np.add.reduceat(kept, np.cumsum(counts) - counts, dtype=np.int64)
             successor, probability = successor[kept], probability[kept]
-        return counts, successor, probability
+            tags = {name: values[kept] for name, values in tags.items()}
+        return PairEntries(counts, successor, probability, tags)
 
     def means(
         self, mean: Mean, term: Term, pairs: Pairs, actions: Combinations, barring: float = np.nan
@@ -135,10 +156,10 @@ class Dynamics:
         means = mean(pairs.known, len(pairs.state))
         if (fine := valid(means.value)).all():
             return means
-        witness = self._witness([term], pairs, int(fine.argmin()), actions, invalid)
+        witness = self.witness([term], pairs, int(fine.argmin()), actions, invalid)
         raise self.graph.explain(term, *witness)
 
-    def _witness(
+    def witness(
         self,
         terms: list[Term],
         pairs: Pairs,
@@ -163,6 +184,7 @@ class Dynamics:
         place = f"in state {self.states[int(pairs.state[pair])]}"
         if actions.domains:
             place += f", action {actions[int(pairs.action[pair])]}"
+        place += f", event {self.event}" * bool(self.event)
         return known, place + f", draw {' '.join(shown)}" * bool(shown)
 
     def _lost(self, pairs: Pairs, pair: int, actions: Combinations) -> InputError:
@@ -176,7 +198,7 @@ class Dynamics:
                 (lost & (probability > 0)).reshape(-1, len(sheet.probability)).any(axis=0)
             )
 
-        known, place = self._witness(terms, pairs, pair, actions, stateless)
+        known, place = self.witness(terms, pairs, pair, actions, stateless)
         values = graph.compute([term.ref for term in terms], known)
         shown = [graph.show(value.item()) for value in values]
         for (name, term), value, text in zip(self.next.items(), values, shown, strict=True):
@@ -191,14 +213,20 @@ class Dynamics:
         moved = next((term for term in terms if term.origin.line), terms[0]).origin
         return InputError(cause, "loosen 'where', or rule the action out", moved.file, moved.line)
 
+    def sampled(
+        self, roots: list[Ref], known: Values, count: int, generator: np.random.Generator
+    ) -> list[Floats]:
+        """The roots' values, with each draw that is not `known` made once for each pair."""
+        return self.graph.compute(
+            roots, known, lambda step, inputs: step.data.sample(inputs, generator.random(count))
+        )
+
     def sample(
         self, known: Values, count: int, generator: np.random.Generator
     ) -> tuple[Integers, Floats]:
         """A next state and a reward for each pair."""
         roots = [self.reward.ref, *(term.ref for term in self.next.values())]
-        reward, *values = self.graph.compute(
-            roots, known, lambda step, inputs: step.data.sample(inputs, generator.random(count))
-        )
+        reward, *values = self.sampled(roots, known, count, generator)
         code = np.zeros(count)
         for name, value in zip(self.next, values, strict=True):
             position, other, share = self.states.domains[name].place(value)
@@ -208,11 +236,12 @@ class Dynamics:
         return self.states.index_of(code.astype(np.int64)), np.broadcast_to(reward, count)
 
 
-def _product(factors: list[Factor]) -> tuple[Floats, Floats, Integers]:
-    """Each pair's combinations of the factors' outcomes: codes, probabilities and counts."""
+def _product(factors: list[Factor]) -> tuple[Floats, Floats, Integers, dict[str, Floats]]:
+    """Each pair's combinations of the factors' outcomes: codes, probabilities, counts and tags."""
     first, *others = factors
     at = ranges(first.starts, first.counts)
     code, probability, counts = first.code.take(at), first.probability.take(at), first.counts
+    tags = {name: values.take(at) for name, values in first.tags.items()}
     for factor in others:
         starts, widths = factor.starts, factor.counts
         if len(code) > len(counts):
@@ -221,5 +250,13 @@ def _product(factors: list[Factor]) -> tuple[Floats, Floats, Integers]:
         code, probability = np.repeat(code, widths), np.repeat(probability, widths)
         code += factor.code.take(at)
         probability *= factor.probability.take(at)
+        tags = {name: np.repeat(values, widths) for name, values in tags.items()}
+        tags |= {name: values.take(at) for name, values in factor.tags.items()}
         counts = counts * factor.counts
-    return code, probability, counts
+    return code, probability, counts, tags
+
+
+def entry_counts(factors: list[Factor]) -> Floats:
+    """Each pair's number of entries, at most."""
+    result: Floats = np.prod([factor.counts for factor in factors], axis=0, dtype=float)
+    return result

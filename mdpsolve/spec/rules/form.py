@@ -14,12 +14,12 @@ from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.ruled_out import fatal_states, without_ruled_out
 from mdpsolve.spec.rules.declared import DomainReader
 from mdpsolve.spec.rules.domains import Combinations, Domain
-from mdpsolve.spec.rules.dynamics import Dynamics, Factor
+from mdpsolve.spec.rules.dynamics import Dynamics, entry_counts
 from mdpsolve.spec.rules.graph import Ref, Term
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.queries import CompiledRules
 from mdpsolve.spec.rules.scope import Scope
-from mdpsolve.spec.rules.space import BLOCK, Choices, by_state, list_states
+from mdpsolve.spec.rules.space import BLOCK, Choices, Pairs, by_state, list_states
 from mdpsolve.spec.rules.start import start_weights
 from mdpsolve.spec.rules.summation import MAX_OUTCOMES
 from mdpsolve.spec.source import Source
@@ -143,12 +143,9 @@ class RuleForm(Form):
         if found:
             self._limit_summing(acting, len(candidates.state) / count, found / count)
             some = pairs.changed(itemgetter(sorted_distinct((fractions * found).astype(int))))
-            possible = np.ones(len(some.state), bool)
-            if self.graph[reward := self.dynamics.reward.ref].may_be_infinite:
-                possible = Mean(self.graph, reward)(some.known, len(possible)).value != self.barring
+            possible = self._possible(some)
             if share := possible.mean():
-                factors = self.dynamics.factors(some.changed(itemgetter(possible)))
-                width = _entry_counts(factors).mean()
+                width = self._mean_width(some.changed(itemgetter(possible)))
         kept = share * found / count
         size = len(candidates.state) / count, kept, kept * width
         tested, pair_total, entry_total = (each * len(acting) for each in size)
@@ -158,6 +155,24 @@ class RuleForm(Form):
             raise self.source.error(cause, "bound the decisions' ranges", self.choice_line)
         return size
 
+    def _possible(self, pairs: Pairs) -> Mask:
+        """The pairs that no reward rules out."""
+        possible = np.ones(len(pairs.state), bool)
+        for term in self._payoffs():
+            if self.graph[term.ref].may_be_infinite:
+                mean = Mean(self.graph, term.ref)(pairs.known, len(possible))
+                possible &= mean.value != self.barring
+        return possible
+
+    def _payoffs(self) -> list[Term]:
+        return [self.dynamics.reward]
+
+    def _mean_width(self, pairs: Pairs) -> float:
+        return float(entry_counts(self.dynamics.factors(pairs)).mean())
+
+    def _moves(self) -> list[Dynamics]:
+        return [self.dynamics]
+
     def _limit_summing(self, acting: Integers, candidates: float, pairs: float) -> None:
         """Neighbouring states share work, so the estimate comes from a block of them."""
         if pairs * len(acting) * MAX_OUTCOMES <= MAX_SUMMED:
@@ -166,8 +181,9 @@ class RuleForm(Form):
         block = self.choices.allowed(self.choices.candidates(some))
         if not (count := len(block.state)):
             return
-        moving = [summation for _, summation in self.dynamics.groups]
-        for each in moving + Mean(self.graph, self.dynamics.reward.ref).random:
+        moving = [summation for each in self._moves() for _, summation in each.groups]
+        paying = [each for term in self._payoffs() for each in Mean(self.graph, term.ref).random]
+        for each in moving + paying:
             total = each.work(block.known, count) / count * pairs * len(acting)
             if total > MAX_SUMMED:
                 cause = f"about {total:.2g} outcomes must be summed; the limit is {MAX_SUMMED:.0g}"
@@ -218,17 +234,23 @@ class RuleForm(Form):
                 ensure_fits(states, pairs, entries, self.source.file, self.line, self.solving)
                 yield block
 
-    def _block(self, first: int, stop: int, mean: Mean, errors: list[float]) -> RowBlock:
-        dynamics, source, acts = self.dynamics, self.source, ~self.terminal[first:stop]
+    def _pairs(self, first: int, stop: int) -> tuple[Pairs, Integers]:
+        """These states' pairs, and how many each state has."""
+        source, acts = self.source, ~self.terminal[first:stop]
         pairs = self.choices.allowed(self.choices.candidates(first + np.flatnonzero(acts)))
         pair_counts = np.bincount(pairs.state - first, minlength=len(acts))
         if (stuck := acts & (pair_counts == 0)).any():
             cause = f"the state {self.states[first + int(stuck.argmax())]} has no action"
             fix = "allow one, make the state terminal, or rule it out with 'where'"
             raise source.error(cause, fix, self.choice_line)
+        return pairs, pair_counts
+
+    def _block(self, first: int, stop: int, mean: Mean, errors: list[float]) -> RowBlock:
+        dynamics, source = self.dynamics, self.source
+        pairs, pair_counts = self._pairs(first, stop)
         counts = np.zeros(len(pairs.state), np.int64)
         block = RowBlock(pair_counts, pairs.action, np.zeros(0), counts, counts[:0], np.zeros(0))
-        if acts.any():
+        if len(counts):
             means = dynamics.means(mean, dynamics.reward, pairs, self.actions, self.barring)
             errors.append(means.rounding)
             block = block._replace(reward=source.sign * means.value + 0.0, reward_error=means.noise)
@@ -236,9 +258,11 @@ class RuleForm(Form):
         if (possible := block.reward > -np.inf).any():
             pairs = pairs if possible.all() else pairs.changed(itemgetter(possible))
             factors = dynamics.factors(pairs)
-            ensure_fits(len(self.states), 0, _entry_counts(factors).sum(), source.file, self.line)
+            ensure_fits(len(self.states), 0, entry_counts(factors).sum(), source.file, self.line)
             errors.append(sum(each.error for each in factors))
-            counts[possible], successor, probability = dynamics.rows(pairs, factors, self.actions)
+            counts[possible], successor, probability, _ = dynamics.rows(
+                pairs, factors, self.actions
+            )
             block = block._replace(successor=successor, probability=probability)
         return without_ruled_out(block, first, self.fatal)
 
@@ -294,8 +318,3 @@ class RuleForm(Form):
         term = self._of_state(node, "the final value")
         values[acting] = by_state(self.graph, term, self.states, acting)
         return values
-
-
-def _entry_counts(factors: list[Factor]) -> Floats:
-    result: Floats = np.prod([factor.counts for factor in factors], axis=0, dtype=float)
-    return result

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.model.model import Model
-from mdpsolve.model.process import Means
+from mdpsolve.model.process import Means, TimedDraws
 from mdpsolve.numerics.arrays import Floats, Indices, Integers, Mask
 from mdpsolve.spec import exact
 from mdpsolve.spec.formula import Origin, parse
@@ -22,7 +22,7 @@ from mdpsolve.spec.params import from_plain, names_in
 from mdpsolve.spec.rules.compiler import Compiler
 from mdpsolve.spec.rules.domains import Combinations, Domain, Listed, Points
 from mdpsolve.spec.rules.dynamics import Dynamics
-from mdpsolve.spec.rules.graph import FormulaGraph, Ref
+from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Term
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.members import Member, families_among
 from mdpsolve.spec.rules.space import BLOCK, Pairs, finite_values, in_state, known_values
@@ -66,10 +66,18 @@ class CompiledRules:
             successor[some], reward[some] = self.dynamics.sample(known, len(some), generator)
         return successor, self.sign * reward + 0.0
 
+    def draw_timed(self, pairs: Integers, generator: np.random.Generator) -> TimedDraws:
+        return TimedDraws(*self.draw(pairs, generator), np.ones(len(pairs)), np.zeros(len(pairs)))
+
     def mean(self, formula: str) -> Means:
+        return self._means(self._term(formula))
+
+    def _term(self, formula: str) -> Term:
+        compiler = Compiler(parse(Origin(formula)), self.dynamics.graph, self.declared, self.listed)
+        return compiler.term(compiler.result(), True)
+
+    def _means(self, term: Term) -> Means:
         graph, count = self.dynamics.graph, len(self.pair_action)
-        compiler = Compiler(parse(Origin(formula)), graph, self.declared, self.listed)
-        term = compiler.term(compiler.result(), True)
         mean, rounding = Mean(graph, term.ref), 0.0
         value, noise = np.empty(count), np.zeros(count)
         for first in range(0, count, BLOCK):
