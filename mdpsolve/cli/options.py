@@ -222,24 +222,21 @@ class View(NamedTuple):
     names: Sequence[str]
     where: str | None
     q: bool
-    step: int | None
+    step: str | None
 
     def of(self, model: Model) -> dict[str, Any]:
         """The keywords of a SolutionReport."""
-        if self.step is not None and self.step > (model.horizon or 0):
-            staged = model.question.criterion.is_staged
-            has = f"{model.horizon:,} steps" if staged else "no horizon"
-            raise InputError(f"there is no step {self.step}: the model has {has}", file=model.file)
-        return {"states": self._states(model), "q": self.q, "step": self.step}
+        step = None if self.step is None else model.step_of(self.step)
+        return {"states": self._states(model, step or 0), "q": self.q, "step": step}
 
-    def _states(self, model: Model) -> Integers | None:
+    def _states(self, model: Model, step: int) -> Integers | None:
         named = [model.states.require(name, "state") for name in self.names]
         states = np.array(list(dict.fromkeys(named))) if named else None
         if self.where is None:
             return states
         from mdpsolve.spec.rules.queries import over_states
 
-        met = over_states(model, self.where) != 0
+        met = over_states(model, self.where, step) != 0
         states = np.flatnonzero(met) if states is None else states[met[states]]
         if not len(states):
             raise InputError(f"no state meets --where '{self.where}'", file=model.file)
@@ -252,7 +249,7 @@ view_options = _group(
     option("--q", is_flag=True, help="Show Q-values too."),
     list_option("--state", "NAME", "Show only this. Repeatable.", keyword="names"),
     option("--where", metavar="FORMULA", help="Show only the states that meet this condition."),
-    option("--step", type=count, metavar="K", help="With a horizon: show this step's policy."),
+    option("--step", metavar="K", help="Show the policy of step K, or at this value of time."),
 )
 
 

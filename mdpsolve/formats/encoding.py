@@ -101,9 +101,8 @@ def without_terminals(model: Model) -> Model:
 
 def _with_end(model: Model) -> Model:
     first_pair, seen = model.rows.first_pair, model.observations
-    return replace(
-        model,
-        rows=model.rows._replace(first_pair=np.append(first_pair, first_pair[-1])),
+    return model.with_rows(
+        model.rows._replace(first_pair=np.append(first_pair, first_pair[-1])),
         states=_with_name(model.states, "end"),
         terminal_value=np.append(model.terminal_value, 0.0),
         final_value=None if model.final_value is None else np.append(model.final_value, 0.0),

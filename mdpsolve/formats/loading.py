@@ -173,9 +173,12 @@ class _SpecRecipe(NamedTuple):
     def make(self, params: Mapping[str, Any]) -> Model:
         from mdpsolve.spec.reader import read_spec
 
-        program = self.program.with_params(params)
+        program, posing = self.program.with_params(params), self.posing
+        if "time" in program.fields and (self.goal.until or self.goal.reach):
+            # The goal is what `time` refuses, and not the criterion that the goal implies.
+            posing = Overrides(posing.discount)
         with program.placing_faults():
-            model = self.goal.asked_of(read_spec(program, **self.posing._asdict()))
+            model = self.goal.asked_of(read_spec(program, **posing._asdict()))
         for posing in self.later:
             model = model.posed(*posing)
         # A program can be far larger than its model, and without params it is of no more use.
@@ -234,6 +237,8 @@ def convert(model: Model | FilePath, out: FilePath) -> None:
         raise InputError(f"models are not written as '{suffix}' files", fix, name)
     with keeping_inputs():
         source = model if isinstance(model, Model) else load(model)
+        with blaming(source.file):
+            source = source.stored("writing a model file")
         with blaming(name), replacing(name) as file:
             _imported(_WRITTEN[suffix])(source, file)
 

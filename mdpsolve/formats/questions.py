@@ -29,6 +29,8 @@ def asked(
 ) -> Model:
     """The model under the options of `load` that have these names."""
     with blaming(model.file):
+        if reach or until:
+            model = model.stored(option("reach" if reach else "until"))
         if reach:
             avoided = _states(model, avoid, option("avoid")) if avoid else None
             target, goal = _states(model, reach, option("reach")), f"reaching {' or '.join(reach)}"
@@ -102,12 +104,12 @@ def with_objective(model: Model, objective: Objective) -> Model:
     """The model whose numbers, as its file states them, are maximised or minimised."""
     if objective == model.objective:
         return model
+    model = model.stored("turning the objective round")
     # What is ruled out stays so.
     dead = model.rows.reward == -np.inf
     turned = rewired(model, np.ones(len(dead), bool), -1.0)
-    return replace(
-        turned,
-        rows=turned.rows._replace(reward=np.where(dead, -np.inf, turned.rows.reward)),
+    return turned.with_rows(
+        turned.rows._replace(reward=np.where(dead, -np.inf, turned.rows.reward)),
         question=replace(model.question, objective=objective),
         terminal_value=0.0 - model.terminal_value,
         final_value=None if model.final_value is None else 0.0 - model.final_value,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -35,10 +35,9 @@ def rewired(model: Model, kept: Mask, factor: float = 1.0, moves: AddedPairs = _
     )
     unmerged = model.unmerged if factor else None
     scaled = rows.with_rewards(_scaled(rows.reward, factor), abs(factor) * rows.reward_errors())
-    return replace(
-        model,
-        rows=_with_moves(scaled, moves, 1.0),
-        pair_action=np.insert(model.pair_action[kept], at, 0),
+    return model.with_rows(
+        _with_moves(scaled, moves, 1.0),
+        np.insert(model.pair_action[kept], at, 0),
         timing=model.timing and _timing(model, kept, moves).scaled(factor),
         rules=rules,
         unmerged=unmerged and partial(_outcomes, model, kept, factor, moves),

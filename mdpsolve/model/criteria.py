@@ -31,6 +31,10 @@ class Criterion(StrEnum):
     AVERAGE = "average"
 
 
+def takes_a_horizon(name: str) -> bool:
+    return name == Criterion.FINITE
+
+
 @dataclass(frozen=True)
 class OptimalityCriterion:
     """Made by `criterion_of`, which checks that the parts go together."""
@@ -136,7 +140,7 @@ class Average(OptimalityCriterion):
         return {"criterion": self.name}
 
     def check(self, process: Process) -> None:
-        if (terminal := process.rows.terminal()).any():
+        if (terminal := process.terminal).any():
             state = process.states[int(terminal.argmax())]
             raise InputError(
                 f"average reward needs a process that never ends, but {state} is terminal",

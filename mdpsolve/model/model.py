@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypedDict, Unpack
 
 import numpy as np
@@ -11,8 +13,9 @@ import numpy as np
 from mdpsolve.model.criteria import Criterion, stated_criterion
 from mdpsolve.model.process import Process
 from mdpsolve.model.question import Objective, Question
-from mdpsolve.numerics.arrays import Integers
-from mdpsolve.support.errors import InputError, blaming, option
+from mdpsolve.model.transitions import Stored
+from mdpsolve.numerics.arrays import Mask
+from mdpsolve.support.errors import InputError, blaming, option, whole_number
 from mdpsolve.support.names import ListedNames, Names, NumberedNames
 
 if TYPE_CHECKING:
@@ -59,9 +62,10 @@ class Model(Process):
     recipe: Recipe | None = None
 
     def __repr__(self) -> str:
+        size = "no stored rows" if self.implicit else f"{self.rows.entry_count:,} transitions"
         return (
             f"<Model {self.name or self.file or ''}: {self.criterion}, {len(self.states):,} "
-            f"states, {len(self.actions):,} actions, {self.rows.entry_count:,} transitions>"
+            f"states, {len(self.actions):,} actions, {size}>"
         )
 
     @property
@@ -116,15 +120,26 @@ class Model(Process):
             raise InputError(cause, "load a spec that declares it under params", self.file)
         return self.recipe.make(params)
 
-    def stated_pairs(self, pairs: Integers) -> Integers:
-        """These pairs, with -1 for the loops that stand in for terminal states."""
-        if not self.question.stranded:
-            return pairs
-        loops = self.rows.first_pair[list(self.question.stranded)]
-        return np.where(np.isin(pairs, loops), -1, pairs)
+    @cached_property
+    def stranded(self) -> Mask:
+        """The states whose one pair is a loop that stands in for being terminal."""
+        stranded = np.zeros(len(self.states), np.bool_)
+        stranded[list(self.question.stranded)] = True
+        return stranded
 
-    def actions_of(self, pairs: Integers) -> Integers:
-        return super().actions_of(self.stated_pairs(pairs))
+    def step_of(self, label: object) -> int:
+        """The step, from 0, that a user names by a value of `time`, or else by counting from 1."""
+        with blaming(self.file):
+            if self.time:
+                return self.time.require(label)
+            with suppress(ValueError):
+                label = float(str(label))
+                label = int(label) if label.is_integer() else label
+            number, criterion = whole_number(option("step"), label, 1), self.question.criterion
+            if number > (criterion.horizon or 0):
+                has = f"{criterion.stages:,} steps" if criterion.is_staged else "no horizon"
+                raise InputError(f"there is no step {number}: the model has {has}")
+        return number - 1
 
     def asking(self, **parts: Any) -> Model:
         """The same process, with these fields of its question replaced."""
@@ -181,8 +196,7 @@ class Model(Process):
         if final_reward is not None:
             final_value = sign * per_state.by_state(rows, final_reward, "final_reward")
         return cls(
-            rows=rows,
-            pair_action=pair_action,
+            transitions=Stored(rows, pair_action),
             states=state_names,
             actions=action_names,
             terminal_value=terminal_value,

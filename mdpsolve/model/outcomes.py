@@ -44,7 +44,7 @@ def with_outcomes(process: AnyProcess, sign: float, pairs: PairArrays) -> AnyPro
         rows, origin = process.rows, _origins(process, pairs.state, pairs.action)
         error = np.broadcast_to(pairs.reward_error, len(pairs.state))[origin]
         error[rows.reward == -np.inf] = 0.0
-        process = replace(process, rows=rows.with_rewards(rows.reward, error))
+        process = process.with_rows(rows.with_rewards(rows.reward, error))
     if pairs.entry_reward is None:
         return process
     paid = sign * pairs.entry_reward

@@ -1,33 +1,57 @@
 """A way of acting in a process."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from mdpsolve.model.process import AnyProcess, Process
+from mdpsolve.model.implicit import Implicit
+from mdpsolve.model.process import AnyProcess, Process, held
+from mdpsolve.model.transitions import ActionLists, Stored, listed_in_chunks
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, as_floats, denoised, pointers
 from mdpsolve.numerics.pairs import PairIndex
 from mdpsolve.numerics.rows import Rows
 
 
+def action_type(process: Process) -> np.dtype[Any]:
+    """The smallest that holds each action's number, and -1."""
+    return np.min_scalar_type(-len(process.actions))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """A choice in each state, counted among that state's pairs; or one for each step and state.
+    """A choice in each state, or one for each step and state.
 
-    A policy that draws its action has a `mixture`, and its choices are the likeliest.
+    Where rows are stored, a choice is counted among its state's pairs. A policy that draws its
+    action then has a `mixture`, and its choices are the likeliest. Where they are not, a choice is
+    an action, or -1 if terminal; and the one policy that draws is `even`. That, and the policy of
+    a solve that was cut short, are `loose`: a choice that is not allowed gives way to the first
+    action that is.
     """
 
-    index: PairIndex
+    transitions: Stored | Implicit
     choices: Integers
     mixture: Floats | None = None
+    even: bool = False
+    loose: bool = False
+
+    @classmethod
+    def of_actions(cls, process: Process, actions: Integers) -> Self:
+        """Take this allowed action in each state (-1 if terminal), or in each step and state."""
+        if not isinstance(stored := process.transitions, Stored):
+            return cls(stored, actions.astype(action_type(process), copy=False))
+        states = np.arange(len(process.states))
+        pairs = [stored.lists.find(states, each) for each in np.atleast_2d(actions)]
+        return cls.of_pairs(process, np.reshape(pairs, actions.shape))
 
     @classmethod
     def of_pairs(cls, process: Process, pairs: Integers) -> Self:
         """Take this pair in each state (-1 if terminal), or in each step and state."""
         first = process.rows.first_pair[:-1].astype(np.int64)
-        return cls(process.rows, np.maximum(pairs - first, 0).astype(np.uint32))
+        return cls(process.transitions, np.maximum(pairs - first, 0).astype(np.uint32))
 
     @classmethod
     def of_probabilities(cls, process: Process, probability: Floats) -> Self:
@@ -38,17 +62,64 @@ class Policy:
     @classmethod
     def uniform(cls, process: Process) -> Self:
         """Take each of a state's actions equally often."""
-        counts = np.diff(process.rows.first_pair)
-        return cls.of_probabilities(process, 1.0 / np.repeat(counts, counts))
+        if process.implicit:
+            return cls(
+                process.implicit, np.full(len(process.states), -1, np.int8), even=True, loose=True
+            )
+        return cls.of_probabilities(process, _evenly(process.rows))
 
     def __repr__(self) -> str:
         steps = f", {len(self.choices):,} steps" * self.staged
-        return f"<Policy: {self.index.state_count:,} states{steps}>"
+        return f"<Policy: {len(self.transitions.terminal_at(0)):,} states{steps}>"
 
     @property
     def staged(self) -> bool:
         """Whether it has choices for each step of a horizon, first step first."""
         return self.choices.ndim == 2
+
+    @cached_property
+    def is_random(self) -> bool:
+        mixture = self.mixture
+        return self.even or (mixture is not None and bool(((mixture > 0) & (mixture < 1)).any()))
+
+    @property
+    def is_uniform(self) -> bool:
+        mixture = self.mixture
+        return self.even or (mixture is not None and np.array_equal(mixture, _evenly(self.index)))
+
+    def actions_at(self, step: int | slice, states: Integers | slice = slice(None)) -> Integers:
+        """The chosen action of these states at a step, or at each of some; -1 if terminal."""
+        if isinstance(self.transitions, Stored):
+            return self.transitions.actions_of(self.pairs_at(step, states))
+        actions = self._choices_at(step, states).astype(np.int32)
+        if self.loose and not isinstance(step, slice):
+            states = np.arange(len(self.choices))[states]
+            unfit = np.flatnonzero(~self.transitions.allows(states, actions, step))
+            for some, lists in listed_in_chunks(self.transitions, states[unfit], step):
+                actions[unfit[some]] = lists.firsts()
+        return actions
+
+    def chances(self, states: Integers, step: int = 0) -> tuple[ActionLists, Floats]:
+        """For a policy that draws: these states' actions, and the probability of each."""
+        if self.even:
+            lists = self.transitions.actions_in(states, step)
+            return lists, _evenly(lists)
+        lists, pairs = held(self.transitions).lists.take(states)
+        return lists, self.probability[pairs]
+
+    def at_step(self, step: int, process: Process) -> Policy:
+        """Its choices at a step, as a policy of the stored process of that step."""
+        if self.even:
+            return Policy.uniform(process)
+        return Policy.of_actions(process, self.actions_at(step))
+
+    def _choices_at(self, step: int | slice, states: Integers | slice) -> Integers:
+        return self.choices[step, states] if self.staged else self.choices[states]
+
+    @property
+    def index(self) -> PairIndex:
+        """The pairs of the stored rows. This and all that follows need those."""
+        return held(self.transitions).rows
 
     @cached_property
     def pairs(self) -> Integers:
@@ -63,8 +134,7 @@ class Policy:
     def pairs_at(self, step: int | slice, states: Integers | slice = slice(None)) -> Integers:
         """The chosen pair of these states at a step, counted from 0; -1 if terminal."""
         first, stop = self.index.first_pair[:-1][states], self.index.first_pair[1:][states]
-        choices = self.choices[step, states] if self.staged else self.choices[states]
-        pairs = np.add(first, choices, dtype=np.int64)
+        pairs = np.add(first, self._choices_at(step, states), dtype=np.int64)
         pairs[..., first == stop] = -1
         return pairs
 
@@ -78,7 +148,7 @@ class Policy:
         """The process whose one pair in each state is the first step's mix of pairs."""
         used, acting = self.probability > 0, ~process.rows.terminal()
         rows, weight = process.rows.keep(used), self.probability[used]
-        followed = replace(process, rows=rows, pair_action=process.pair_action[self.pairs[acting]])
+        followed = process.with_rows(rows, process.pair_action[self.pairs[acting]])
         if (mixed := int(np.diff(rows.first_pair).max())) <= 1:
             return followed
         state, terms = rows.pair_state(), weight * rows.reward
@@ -95,6 +165,9 @@ class Policy:
             rows.probability * np.repeat(weight, np.diff(rows.first_entry)),
             reward,
         )
-        return replace(
-            followed, rows=mixture.with_rewards(reward, noise + error), rounding=rounding
-        )
+        return followed.with_rows(mixture.with_rewards(reward, noise + error), rounding=rounding)
+
+
+def _evenly(index: PairIndex) -> Floats:
+    counts = np.diff(index.first_pair)
+    return as_floats(1.0 / np.repeat(counts, counts))

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeVar
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpsolve.model.implicit import Implicit, StepRows, Timeline
 from mdpsolve.model.timing import Timing
+from mdpsolve.model.transitions import Stored
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Integers, Mask, as_floats
+from mdpsolve.numerics.communicator import Size
 from mdpsolve.numerics.rows import Rows
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import Names
@@ -74,11 +78,10 @@ class Process:
     """Every reward in here is to be maximised: a model of costs holds them negated.
 
     `terminal_value` and `final_value` have an entry for each state; the first is 0 but in terminal
-    states. `pair_action` gives each pair's position in `actions`, and rises within a state.
+    states. Under `time`, what takes no step is that of the first.
     """
 
-    rows: Rows
-    pair_action: NDArray[np.int32]
+    transitions: Stored | Implicit
     states: Names
     actions: Names
     terminal_value: Floats
@@ -95,11 +98,70 @@ class Process:
     unmerged: Callable[[], Outcomes] | None = None
     # Only a process in continuous time has one.
     timing: Timing | None = None
+    # A process that changes from step to step has one, and is implicit.
+    time: Timeline | None = None
+
+    @property
+    def implicit(self) -> Implicit | None:
+        """Its transitions, if they are not stored."""
+        return None if isinstance(self.transitions, Stored) else self.transitions
+
+    @property
+    def rows(self) -> Rows:
+        return held(self.transitions).rows
+
+    @property
+    def pair_action(self) -> NDArray[np.int32]:
+        """Each pair's position in `actions`, which rises within a state."""
+        return held(self.transitions).pair_action
+
+    @property
+    def terminal(self) -> Mask:
+        """Which states have no actions."""
+        return self.transitions.terminal_at(0)
+
+    @property
+    def size(self) -> Size:
+        """The states, pairs and transitions of one step. If implicit, they are estimates."""
+        return self.transitions.size
+
+    @cached_property
+    def most_actions(self) -> int:
+        """No state has more. It is at least 1, and says how many states to ask about at once."""
+        most = len(self.actions) if self.implicit else np.diff(self.rows.first_pair).max()
+        return max(int(most), 1)
+
+    def with_rows(self, rows: Rows, pair_action: Integers | None = None, **fields: Any) -> Self:
+        """The process with other rows, other actions for their pairs, and these other fields."""
+        actions = self.pair_action if pair_action is None else np.asarray(pair_action, np.int32)
+        return replace(self, transitions=Stored(rows, actions), **fields)
+
+    def stored(self, what: str = "storing the rows") -> Self:
+        """The process with its rows, which are built now if they fit. `what` needs them."""
+        if self.time:
+            cause = f"{what} needs a model that is the same at every step, but this has 'time'"
+            fix = f"make {self.time.name} a variable that counts the steps, and give a horizon"
+            raise InputError(cause, fix)
+        return replace(self, **self.implicit.stored()) if self.implicit else self
+
+    def of_step(self, step: int, built: StepRows | None = None) -> Self:
+        """The stored process of one step of an implicit one. Its rows may be `built` already."""
+        assert self.implicit
+        stored, rounding, _ = built or self.implicit.stepper(np.arange(len(self.states)))(step)
+        ends = self.terminal_value_at(step)
+        return replace(self, transitions=stored, rounding=rounding, terminal_value=ends, time=None)
+
+    def terminal_value_at(self, step: int) -> Floats:
+        return self.implicit.terminal_value_at(step) if self.implicit else self.terminal_value
+
+    def step_name(self, step: int) -> str:
+        """Such as age=25, or else step 1."""
+        return self.time.steps[step] if self.time else f"step {step + 1}"
 
     @property
     def pays(self) -> bool:
         """Whether any step earns or costs anything."""
-        return bool(self.rows.reward.any() or (self.timing and self.timing.reward_rate.any()))
+        return bool(self.transitions.pays or (self.timing and self.timing.reward_rate.any()))
 
     def require_equal_steps(self, what: str, fix: str) -> None:
         """Refuse a process in continuous time, whose timing `what` would pass over."""
@@ -116,26 +178,18 @@ class Process:
         """The probability of starting in each state: as stated, else alike in all that act."""
         if self.start is not None:
             return self.start
-        weights = ~self.rows.terminal() | (self.rows.pair_count == 0)
+        weights = ~self.terminal | self.terminal.all()
         return as_floats(weights / weights.sum())
 
-    def dead_ends(self) -> Mask:
-        """The states in which every action is ruled out."""
-        dead = np.zeros(self.rows.state_count, np.bool_)
-        pairs = np.flatnonzero(self.rows.reward == -np.inf)
-        dead[np.searchsorted(self.rows.first_pair, pairs, "right") - 1] = True
-        return dead
+    def dead_ends(self, step: int = 0, taken: Integers | None = None) -> Mask:
+        """The states in which every action is ruled out. A policy's actions speed the search."""
+        return self.transitions.dead_ends(np.arange(len(self.states)), step, taken)
 
     def values_at_horizon(self) -> Floats:
         """What each state is worth when no step is left."""
         final = 0.0 if self.final_value is None else self.final_value
-        return np.where(self.rows.terminal(), self.terminal_value, final)
-
-    def actions_of(self, pairs: Integers) -> Integers:
-        """Each pair's action; -1 for -1, which stands for the pair of a terminal state."""
-        if not self.rows.pair_count:
-            return np.full(pairs.shape, -1, np.int32)
-        return np.where(pairs < 0, np.int32(-1), self.pair_action[pairs])
+        last = len(self.time.steps) - 1 if self.time else 0
+        return np.where(self.transitions.terminal_at(last), self.terminal_value_at(last), final)
 
     def outcomes(self) -> Outcomes:
         """The table to draw steps from. A rule spec draws with `rules.draw` instead."""
@@ -144,6 +198,14 @@ class Process:
         rows = self.rows
         reward = np.repeat(rows.reward, np.diff(rows.first_entry))
         return Outcomes(rows.first_entry, rows.successor, rows.probability, reward)
+
+
+def held(transitions: Stored | Implicit) -> Stored:
+    """The stored transitions, which are never built unasked."""
+    if isinstance(transitions, Stored):
+        return transitions
+    fix = "ask by state, with solution.pair_table or check; or, without 'time', use model.stored()"
+    raise InputError("the model's rows are not stored, so it has no arrays by pair", fix)
 
 
 AnyProcess = TypeVar("AnyProcess", bound=Process)

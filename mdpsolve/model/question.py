@@ -7,7 +7,13 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
-from mdpsolve.model.criteria import Criterion, OptimalityCriterion, Total, criterion_of
+from mdpsolve.model.criteria import (
+    Criterion,
+    OptimalityCriterion,
+    Total,
+    criterion_of,
+    takes_a_horizon,
+)
 from mdpsolve.support.errors import InputError, option, suggest
 
 
@@ -38,6 +44,8 @@ class Question:
     tied_to_criterion: bool = False
     # The terminal states that `until` turned into loops. Their one pair is no action of theirs.
     stranded: tuple[int, ...] = ()
+    # The name of the spec's `time`, which fixes the horizon.
+    time: str = ""
     # What a file leaves open, and a solve needs: a "discount", an "objective", or a "reward" out of
     # `reward_names`.
     unstated: frozenset[str] = frozenset()
@@ -47,6 +55,7 @@ class Question:
         """This question under another discount, horizon or criterion."""
         if discount is None and horizon is None and name is None:
             return self
+        self._check_time(horizon, name)
         check_goal(discount, name, reach=bool(self.probability_of), until=bool(self.until))
         criterion = criterion_of(discount, horizon, name, self.criterion)
         totals = {isinstance(each, Total) for each in (criterion, self.criterion)}
@@ -55,6 +64,16 @@ class Question:
             cause = f"{asked} was asked under the {self.criterion.name} criterion"
             raise InputError(cause, "load the file again with the new question")
         return replace(self, criterion=criterion, unstated=self.unstated - {"discount"})
+
+    def _check_time(self, horizon: int | None, name: str | None) -> None:
+        steps, unfit = self.criterion.stages, None
+        if name in list(Criterion) and not takes_a_horizon(name):
+            unfit = option("criterion", name)
+        if horizon not in (None, steps):
+            unfit = option("horizon", horizon)
+        if self.time and unfit:
+            cause = f"{unfit} contradicts 'time', which sets a horizon of {steps:,} steps"
+            raise InputError(cause, f"drop it, or change the values of {self.time} in the spec")
 
     def options(self) -> dict[str, Any]:
         """The parts that are stated, as options of `Model.from_pairs`."""

@@ -109,7 +109,7 @@ def embedded(model: Model, policy: Policy | None = None) -> Untimed:
     ends = as_indices(rows.pair_count + 1 + np.arange(len(resting)))
     longer = longer._replace(first_pair=np.append(rows.first_pair, ends))
     plain = _with_states(plain, longer, rows.pair_state()[resting])
-    plain = replace(plain, pair_action=np.append(model.pair_action, model.pair_action[resting]))
+    plain = plain.with_rows(longer, np.append(model.pair_action, model.pair_action[resting]))
     mixed = Policy.of_probabilities(plain, np.append(policy.mixture, np.ones(len(resting))))
     return Untimed(plain, mixed, np.append(duration, duration[resting]), resting)
 
@@ -135,7 +135,9 @@ def discounted(model: Model, policy: Policy | None) -> Untimed:
     if least < min(_MIN_UNIFORM_LEAK, _MIN_UNIFORM_TIME * force) or least < 8 * ROUNDOFF:
         plain = leaking(model, steps)
         if policy is not None:
-            policy = replace(policy, index=plain.rows, choices=np.pad(policy.choices, (0, 1)))
+            policy = replace(
+                policy, transitions=plain.transitions, choices=np.pad(policy.choices, (0, 1))
+            )
         return Untimed(plain, policy)
     discount = float(np.nextafter(1 - least, 1))
     scale = (1 - discount) / steps.leak
@@ -176,7 +178,7 @@ def _uniformised(steps: Untimed, scale: Floats, reward_scale: Floats) -> Untimed
         weight, state = policy.mixture / np.maximum(scale, _MIN_WEIGHT), rows.pair_state()
         policy = replace(policy, mixture=weight / np.bincount(state, weight)[state])
         rounding += 2 * model.rounding + int(np.diff(rows.first_pair).max()) * ROUNDOFF
-    return steps._replace(model=replace(model, rows=scaled, rounding=rounding), policy=policy)
+    return steps._replace(model=model.with_rows(scaled, rounding=rounding), policy=policy)
 
 
 def _with_entries(rows: Rows, successor: Integers, probability: Floats) -> Rows:
@@ -193,16 +195,15 @@ def _with_entries(rows: Rows, successor: Integers, probability: Floats) -> Rows:
 
 
 def _ordinary(model: Model, rows: Rows, rounding: float, criterion: OptimalityCriterion) -> Model:
-    untimed = replace(model, rows=rows, rounding=rounding, timing=None, rules=None, unmerged=None)
+    untimed = model.with_rows(rows, rounding=rounding, timing=None, rules=None, unmerged=None)
     return untimed.asking(criterion=criterion)
 
 
 def _with_states(model: Model, rows: Rows, namesakes: Integers) -> Model:
     """The model with these rows, whose added states bear the names of some others."""
     more = (0, len(namesakes))
-    return replace(
-        model,
-        rows=rows,
+    return model.with_rows(
+        rows,
         states=_Namesakes(model.states, namesakes),
         terminal_value=np.pad(model.terminal_value, more),
         final_value=None,

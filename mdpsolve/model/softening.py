@@ -5,8 +5,6 @@
 and likewise for the rewards. See Sutton and Barto, Reinforcement Learning (2018), section 5.4.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from mdpsolve.model.model import Model
@@ -25,6 +23,7 @@ def softened(model: Model, epsilon: float) -> Model:
     model.require_equal_steps(
         option("epsilon"), "drop it, or evaluate a policy that draws its action"
     )
+    model = model.stored(option("epsilon"))
     rows = model.rows
     if not epsilon or not rows.pair_count:
         return model
@@ -63,10 +62,9 @@ def softened(model: Model, epsilon: float) -> Model:
     reward, noise = denoised(reward, size, rounding)
     reward[dead] = -np.inf
     soft = Rows.of(rows.first_pair, first_entry, successor, probability, reward)
-    return replace(
-        model,
+    return model.with_rows(
+        soft.with_rewards(reward, error + noise),
         name=f"{model.name or model.file or 'model'}, acting at random with chance {epsilon:g}",
-        rows=soft.with_rewards(reward, error + noise),
         rounding=rounding,
         rules=None,
         unmerged=None,

@@ -7,10 +7,14 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mdpsolve.model.model import Model
+from mdpsolve.model.pair_values import HeldPairValues, PairSource, PairTable, PairValues
 from mdpsolve.model.policy import Policy
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask
+from mdpsolve.model.process import held
+from mdpsolve.model.transitions import PAIRS_AT_ONCE, ActionLists
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, pointers, ranges
 
 # The version of results as JSON, which are also policy files.
 SCHEMA = 1
@@ -47,14 +51,6 @@ class Progress(NamedTuple):
     seconds: float
 
 
-class PairValues(NamedTuple):
-    """Each pair's Q-value, whether the bounds leave it a chance of being optimal, and its bound."""
-
-    q: Floats
-    tied: Mask
-    error_bounds: Floats | float = np.inf
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result:
     """How a solve went, whether the model's states are seen or hidden."""
@@ -88,7 +84,8 @@ class Solution(Result):
     values: Floats
     error_bounds: Floats
     chosen: Policy
-    pair_values: Callable[[], PairValues]
+    # Called once, if anyone asks. Only a stored model's may be whole arrays.
+    pair_values: Callable[[], PairValues | PairSource]
     relative_error_bound: float | None = None
     gains: Floats | None = None
 
@@ -116,17 +113,60 @@ class Solution(Result):
     @cached_property
     def policy(self) -> Integers:
         """The chosen action in each state, as a position in `model.actions`; -1 if terminal."""
-        return self.model.actions_of(self.pairs)
+        return self.actions_at(0)
 
     @cached_property
     def stages(self) -> Integers | None:
         """With a horizon, a policy for each step, first step first."""
-        chosen = self.chosen
-        return self.model.actions_of(chosen.pairs_at(slice(None))) if chosen.staged else None
+        return self.actions_at(slice(None)) if self.chosen.staged else None
+
+    def actions_at(self, step: int | slice, states: Integers | slice = slice(None)) -> Integers:
+        """As `policy`, in these states, at a step counted from 0 or at each of some steps."""
+        actions = self.chosen.actions_at(step, states)
+        if self.model.question.stranded:
+            actions[..., self.model.stranded[states]] = -1
+        return actions
+
+    def pair_table(self, states: ArrayLike) -> PairTable:
+        """The actions of these states at the first step, with their Q-values and ties."""
+        states = np.asarray(states, np.int64)
+        if np.all(states[1:] > states[:-1]):
+            return self._source.table(states)
+        rising, position = np.unique(states, return_inverse=True)
+        return self._source.table(rising).take(position)
 
     @cached_property
+    def may_tie(self) -> Mask:
+        """The states that may have several optimal actions. In others, only the chosen one is."""
+        return self._source.may_tie()
+
+    def tied_actions(self, states: Integers) -> ActionLists:
+        """The actions of these states that may be optimal, the chosen ones included."""
+        chosen, asked = self.policy[states], np.flatnonzero(self.may_tie[states])
+        counts, found = (chosen >= 0).astype(np.int64), []
+        size = max(PAIRS_AT_ONCE // self.model.most_actions, 1)
+        for first in range(0, len(asked), size):
+            table = self.pair_table(states[some := asked[first : first + size]])
+            tied = table.lists.keep(table.tied)
+            counts[some] = np.diff(tied.first_pair)
+            found.append(tied.action)
+        lists = ActionLists(pointers(counts), np.repeat(chosen, counts))
+        if found:
+            lists.action[ranges(lists.first_pair[asked], counts[asked])] = np.concatenate(found)
+        return lists
+
+    @cached_property
+    def _source(self) -> PairSource:
+        found = self.pair_values()
+        if isinstance(found, PairValues):
+            return HeldPairValues(held(self.model.transitions).lists, found)
+        return found
+
+    @property
     def _pair_values(self) -> PairValues:
-        return self.pair_values()
+        held(self.model.transitions)
+        assert isinstance(self._source, HeldPairValues)
+        return self._source.values
 
     @property
     def q(self) -> Floats:

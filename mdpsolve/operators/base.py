@@ -7,10 +7,15 @@ A terminal state has no pairs, and T leaves its value alone. Q - V is a pair's a
 T V - V is the Bellman residual. See Puterman, Markov Decision Processes (1994), chapter 6.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
+import numpy as np
+
+from mdpsolve.model.policy import Policy
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Integers, Mask
 from mdpsolve.numerics.communicator import SERIAL, Communicator, Size
 from mdpsolve.numerics.graphs import Graph
@@ -71,6 +76,10 @@ class BellmanOperator(ABC):
     comm: Communicator = SERIAL
     # Every transition, if the operator holds them all: graph analysis needs that.
     matrix: Rows | None = None
+    # Each pair's action, if the operator has that and its model does not.
+    pair_action: Integers | None = None
+    # Where they depend on the time: this step's values of terminal states, which T does not set.
+    terminal_values: Floats | None = None
 
     @property
     @abstractmethod
@@ -118,11 +127,11 @@ class BellmanOperator(ABC):
         """For each pair, how far its advantage can move if each value moves by one rounding."""
 
     @abstractmethod
-    def with_rewards(self, reward: Floats, kept: Mask | None = None) -> Self:
+    def with_rewards(self, reward: Floats, kept: Mask | None = None) -> BellmanOperator:
         """The operator of the same transitions under other, exact rewards; of these pairs alone."""
 
     @abstractmethod
-    def with_matrix(self, matrix: Rows) -> Self:
+    def with_matrix(self, matrix: Rows) -> BellmanOperator:
         """The operator of other transitions and rewards, under the same discount."""
 
     @abstractmethod
@@ -130,8 +139,30 @@ class BellmanOperator(ABC):
         """The operator of the same transitions and rewards, under another discount."""
 
     @abstractmethod
-    def following(self, pairs: Integers) -> Self:
-        """The operator of the policy that takes this pair in each state; -1 if terminal."""
+    def following(self, policy: Policy, step: int) -> BellmanOperator:
+        """The operator of what a policy of the model does at a step, counted from 0."""
+
+    def at_step(self, step: int) -> BellmanOperator:
+        """The operator of a step of the horizon. It holds until another is asked for."""
+        return self
+
+    def recorded(self, choice: Indices) -> Integers:
+        """A choice as a `Policy` of the model holds it: as actions, if the model is implicit."""
+        return choice
+
+    @property
+    def choice_type(self) -> np.dtype[Any]:
+        """The smallest that holds what is `recorded`."""
+        return np.min_scalar_type(int(np.diff(self.pairs.first_pair).max()))
+
+    @property
+    def may_have_dead_ends(self) -> bool:
+        """Whether any state may have every action ruled out, at any step."""
+        return bool(self.comm.max(self.reward.min(initial=0.0) == -np.inf)[0])
+
+    def without_signs(self, kept: Mask | None) -> BellmanOperator:
+        """As `with_rewards`, if every reward, and every term of one, were positive."""
+        return self.with_rewards(reward_sizes(self.reward, self.reward_error, self.rounding), kept)
 
     @property
     def is_small(self) -> bool:
@@ -154,3 +185,10 @@ class BellmanOperator(ABC):
     def require_matrix(self) -> Rows:
         assert self.matrix is not None, "the caller checks that the question fits the operator"
         return self.matrix
+
+
+def reward_sizes(reward: Floats, error: Floats, rounding: float) -> Floats:
+    """A reward's error is a few times the model's rounding of the terms that cancelled in it."""
+    sizes: Floats = np.abs(reward) + error / (8 * rounding)
+    sizes[np.isinf(sizes)] = 0.0
+    return sizes

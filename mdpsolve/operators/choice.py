@@ -9,6 +9,10 @@ from mdpsolve.operators.stored import StoredOperator
 def operator_of(model: Model, comm: Communicator = SERIAL) -> BellmanOperator:
     """One of several ranks passes its share of the model."""
     model.require_equal_steps("this", "solve, evaluate or simulate the model")
+    if model.implicit:
+        from mdpsolve.operators.stepwise import StepwiseOperator
+
+        return StepwiseOperator(model)
     if comm is SERIAL:
         return StoredOperator(model.rows, model.discount, model.rounding)
     from mdpsolve.operators.distributed import DistributedOperator

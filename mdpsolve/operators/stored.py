@@ -1,13 +1,16 @@
 """The Bellman operator of a stored matrix, with a sparse row for each pair."""
 
+from __future__ import annotations
+
 from copy import copy
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from mdpsolve.model.policy import Policy
 from mdpsolve.numerics import backup as kernels
-from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Indices, Integers, Mask, pointers
+from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Indices, Mask, pointers
 from mdpsolve.numerics.backup import Shortcuts
 from mdpsolve.numerics.communicator import Size
 from mdpsolve.numerics.components import closer_order
@@ -30,19 +33,31 @@ TOO_LARGE = ("the values are too large for float64", "scale the rewards down")
 _MIN_WIDTH_FOR_GAPS, _FEW_SWITCHES = 4.5, 0.1
 # Below this size, a block is solved quickly in any order.
 _LARGE_BLOCK = 1000
+# The cached properties, by what they depend on.
+_OF_REWARDS = ("_relative_error", "_largest_reward_error")
+_OF_MOVES = ("graph", "has_terminals", "_spans", "_chain_spans", "_slots", "_shared", "_held")
 
 
 class StoredOperator(BellmanOperator):
+    _exhaustive: bool
+
     def __init__(self, rows: Rows, discount: float, rounding: float = 0.0) -> None:
+        self.discount, self._solver = discount, ChainSolver()
+        self.hold(rows, rounding)
+        self.restart()
+
+    def hold(self, rows: Rows, rounding: float, same_moves: bool = False) -> None:
+        """Take other rows. With the `same_moves`, only their rewards are new."""
         self.pairs = self.matrix = self._rows = self._own_rows = rows
-        self.reward, self.reward_error = rows.reward, rows.reward_errors()
-        self.discount, self.rounding = discount, rounding
+        self.reward, self.reward_error, self.rounding = rows.reward, rows.reward_errors(), rounding
         self.size = Size(rows.state_count, rows.pair_count, rows.entry_count)
-        self._solver = ChainSolver()
         # The same operator with neighbouring states numbered closely, once that is seen to matter.
         self._renumbered: tuple[Indices, StoredOperator] | None = None
         self._order_known = False
-        self.restart()
+        for name in _OF_REWARDS if same_moves else _OF_REWARDS + _OF_MOVES:
+            vars(self).pop(name, None)
+        # New moves may serve for a single backup, which does not repay a search for shortcuts.
+        self.restart(self._exhaustive if same_moves else True)
 
     def restart(self, exhaustive: bool = False) -> None:
         self._exhaustive, self._just_held, self._backups = exhaustive, False, 0
@@ -130,12 +145,12 @@ class StoredOperator(BellmanOperator):
         sizes *= ROUNDOFF
         return sizes
 
-    def with_rewards(self, reward: Floats, kept: Mask | None = None) -> Self:
+    def with_rewards(self, reward: Floats, kept: Mask | None = None) -> StoredOperator:
         rows = self._rows.with_rewards(reward)
         return self.with_matrix(rows if kept is None else rows.keep(kept))
 
-    def with_matrix(self, matrix: Rows) -> Self:
-        return type(self)(matrix, self.discount, self.rounding)
+    def with_matrix(self, matrix: Rows) -> StoredOperator:
+        return StoredOperator(matrix, self.discount, self.rounding)
 
     def with_discount(self, discount: float) -> Self:
         # What is known of the rows holds under any discount, and takes a few backups to find.
@@ -145,7 +160,8 @@ class StoredOperator(BellmanOperator):
         twin.restart()
         return twin
 
-    def following(self, pairs: Integers) -> Self:
+    def following(self, policy: Policy, step: int) -> StoredOperator:
+        pairs = policy.pairs_at(step)
         return self.with_matrix(self._rows.take(pointers(pairs >= 0), pairs[pairs >= 0]))
 
     @cached_property

@@ -133,8 +133,12 @@ class FileCheckpointer:
 
 def checksums_of(model: Model) -> list[Checksum]:
     """What tells the rows of a range of states, and the values that they end with, from others."""
-    rows, final = model.rows, model.final_value
+    final = model.final_value
     ends = [model.terminal_value, np.zeros(0) if final is None else final]
+    if model.implicit:
+        digest = hashlib.sha256(model.implicit.fingerprint().encode(errors="replace")).digest()
+        return list(map(checksum, [*np.frombuffer(digest, np.uint32).reshape(-1, 1), *ends]))
+    rows = model.rows
     if timing := model.timing:
         ends += [np.array([float(timing.exponential)]), timing.rate_or_duration, timing.reward_rate]
     shape = [np.diff(rows.first_pair), np.diff(rows.first_entry)]

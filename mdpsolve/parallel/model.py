@@ -38,7 +38,7 @@ def load_distributed(path: str, params: Mapping[str, Any] | None = None, **optio
         return whole()
     if is_spec(path):
         draft = open_spec(path, params or {}, overrides != Overrides())
-        if draft.form.is_timed or not draft.form.builds_in_parts:
+        if draft.form.is_timed or draft.form.is_implicit or not draft.form.builds_in_parts:
             return draft.model().posed(*overrides)
         return _of_source(SpecSource(draft, overrides))
     if params or not path.lower().endswith(".npz"):

@@ -11,9 +11,10 @@ from mpi4py import MPI
 from mpi4py.util import pkl5
 
 from mdpsolve.model.model import Model
+from mdpsolve.model.pair_values import PairValues
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.question import Question
-from mdpsolve.model.solution import PairValues, Solution, Status
+from mdpsolve.model.solution import Solution, Status
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.operators.choice import operator_of
 from mdpsolve.parallel.checkpoint import FileCheckpointer
@@ -98,6 +99,8 @@ def _obstacle(model: Model, method: str) -> str | None:
     """What keeps this solve to one rank, as it needs the whole graph."""
     if model.observations is not None:
         return "a model with observations"
+    if model.implicit:
+        return "a model with 'time'" if model.time else "a model without stored rows"
     if model.timing:
         return "a model in continuous time"
     if model.question.criterion.needs_graph:
@@ -160,7 +163,7 @@ def _solve_local(
     if worst == np.inf and not task.question.criterion.is_staged:
         return _NeedsWholeGraph("a model with dead ends")
     model = Model(
-        **part._replace(rounding=rounding)._asdict(),
+        **part._replace(rounding=rounding).fields(),
         states=NumberedNames(comm.count),
         actions=NumberedNames(task.actions),
         terminal_value=comm.scatter_states(source.model.terminal_value if source else None),
@@ -172,9 +175,8 @@ def _solve_local(
         checkpointer = FileCheckpointer(task.checkpoint, model, False, comm)
     rows = comm.connect(model.rows)
     ghosts = (0, rows.state_count - comm.count)
-    model = replace(
-        model,
-        rows=rows,
+    model = model.with_rows(
+        rows,
         states=NumberedNames(rows.state_count),
         terminal_value=np.pad(model.terminal_value, ghosts),
         final_value=None if model.final_value is None else np.pad(model.final_value, ghosts),
@@ -221,12 +223,14 @@ def _joined(source: RowSource, results: list[_RankResult]) -> Solution:
     reward = max(each.largest_reward for each in results)
     used = np.any([each.used_actions for each in results], axis=0)
     part = without_transitions(pointers(whole.pair_counts), whole.action, reward)
-    model = source.shown(part, used)
+    model, q, bounds = source.shown(part, used), whole.q, whole.q_error_bounds
+    if not len(q):
+        q, bounds = np.broadcast_to([[np.nan], [np.inf]], (2, len(whole.tied)))
     return Solution(
         model=model,
         values=whole.values,
         error_bounds=whole.error_bounds,
-        chosen=Policy(model.rows, whole.choices),
-        pair_values=partial(PairValues, whole.q, whole.tied, whole.q_error_bounds),
+        chosen=Policy(model.transitions, whole.choices),
+        pair_values=partial(PairValues, q, whole.tied, bounds),
         **results[0].fields,
     )

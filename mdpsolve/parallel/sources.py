@@ -70,7 +70,7 @@ class RowSource:
 
     def shown(self, part: Part, used: Mask) -> Model:
         """The model with only these pairs. `used` marks the actions that any pair had."""
-        return replace(self.model, **part._asdict(), rules=None, unmerged=None)
+        return replace(self.model, **part.fields(), rules=None, unmerged=None)
 
 
 def _sent(part: Part) -> tuple[Part, None]:

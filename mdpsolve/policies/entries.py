@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.model.model import Model
-from mdpsolve.model.policy import Policy
-from mdpsolve.numerics.arrays import Floats, Integers, Mask, is_one
+from mdpsolve.model.policy import Policy, action_type
+from mdpsolve.model.process import held
+from mdpsolve.model.transitions import listed_in_chunks
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, distinct, is_one
 from mdpsolve.support.errors import Fault, InputError, option, suggest
 from mdpsolve.support.names import Names
 
@@ -19,7 +21,10 @@ _NO_ACTION, _UNKNOWN = -1, -2
 
 
 class Entries(NamedTuple):
-    """An action of -1 is none. Without `probabilities`, each entry is a sure choice."""
+    """An action of -1 is none. Without `probabilities`, each entry is a sure choice.
+
+    The entries of the `defaulted` states count only where a state has a choice to make.
+    """
 
     model: Model
     states: Integers
@@ -27,6 +32,8 @@ class Entries(NamedTuple):
     probabilities: Floats | None = None
     file: str | None = None
     lines: Sequence[int] | Integers | None = None
+    defaulted: Mask | None = None
+    step: int = 0
 
     @classmethod
     def named(
@@ -46,7 +53,7 @@ class Entries(NamedTuple):
             lambda at: (f"there is no state '{states[at]}'", suggest(states[at], model.states)),
         )
         found.refuse(
-            (found.actions == _UNKNOWN) & ~model.rows.terminal()[found.states],
+            (found.actions == _UNKNOWN) & ~_never_acting(model)[found.states],
             lambda at: (f"there is no action '{actions[at]}'", found.offer(at, actions[at])),
         )
         return found
@@ -61,15 +68,42 @@ class Entries(NamedTuple):
 
     def offer(self, at: int, typed: str = "") -> str:
         """The fix for a wrong action: those that the entry's state has."""
-        pairs = self.model.rows.pairs_of(int(self.states[at]))
-        return suggest(typed, self.model.actions.take(self.model.pair_action[pairs]))
+        offered = self.model.transitions.actions_in(self.states[at : at + 1], self.step)
+        return suggest(typed, self.model.actions.take(offered.action))
 
     def _state(self, at: int) -> str:
-        return self.model.states[int(self.states[at])]
+        return self.model.states[int(self.states[at])] + self._when
+
+    @property
+    def _when(self) -> str:
+        return f" at {self.model.step_name(self.step)}" if self.model.time else ""
 
     def policy(self) -> Policy:
-        """A state that has only one action may be left out."""
-        rows, given = self.model.rows, self.probabilities
+        """A state that has only one action may be left out. Under `time`, it serves each step."""
+        model = self.model
+        if model.time:
+            return of_stages([self] * len(model.time.steps))
+        if model.implicit:
+            fix = "give one action a state"
+            return Policy.of_actions(model, self.sure("a model without stored rows takes no", fix))
+        states, actions, probabilities = self._completed()
+        by_pair = np.zeros(model.rows.pair_count)
+        by_pair[held(model.transitions).lists.find(states, actions)] = probabilities
+        return Policy.of_probabilities(model, by_pair)
+
+    def sure(self, refusal: str, fix: str) -> Integers:
+        """Each state's one action; -1 if terminal."""
+        states, actions, probabilities = self._completed()
+        if (probabilities < 1).any():
+            raise InputError(f"{refusal} probabilities", fix, self.file)
+        chosen = np.full(len(self.model.states), -1, action_type(self.model))
+        chosen[states] = actions
+        return chosen
+
+    def _completed(self) -> tuple[Integers, Integers, Floats]:
+        """The states, actions and probabilities of all the pairs that may be taken."""
+        model, given = self.model, self.probabilities
+        acting = ~model.transitions.terminal_at(self.step)
         probabilities = np.ones(len(self.states)) if given is None else given
         self.refuse(
             ~(np.isfinite(probabilities) & (probabilities >= 0)),
@@ -78,13 +112,14 @@ class Entries(NamedTuple):
                 "give 0 to 1",
             ),
         )
-        counted = (self.actions != _NO_ACTION) & (probabilities > 0) & ~rows.terminal()[self.states]
-        pairs = self._pairs(counted)
-        repeats = pairs if self.probabilities is not None else self.states[counted]
+        counted = (self.actions != _NO_ACTION) & (probabilities > 0) & acting[self.states]
+        counted = self._allowed(counted)
+        states, actions = self.states[counted], self.actions[counted]
+        repeats = states if given is None else distinct([states, actions], len(states))[1]
         repeated = np.zeros(len(counted), bool)
         repeated[counted] = np.bincount(repeats)[repeats] > 1
         self.refuse(repeated, lambda at: (f"{self._state(at)} is listed twice", "keep one entry"))
-        sums = np.bincount(self.states[counted], probabilities[counted], rows.state_count)
+        sums = np.bincount(states, probabilities[counted], len(acting))
         wrong = counted & ~is_one(sums[self.states])
         wrong[1:] &= ~wrong[:-1] | (np.diff(self.states) != 0)
         self.refuse(
@@ -94,33 +129,48 @@ class Entries(NamedTuple):
                 "make them sum to 1; fractions such as 1/3 are allowed",
             ),
         )
-        widths = np.diff(rows.first_pair)
-        if (missing := (sums == 0) & (widths > 1)).any():
-            cause = f"the policy has no action for {self.model.states.some(missing)}"
+        left = np.flatnonzero(missing := acting & (sums == 0))
+        only = self._only_actions(left)
+        missing[left] = only < 0
+        if missing.any():
+            cause = f"the policy has no action for {model.states.some(missing)}{self._when}"
             fix = 'give every state an action; in YAML or JSON, "*" stands for those not listed'
             raise InputError(cause, fix, self.file)
-        by_pair = np.zeros(rows.pair_count)
-        by_pair[rows.first_pair[:-1][widths == 1]] = 1.0
-        by_pair[pairs] = probabilities[counted] / sums[self.states[counted]]
-        return Policy.of_probabilities(self.model, by_pair)
+        shares = np.append(probabilities[counted] / sums[states], np.ones(len(left)))
+        return np.append(states, left), np.append(actions.astype(np.int64), only), shares
 
-    def _pairs(self, counted: Mask) -> Integers:
+    def _only_actions(self, states: Integers) -> Integers:
+        """The action of each of these states that has just one; else -1."""
+        only = np.full(len(states), -1)
+        for some, lists in listed_in_chunks(self.model.transitions, states, self.step):
+            only[some] = np.where(np.diff(lists.first_pair) == 1, lists.firsts(), -1)
+        return only
+
+    def _allowed(self, counted: Mask) -> Mask:
+        """The entries that count, once their actions are seen to be allowed."""
         model, count = self.model, len(self.model.actions)
         self.refuse(
             counted & ((self.actions < 0) | (self.actions >= count)),
             lambda at: (f"there is no action {self.actions[at]}", f"give 0 to {count - 1}"),
         )
-        keys = np.append(model.rows.pair_state().astype(np.int64) * count + model.pair_action, -1)
-        wanted = self.states.astype(np.int64) * count + self.actions.astype(np.int64)
-        pairs = np.searchsorted(keys[:-1], wanted)
+        wrong, actions = counted.copy(), self.actions[counted].astype(np.int64)
+        wrong[counted] = ~model.transitions.allows(self.states[counted], actions, self.step)
+        if self.defaulted is not None:
+            doubtful = self.states[wrong & self.defaulted[self.states]]
+            counted = counted & ~np.isin(self.states, doubtful[self._only_actions(doubtful) >= 0])
         self.refuse(
-            counted & (keys[pairs] != wanted),
+            counted & wrong,
             lambda at: (
                 f"{self._state(at)} has no action '{model.actions[int(self.actions[at])]}'",
                 self.offer(at),
             ),
         )
-        return pairs[counted]
+        return counted
+
+
+def _never_acting(model: Model) -> Mask:
+    varying = model.implicit and model.implicit.terminals_vary
+    return np.zeros(len(model.states), bool) if varying else model.terminal
 
 
 def of_stages(stages: Sequence[Entries]) -> Policy:
@@ -129,14 +179,18 @@ def of_stages(stages: Sequence[Entries]) -> Policy:
     if len(stages) != (horizon := model.horizon):
         has = f"a horizon of {horizon:,}" if horizon else "no horizon"
         cause = f"the policy is for {len(stages):,} steps, and the model has {has}"
-        raise InputError(cause, f"give {option('horizon', len(stages))}", file)
-    pairs, state = np.full((len(stages), len(model.states)), -1), model.rows.pair_state()
+        fix = (
+            "give it a step for each time"
+            if model.time
+            else f"give {option('horizon', len(stages))}"
+        )
+        raise InputError(cause, fix, file)
+    actions = np.empty((len(stages), len(model.states)), action_type(model))
     for step, entries in enumerate(stages):
-        taken = np.flatnonzero(by_pair := entries.policy().probability)
-        if (by_pair[taken] < 1).any():
-            raise InputError(f"step {step + 1} has probabilities", "give one action a state", file)
-        pairs[step, state[taken]] = taken
-    return Policy.of_pairs(model, pairs)
+        refusal = "a model with 'time' takes no" if model.time else f"step {step + 1} has"
+        fix = "give one action a state" + ", or use the policy uniform" * bool(model.time)
+        actions[step] = entries._replace(step=step).sure(refusal, fix)
+    return Policy.of_actions(model, actions)
 
 
 def positions(known: Names, names: Sequence[str]) -> Integers:

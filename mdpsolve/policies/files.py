@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import cache
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from mdpsolve.model.implicit import Timeline
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import SCHEMA
@@ -83,7 +85,19 @@ def _from_document(model: Model, document: Any, file: str) -> Policy:
     if not isinstance(stages, list) or document.get("policy", stages[0]) != stages[0]:
         fix = "make them agree, or remove one"
         raise InputError("`policy` is not the first of the `stages`", fix, file)
+    if isinstance(times := document.get("times"), list):
+        _check_times(model, times, file)
     return of_stages([mapped_entries(model, stage, file) for stage in stages])
+
+
+def _check_times(model: Model, times: list[Any], file: str, first: int = 0) -> None:
+    """Steps that a file labels must be the model's, if that labels its own."""
+    if not (time := model.time) or first + len(times) != len(time.steps):
+        return
+    for step, value in enumerate(times, first):
+        if time.find(value) != step:
+            cause = f"step {step + 1} of the policy is for {value}, not {time.steps[step]}"
+            raise InputError(cause, f"solve again with this {time.name}", file)
 
 
 def mapped_entries(model: Model, policy: Any, file: str | None = None) -> Entries:
@@ -91,8 +105,19 @@ def mapped_entries(model: Model, policy: Any, file: str | None = None) -> Entrie
     if not isinstance(policy, Mapping):
         raise InputError("this is not a policy", _FORM, file)
     line_of = policy.lines if isinstance(policy, _Lined) else {}
-    if "*" in policy and "*" not in model.states:
-        policy = _with_the_rest(model, policy)
+    if "*" not in policy or "*" in model.states:
+        return _listed_entries(model, policy, line_of, file)
+    # "*" stands for the states that are not listed.
+    listed = {state: choice for state, choice in policy.items() if state != "*"}
+    rest, found = np.ones(len(model.states), bool), positions(model.states, list(map(str, listed)))
+    rest[found[found >= 0]] = False
+    listed |= dict.fromkeys(model.states.take(np.flatnonzero(rest)), policy["*"])
+    return _listed_entries(model, listed, line_of, file)._replace(defaulted=rest)
+
+
+def _listed_entries(
+    model: Model, policy: Mapping[Any, Any], line_of: Mapping[str, int], file: str | None
+) -> Entries:
     if not line_of and set(map(type, policy.values())) <= {str, type(None)}:
         sure = [choice or "" for choice in policy.values()]
         return Entries.named(model, list(map(str, policy)), sure, file=file)
@@ -120,15 +145,6 @@ def mapped_entries(model: Model, policy: Any, file: str | None = None) -> Entrie
     return Entries.named(model, states, actions, np.array(probabilities), file, lines)
 
 
-def _with_the_rest(model: Model, policy: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Let "*" stand for the states that are not listed, and that have a choice."""
-    listed = {state: choice for state, choice in policy.items() if state != "*"}
-    rest = np.diff(model.rows.first_pair) > 1
-    found = positions(model.states, list(map(str, listed)))
-    rest[found[found >= 0]] = False
-    return listed | dict.fromkeys(model.states.take(np.flatnonzero(rest)), policy["*"])
-
-
 def _from_table(model: Model, table: Table) -> Policy:
     named = table.find("state"), table.find("action")
     table = table.with_numbers_in(*(at for at in range(len(table.header)) if at not in named))
@@ -142,9 +158,28 @@ def _from_table(model: Model, table: Table) -> Policy:
         return _from_probability_columns(model, table, states)
     if (column := table.find("probability", "prob", "chance")) is not None:
         return entries(actions, table.numbers(column, empty=1.0)).policy()
-    later = takewhile(lambda at: at is not None, (table.find(f"step {k}") for k in count(2)))
+    if model.time and (column := _column(table, "time", model.time.name)) is not None:
+        return _by_time(entries(actions), model.time, table.number_texts(column))
+    timed = {name[5:]: at for at, name in enumerate(table.header) if re.match(r"step \w+=", name)}
+    _check_times(model, list(timed), table.file, 1)
+    numbered = takewhile(lambda at: at is not None, (table.find(f"step {k}") for k in count(2)))
+    later = timed.values() or numbered
     stages = [entries(actions), *(entries(table.columns[at or 0]) for at in later)]
     return of_stages(stages) if len(stages) > 1 else stages[0].policy()
+
+
+def _by_time(entries: Entries, time: Timeline, values: list[str]) -> Policy:
+    """From a row for each time and state."""
+    found = {value: time.find(value) for value in set(values)}
+    steps = np.array([-1 if (step := found[value]) is None else step for value in values])
+    span = f"give one from {time.label(0)} to {time.label(-1)}"
+    entries.refuse(steps < 0, lambda at: (f"there is no {time.name} '{values[at]}'", span))
+    order, lines = np.argsort(steps, kind="stable"), np.asarray(entries.lines)
+    groups = np.split(order, np.searchsorted(steps[order], np.arange(1, len(time.steps))))
+    states, actions = entries.states, entries.actions
+    return of_stages(
+        [entries._replace(states=states[at], actions=actions[at], lines=lines[at]) for at in groups]
+    )
 
 
 def _column(table: Table, kind: str, name: str) -> int | None:

@@ -11,6 +11,7 @@ from mdpsolve.model.labels import Axis, arranged, holds_labels
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Solution
+from mdpsolve.model.transitions import Stored
 from mdpsolve.policies.entries import Entries, of_stages
 from mdpsolve.policies.files import mapped_entries, read_policy
 from mdpsolve.support.errors import InputError, option
@@ -33,16 +34,14 @@ def as_policy(model: Model, policy: PolicyLike | None, rules: Sequence[str] = ()
         either = option("policy", flag="--policy FILE|uniform|optimal")
         raise InputError(cause, f"give either {either} or {option('rules', flag='--rule')}")
     if policy is None:
-        from mdpsolve.spec.rules.queries import pairs_by_rule
+        from mdpsolve.spec.rules.thumb import actions_by_rule
 
         listed = [rules] if isinstance(rules, str) else rules
-        return Policy.of_pairs(model, pairs_by_rule(model, listed))
+        return Policy.of_actions(model, actions_by_rule(model, listed))
     if isinstance(policy, Solution):
         return _of_solution(model, policy)
     if isinstance(policy, Policy):
-        if len(policy.probability) != model.rows.pair_count:
-            raise InputError("the policy is that of another model", "pass its Solution instead")
-        return policy
+        return _of_policy(model, policy)
     if isinstance(policy, str) and policy == "uniform":
         return Policy.uniform(model)
     if isinstance(policy, str | os.PathLike):
@@ -63,10 +62,29 @@ def _unlabelled(model: Model, given: Any) -> NDArray[Any]:
     return np.array(np.asarray(arranged(given, "the policy", *axes)).tolist())
 
 
+def _of_policy(model: Model, policy: Policy) -> Policy:
+    """A policy has no names, so that of another model must have the same shape."""
+    other, theirs = (
+        InputError("the policy is that of another model", "pass its Solution instead"),
+        policy.transitions,
+    )
+    if theirs is model.transitions:
+        return policy
+    if isinstance(theirs, Stored) and not model.implicit:
+        if len(policy.probability) != model.rows.pair_count:
+            raise other
+        return policy
+    if policy.even:
+        return Policy.uniform(model)
+    if policy.is_random or policy.choices.shape[-1] != len(model.states):
+        raise other
+    return _of_array(model, policy.actions_at(slice(None) if policy.staged else 0))
+
+
 def _of_solution(model: Model, solution: Solution) -> Policy:
     """That of another model goes by names, so that it can be tried under other params."""
     solved = solution.model
-    if solved.rows is model.rows and solved.horizon == model.horizon:
+    if solved.transitions is model.transitions and solved.horizon == model.horizon:
         return solution.chosen
     states, names = solved.states[:], np.array([*solved.actions, ""], object)
     steps = [solution.policy] if solution.stages is None else solution.stages

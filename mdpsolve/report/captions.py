@@ -57,6 +57,8 @@ def question(model: Model) -> str:
     if model.horizon is not None:
         within = "within" if model.question.probability_of else "over"
         amount += f" {within} {counted(model.horizon, 'step')}"
+    if time := model.time:
+        amount += f", {time.name} {time.label(0)} to {time.label(-1)}"
     unit = f" {per(model)}" if model.timing else ""
     discount = f" (discount {model.discount:.12g}{unit})" if model.discount < 1 else ""
     return f"{model.objective} {amount}{discount}"
@@ -111,6 +113,8 @@ def question_fields(model: Model) -> dict[str, Any]:
         fields["discount"] = model.discount
     if model.timing:
         fields["timing"] = "rates" if model.timing.exponential else "durations"
+    if model.time:
+        fields["time"] = model.time.name
     return fields if model.horizon is None else {**fields, "horizon": model.horizon}
 
 

@@ -1,13 +1,12 @@
 """A given policy, beside the optimum."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Status
-from mdpsolve.numerics.arrays import Floats, Integers, Mask
+from mdpsolve.model.transitions import ActionLists
+from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.report.blocks import Blocks, Page
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, bound_text, percent_text
@@ -28,8 +27,7 @@ class EvaluationReport(SolutionReport):
     ) -> None:
         super().__init__(evaluation.solution, states, **options)
         self.evaluation, self.subject = evaluation, subject
-        self.chance = evaluation.policy.probability
-        self.random = bool(((self.chance > 0) & (self.chance < 1)).any())
+        self.policy, self.random = evaluation.policy, evaluation.policy.is_random
         wanted = evaluation.shares_asked or is_average(self.model)
         cheap = len(self.model.states) <= _MAX_STATES_FOR_SHARES and not self.staged
         self.occupancy = evaluation.occupancy_at_hand() if wanted or cheap else None
@@ -43,13 +41,15 @@ class EvaluationReport(SolutionReport):
         # A column has no place for the bound that an unproven loss would need.
         self.losses = None if self.loss_precision.bound is None else evaluation.losses
 
-    @cached_property
-    def marked(self) -> Mask:
-        return self.chance > 0 if self.random else self.chosen()
+    def marked(self, states: Integers) -> ActionLists:
+        if not self.random:
+            return super().marked(states)
+        lists, chance = self.policy.chances(states, self.step or 0)
+        return lists.keep(chance > 0)
 
     def needs_list(self) -> bool:
-        uneven = self.random and (self.chance != Policy.uniform(self.model).probability).any()
-        return super().needs_list() or self.shows_shares or bool(uneven)
+        uneven = self.random and not self.policy.is_uniform
+        return super().needs_list() or self.shows_shares or uneven
 
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
         columns, losses = {}, self.losses
@@ -68,15 +68,16 @@ class EvaluationReport(SolutionReport):
     def _mixture(self, state: int) -> str:
         if self.dead[state]:
             return "none allowed"
-        pairs, _ = self.listing.pairs(np.array([state]))
-        if len(pairs) > 2 and not np.ptp(self.chance[pairs]):
-            return f"all {len(pairs):,} equally"
-        pairs = pairs[self.chance[pairs] > 0]
-        words = self.model.actions.take(self.model.pair_action[pairs])
-        if len(pairs) > 1:
-            chances = map(percent_text, self.chance[pairs])
+        if self.actions[state] < 0:
+            return "-"
+        lists, chance = self.policy.chances(np.array([state]), self.step or 0)
+        if len(chance) > 2 and not np.ptp(chance):
+            return f"all {len(chance):,} equally"
+        words = self.model.actions.take(lists.action[chance > 0])
+        if len(words) > 1:
+            chances = map(percent_text, chance[chance > 0])
             words = list(map(" ".join, zip(words, chances, strict=True)))
-        return listed(words, len(pairs), 3) or "-"
+        return listed(words, len(words), 3)
 
     def regions(self, page: Page) -> Blocks:
         return iter(()) if self.random else super().regions(page)
@@ -92,13 +93,13 @@ class EvaluationReport(SolutionReport):
             for formula, mean in evaluation.means.items():
                 precision = Precision(evaluation.mean_error_bounds[formula], relative=True)
                 facts[f"Mean of {formula}"] = precision.text(mean)
-            if self.model.start is None and self.model.rows.terminal().any():
+            if self.model.start is None and self.model.terminal.any():
                 facts["Start"] = "any state that is not terminal, equally often"
             if self.staged:
                 facts["Time"] = "shares and means are those of the horizon's steps"
             elif self.model.horizon:
                 facts["Time"] = "shares and means are those of the long run, beyond the horizon"
-            if evaluation.quantities and (ended := self.shares[self.pairs < 0].sum()) > 0:
+            if evaluation.quantities and (ended := self.shares[self.actions < 0].sum()) > 0:
                 facts["Ended"] = f"{percent_text(ended)} of the time, where a quantity counts as 0"
         return facts
 
@@ -125,9 +126,9 @@ class EvaluationReport(SolutionReport):
         evaluation, listing = self.evaluation, self.listing
         fields: dict[str, Any] = {
             "status": evaluation.status,
-            "policy": listing.by_action(self.chance, self.chance > 0)
+            "policy": listing.by_action(self.policy.chances, positive=True)
             if self.random
-            else listing.actions(self.solution.pairs),
+            else listing.actions(self.solution.policy),
             "policy_loss": evaluation.policy_loss,
         }
         if evaluation.optimum and evaluation.losses is not None:
@@ -145,9 +146,9 @@ class EvaluationReport(SolutionReport):
 
     def policy_columns(self, states: Integers) -> dict[str, Any]:
         if self.random:
-            columns = self.listing.action_matrix("p:", states, self.chance)
+            columns = self.listing.action_matrix("p:", states, self.policy.chances)
         else:
-            columns = self.listing.action_columns(self.solution.pairs[states])
+            columns = self.listing.action_columns(self.solution.policy[states])
         numbers = {"loss": self.losses, "share": self.shares}
         return columns | {name: each[states] for name, each in numbers.items() if each is not None}
 

@@ -127,14 +127,14 @@ class LogValuesReport(NamedTuple):
 
     def document(self) -> dict[str, Any]:
         fit, method, values, samples, _ = self.learned
-        listing, chance = Listing(fit.model, np.arange(len(values))), fit.frequencies.probability
+        listing = Listing(fit.model, np.arange(len(values)))
         return {
             **captions.question_fields(fit.model),
             "method": method,
             "status": "learned",
             **_size(fit),
             "values": listing.numbers(values),
-            "policy": listing.by_action(chance),
+            "policy": listing.by_action(fit.frequencies.chances),
             "policy_loss": None,
             "samples": dict(zip(fit.model.states, samples.tolist(), strict=True)),
             "notes": self._notes(),

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.model.model import Model
+from mdpsolve.model.pair_values import PairTable
 from mdpsolve.model.process import Layout
-from mdpsolve.numerics.arrays import Floats, Integers, Mask
+from mdpsolve.model.transitions import ActionLists
+from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.report.blocks import SHADES, ArrowMap, GridMap, Note, Role, Tile
 from mdpsolve.report.numbers import Precision, usual_range
 from mdpsolve.spec.gridmoves import EXIT, STEPS
@@ -20,21 +22,20 @@ _DEAD_END, _END, _JUMP = "x", "*", "@"
 
 
 class GridDrawing(NamedTuple):
-    """Each state's chosen pair, and the further pairs whose arrows are drawn."""
+    """Each state's chosen action, and the further actions whose arrows are drawn."""
 
     model: Model
     layout: Layout
     values: Floats
-    pairs: Integers
-    marked: Mask
+    chosen: Integers
+    marked: ActionLists
     # Whether the others go in brackets, as a tied action may only idle.
     singles_out: bool
 
-    def marking(self, marked: Mask) -> Self:
-        """With the arrows of these pairs alone. The chosen one stays first if it is among them."""
-        stays = np.append(marked, True)[self.pairs]
-        pairs = np.where(stays, self.pairs, self.model.rows.best_pairs(marked.astype(float)))
-        return self._replace(pairs=pairs, marked=marked)
+    def marking(self, marked: ActionLists) -> Self:
+        """With these actions' arrows alone. The chosen one stays first if it is among them."""
+        stays = (marked.find(np.arange(len(self.chosen)), self.chosen) >= 0) | (self.chosen < 0)
+        return self._replace(chosen=np.where(stays, self.chosen, marked.firsts()), marked=marked)
 
     def with_values(self, precision: Precision) -> GridMap:
         def tiles(digits: int) -> list[Tile]:
@@ -44,19 +45,21 @@ class GridDrawing(NamedTuple):
 
         return GridMap(self.layout.state, self.layout.symbol, tiles, precision.digits, self._shades)
 
-    def with_q(self, q: Floats, precision: Precision, of_values: Precision) -> GridMap | None:
+    def with_q(
+        self, table: PairTable, precision: Precision, of_values: Precision
+    ) -> GridMap | None:
         """None if there are diagonal moves, for which a tile has no sides."""
         if list(STEPS)[-1] in self.model.actions:
             return None
         grid = self.with_values(of_values)
 
         def tiles(digits: int) -> list[Tile]:
-            texts, tiles = precision._replace(digits=digits).texts(q), grid.tiles(digits)
+            texts, tiles = precision._replace(digits=digits).texts(table.q), grid.tiles(digits)
             for state in np.flatnonzero(self._actions() >= 0).tolist():
                 sides = [Note("")] * 4
-                for pair in self.model.rows.pairs_of(state):
-                    role = Role.CHOSEN if self.marked[pair] else Role.PLAIN
-                    sides[self.model.pair_action[pair]] = Note(texts[pair], role)
+                for pair in table.lists.pairs_of(state):
+                    starred = (action := table.action[pair]) in self.marked.of(state)
+                    sides[action] = Note(texts[pair], Role.CHOSEN if starred else Role.PLAIN)
                 tiles[state] = tiles[state]._replace(q=sides)
             return tiles
 
@@ -78,8 +81,7 @@ class GridDrawing(NamedTuple):
 
     def _actions(self) -> Integers:
         """Each state's chosen move; -1 where it is terminal or exits, and -2 where it jumps."""
-        actions = self.model.actions_of(self.pairs)
-        actions = np.where(actions == self.model.actions.find(EXIT), -1, actions)
+        actions = np.where(self.chosen == self.model.actions.find(EXIT), -1, self.chosen)
         jumping = np.flatnonzero(np.isin(self._symbols(), list(jumps_of(self.model.states))))
         actions[jumping[actions[jumping] >= 0]] = -2
         return actions
@@ -91,24 +93,23 @@ class GridDrawing(NamedTuple):
             return Tile(value, f"{symbol} to {symbols[target]}", "")
         if symbol == "." or symbol.lstrip("+-.")[:1].isdigit():
             symbol = ""
-        return Tile(value, symbol or "end" * bool(self.pairs[state] < 0), self._arrows(state))
+        return Tile(value, symbol or "end" * bool(self.chosen[state] < 0), self._arrows(state))
 
     def _arrows(self, state: int) -> str:
-        if (chosen := int(self.pairs[state])) < 0:
+        if (chosen := int(self.chosen[state])) < 0:
             return ""
-        if self.model.rows.reward[chosen] == -np.inf:
+        if self.model.transitions.dead_ends(np.array([state]), 0)[0]:
             return _DEAD_END
-        if self.model.actions[int(self.model.pair_action[chosen])] == EXIT:
+        if self.model.actions[chosen] == EXIT:
             return EXIT
-        pairs = [p for p in self.model.rows.pairs_of(state) if self.marked[p] or p == chosen]
-        arrow = {pair: _ARROWS[self.model.pair_action[pair]] for pair in pairs}
-        if self.singles_out and len(pairs) > 1:
+        arrow = {each: _ARROWS[each] for each in sorted({chosen, *self.marked.of(state).tolist()})}
+        if self.singles_out and len(arrow) > 1:
             return f"{arrow.pop(chosen)}({''.join(arrow.values())})"
         return "".join(arrow.values())
 
     def _shades(self) -> list[int]:
         worth = self.model.sign * self.values
-        low, high = usual_range(worth[self.pairs >= 0])
+        low, high = usual_range(worth[self.chosen >= 0])
         # The two outer shades are for what lies beyond every ordinary cell.
         edges = np.linspace(low, np.nextafter(high, np.inf), SHADES - 1)
         shades: list[int] = np.digitize(worth, edges).tolist()

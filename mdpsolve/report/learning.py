@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import Integers, Mask
+from mdpsolve.model.policy import Policy
+from mdpsolve.model.transitions import ActionLists
+from mdpsolve.numerics.arrays import Integers
 from mdpsolve.report import captions
 from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Note, Page, Role
 from mdpsolve.report.captions import is_average
@@ -43,14 +45,15 @@ class LearningReport(SolutionReport):
             raise InputError(f"{learning.settings.name} learns no Q-values here", "drop --q")
         self.learning, self.subject = learning, f"learned by {learning.settings.name}"
         target = learning.settings.target
-        self._chance = None if target is None else target[: self.model.rows.pair_count]
+        self._target = None
+        if target is not None:
+            self._target = Policy.of_probabilities(self.model, target[: self.model.rows.pair_count])
 
-    def chosen(self) -> Mask:
-        return super().chosen() if self._chance is None else self._chance > 0
-
-    @property
-    def marked(self) -> Mask:
-        return self.chosen()
+    def marked(self, states: Integers) -> ActionLists:
+        if self._target is None:
+            return super().marked(states)
+        lists, chance = self._target.chances(states)
+        return lists.keep(chance > 0)
 
     def more_numbers(self, states: Integers) -> dict[str, list[str]]:
         exact = self.learning.exact
@@ -123,12 +126,12 @@ class LearningReport(SolutionReport):
             yield BREAK
 
     def policy_fields(self) -> dict[str, Any]:
-        if self._chance is not None and np.any(self._chance % 1):
-            return {"policy": self.listing.by_action(self._chance, self._chance > 0)}
-        return {"policy": self.listing.actions(self.solution.pairs)}
+        if self._target and self._target.is_random:
+            return {"policy": self.listing.by_action(self._target.chances, positive=True)}
+        return {"policy": self.listing.actions(self.solution.policy)}
 
     def policy_columns(self, states: Integers) -> dict[str, Any]:
-        actions = self.listing.action_columns(self.solution.pairs[states])
+        actions = self.listing.action_columns(self.solution.policy[states])
         return {**actions, "exact": self.learning.exact.values[states]}
 
     def document(self) -> dict[str, Any]:

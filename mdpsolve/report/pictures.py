@@ -17,7 +17,8 @@ from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.report.captions import is_average, title
 from mdpsolve.report.numbers import Precision, outsized, usual_range, value_text
 from mdpsolve.report.plots import label
-from mdpsolve.report.regions import DEAD_END, NO_ACTION, Slice, VariableAxis, policy_over
+from mdpsolve.report.regions import NO_ACTION, Slice, VariableAxis, policy_over, shown_actions
+from mdpsolve.report.states import NumbersOf
 from mdpsolve.spec.gridmoves import EXIT, STEPS
 from mdpsolve.spec.gridnames import jumps_of
 
@@ -26,7 +27,7 @@ _MOVES = {name: np.array(step[::-1]) / np.hypot(*step) for name, step in STEPS.i
 _JUMP_ARROW = {"arrowstyle": "->", "connectionstyle": "arc3,rad=0.3", "linestyle": "--"}
 # Beyond these limits, numbers, arrows, names and curves would run into each other.
 _MAX_NUMBERED_SIDE, _MAX_ARROWS_A_SIDE = 16, 40
-_MAX_NAMED = 40
+_MAX_NAMED, _FEW_NAMED = 40, 6
 _MAX_CURVES = 4
 _MAX_PANELS, _MAX_PANELS_A_ROW = 12, 4
 
@@ -41,18 +42,18 @@ class _Panel(NamedTuple):
 
 
 def draw_solution(
-    figure: Figure, solution: Solution, states: Integers, step: int | None, opacity: Floats
+    figure: Figure, solution: Solution, states: Integers, step: int | None, arrows_of: NumbersOf
 ) -> None:
-    """`opacity` is that of each pair's arrow, on a grid."""
+    """On a grid, `arrows_of` gives the actions to draw, and the opacity of each."""
     model = solution.model
     values = np.where(np.isfinite(solution.values), solution.values, np.nan)
     name = "bias (estimate)" if is_average(model) else "value"
     part = Slice.of(model, states)
     figure.suptitle(label(title(model) + (f", where {part.fixed}" if part and part.fixed else "")))
     if model.layout:
-        _grid(figure, solution, model.layout, values, opacity, name)
+        _grid(figure, solution, model.layout, values, arrows_of, name)
     elif part is None:
-        actions = model.actions_of(solution.chosen.pairs_at((step or 1) - 1))
+        actions = shown_actions(solution, step or 0)
         _by_state(figure.subplots(), model, states, solution.values, actions, name)
     else:
         axes, actions = policy_over(part, solution, step)
@@ -73,12 +74,17 @@ def draw_solution(
 
 
 def _grid(
-    figure: Figure, solution: Solution, layout: Layout, values: Floats, opacity: Floats, name: str
+    figure: Figure,
+    solution: Solution,
+    layout: Layout,
+    values: Floats,
+    arrows_of: NumbersOf,
+    name: str,
 ) -> None:
     model, axes, cells = solution.model, figure.subplots(), layout.state
     height, width = cells.shape
     figure.set_size_inches(8, np.clip(6.6 * height / width + 0.7, 2.5, 7.5))
-    low, high = usual_range(values[solution.pairs >= 0])
+    low, high = usual_range(values[solution.policy >= 0])
     margin = (high - low) / 4 or 1.0
     shades = colormaps["RdYlGn" if model.sign > 0 else "RdYlGn_r"](np.linspace(0.12, 0.88, 256))
     image = axes.imshow(
@@ -96,6 +102,7 @@ def _grid(
     style: Any = {"ha": "center", "va": "center", "size": min(11, 85 / max(height, width))}
     gaps = dict.fromkeys(["shrinkA", "shrinkB"], style["size"])
     arrows, jumps = [], jumps_of(model.states)
+    drawn, opacity = arrows_of(np.arange(len(model.states)))
     for row in range(stride // 2, height, stride):
         for column in range(stride // 2, width, stride):
             if (state := cells[row, column]) < 0:
@@ -104,8 +111,7 @@ def _grid(
                 continue
             if numbered:
                 axes.text(column, row, texts[state], **style)
-            pairs = [pair for pair in model.rows.pairs_of(state) if opacity[pair]]
-            names = model.actions.take(model.pair_action[pairs])
+            pairs, names = drawn.pairs_of(state), model.actions.take(drawn.of(state))
             if pairs and (target := jumps.get(str(layout.symbol[row, column]))) is not None:
                 down, across = np.argwhere(cells == target)[0]
                 axes.annotate("", (across, down), (column, row), arrowprops=_JUMP_ARROW | gaps)
@@ -140,7 +146,6 @@ def _by_state(
         _squeeze(axes, "y", values[states])
         return
     bars = axes.barh(range(len(states)), np.nan_to_num(values[states], posinf=0, neginf=0))
-    actions = np.where(model.dead_ends(), DEAD_END, actions)
     words = [
         (f"{values[state]}; " if np.isinf(values[state]) else "")
         + (NO_ACTION.get(actions[state]) or label(model.actions[actions[state]]))
@@ -223,6 +228,7 @@ def _places(ruler: Any, axis: VariableAxis) -> Floats:
 
 def _tick(ruler: Any, levels: Floats, names: Sequence[str]) -> None:
     if names:
-        ruler.set_ticks(range(len(names)), names)
+        stride = 1 if len(names) <= _MAX_NAMED else -(-len(names) // _FEW_NAMED)
+        ruler.set_ticks(range(0, len(names), stride), names[::stride])
     elif not np.nansum(levels % 1):
         ruler.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))

@@ -21,9 +21,11 @@ class PlanReport(NamedTuple):
 
     def _records(self, count: int | None = None) -> list[dict[str, Any]]:
         model, durations = self.plan.solution.model, self.plan.durations
+        times = model.time.values if model.time else None
         return [
             {
                 "step": number,
+                **({"time": times[number - 1]} if times else {}),
                 "state": model.states[step.state],
                 "action": step.action,
                 captions.reward_word(model): step.reward,
@@ -46,6 +48,11 @@ class PlanReport(NamedTuple):
             for key in columns.keys() & {word, "duration"}:
                 columns[key] = ESTIMATE.texts(columns[key])
             cells = {key: list(map(str, each)) for key, each in columns.items()}
+            if time := model.time:
+                labels = list(map(time.label, range(len(cells.pop("time")))))
+                del cells["step"]
+                # The space keeps the time apart from a column of the same name.
+                cells = {time.name + " " * (time.name in [*cells, "chance"]): labels} | cells
             cells |= {} if sure else {"chance": chances}
             table = DataTable(cells, ["step", word, "duration", "chance"])
             yield from page.sample(table, len(plan.steps), "step")

@@ -32,6 +32,8 @@ class VariableAxis(NamedTuple):
     name: str
     values: NDArray[Any]
     position: Integers
+    # Whether its values follow one another, even if they are not numbers.
+    ordered: bool = False
 
     @classmethod
     def of(cls, name: str, column: NDArray[Any]) -> Self:
@@ -52,7 +54,7 @@ class VariableAxis(NamedTuple):
         return self.values.dtype.kind in "iuf"
 
     def span(self, first: int, last: int, dash: str = " to ") -> str:
-        if first == last or not self.numeric:
+        if first == last or not (self.numeric or self.ordered):
             return ", ".join(map(value_text, self.values[first : last + 1]))
         return f"{value_text(self.values[first])}{dash}{value_text(self.values[last])}"
 
@@ -74,7 +76,7 @@ class Slice(NamedTuple):
         free = [name for name, column in columns.items() if (column != column[0]).any()]
         conditions = []
         if len(free) > 2:
-            live = np.flatnonzero(~model.rows.terminal()[states])
+            live = np.flatnonzero(~model.terminal[states])
             anchor = live[len(live) // 2] if len(live) else 0
             if model.start is not None and model.start[states].any():
                 anchor = model.start[states].argmax()
@@ -98,15 +100,22 @@ def policy_over(
     """The actions over a slice's axes. With one variable, a horizon's steps are another axis."""
     model, horizon = solution.model, solution.model.horizon or 1
     by_step = len(part.axes) == 1 and horizon * len(model.states) <= _MAX_STEP_CELLS
-    dead = model.dead_ends()
+    if by_step and step is None and solution.chosen.staged:
+        name, values = "step", np.arange(1, horizon + 1)
+        if model.time:
+            name, values = model.time.name, np.array(model.time.values)
+            if values.dtype.kind in "iuf" and (np.diff(values) < 0).any():
+                values = np.array(list(map(model.time.label, range(horizon))))
+        steps = VariableAxis(name, values, np.arange(horizon), ordered=True)
+        stages = [part.spread(shown_actions(solution, at), ABSENT) for at in range(horizon)]
+        return [steps, *part.axes], np.stack(stages)
+    return part.axes, part.spread(shown_actions(solution, step or 0), ABSENT)
 
-    def laid_out(actions: Integers) -> Integers:
-        return part.spread(np.where(dead, DEAD_END, actions), ABSENT)
 
-    if by_step and step is None and solution.stages is not None:
-        steps = VariableAxis.of("step", np.arange(1, horizon + 1))
-        return [steps, *part.axes], np.stack([laid_out(each) for each in solution.stages])
-    return part.axes, laid_out(model.actions_of(solution.chosen.pairs_at((step or 1) - 1)))
+def shown_actions(solution: Solution, step: int) -> Integers:
+    """Each state's action at a step, or TERMINAL, or DEAD_END."""
+    actions = solution.actions_at(step)
+    return np.where(solution.model.dead_ends(step, actions), np.int32(DEAD_END), actions)
 
 
 def policy_blocks(part: Slice, solution: Solution, step: int | None, page: Page) -> Blocks:
@@ -197,7 +206,7 @@ def _matrix(model: Model, axes: list[VariableAxis], actions: Integers, page: Pag
 def _bands(axis: VariableAxis, actions: Integers) -> dict[int, str]:
     """Where each band of equal rows begins, and its label. Bands must save many rows."""
     firsts = [0, *(np.flatnonzero((actions[1:] != actions[:-1]).any(axis=1)) + 1).tolist()]
-    if not axis.numeric or len(actions) <= 12 or len(firsts) > 0.7 * len(actions):
+    if not (axis.numeric or axis.ordered) or len(actions) <= 12 or len(firsts) > 0.7 * len(actions):
         firsts = list(range(len(actions)))
     stops = [*firsts[1:], len(actions)]
     return {at: axis.span(at, stop - 1, "..") for at, stop in zip(firsts, stops, strict=True)}

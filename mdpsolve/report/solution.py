@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from mdpsolve.model.criteria import Criterion
+from mdpsolve.model.pair_values import PairTable
 from mdpsolve.model.solution import Solution, Status
-from mdpsolve.numerics.arrays import Integers, Mask, sorted_distinct
+from mdpsolve.model.transitions import ActionLists
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers, sorted_distinct
 from mdpsolve.report import captions
 from mdpsolve.report.blocks import BREAK, MAX_ROWS, Blocks, DataTable, Facts, Heading, Note, Page
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, are_uneven
 from mdpsolve.report.plots import Canvas
-from mdpsolve.report.states import Listing
+from mdpsolve.report.states import Listing, chunk_size
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, chunks
 
@@ -23,7 +25,10 @@ _SAME_Q = 1e-13
 
 
 class SolutionReport:
-    """A solution in all states, or in some. With a horizon, tables show the policy of `step`."""
+    """A solution in all states, or in some. With a horizon, tables show the policy of `step`.
+
+    That counts from 0. Actions and Q-values are asked for by state, and only for those shown.
+    """
 
     subject, q_heading, others_heading = "", "Q-values", "tied with"
     # Whether the marked actions are the best ones, and not those that some policy takes.
@@ -46,34 +51,45 @@ class SolutionReport:
         self.start_precision = Precision.of_start(solution, tol)
         # The bound covers gains, not the bias.
         self.value_precision = ESTIMATE if is_average(self.model) else self.precision
-        self.pairs = self.model.stated_pairs(solution.chosen.pairs_at((step or 1) - 1))
+        self.actions = solution.actions_at(step) if step else solution.policy
         differ = solution.gains is not None and solution.gains.min() < solution.gains.max()
         self.gains = solution.gains if differ else None
-        self.dead = self.model.dead_ends()
-        self.can_act = (self.pairs >= 0) & ~self.dead
         self.staged = solution.chosen.staged
         # Whether a tied action may be a worse choice than the chosen one, by idling.
         self.singles_out = self.marks_best and self.model.criterion == Criterion.TOTAL
 
     @cached_property
-    def marked(self) -> Mask:
-        """The pairs that tables show beside the chosen ones: the ties, where they mean much."""
-        if self.solution.status != Status.NOT_CONVERGED and (self.step or 1) == 1:
-            return self.solution.tied
-        return self.chosen()
+    def dead(self) -> Mask:
+        return self.model.dead_ends(self.step or 0, self.actions)
 
     @cached_property
-    def starred(self) -> Mask:
+    def can_act(self) -> Mask:
+        """At the first step, which is that of the Q-values."""
+        first = self.solution.policy
+        return (first >= 0) & ~(self.model.dead_ends(0, first) if self.step else self.dead)
+
+    @property
+    def shows_ties(self) -> bool:
+        """Whether they mean much."""
+        return self.marks_best and self.solution.status != Status.NOT_CONVERGED and not self.step
+
+    def marked(self, states: Integers) -> ActionLists:
+        """The actions that tables show in these states: the chosen ones, and any ties."""
+        if self.shows_ties:
+            return self.solution.tied_actions(states)
+        actions = self.actions[states]
+        return ActionLists(pointers(actions >= 0), actions[actions >= 0])
+
+    def starred(self, states: Integers, table: PairTable) -> Mask:
         """The pairs whose Q-values stand out. A sweep's Q is one step behind the policy."""
         if self.solution.status != Status.TRUNCATED or not self.marks_best:
-            return self.marked
-        rows, q = self.model.rows, self.model.sign * self.solution.q
-        return np.isclose(q, rows.best_of_state(q), rtol=_SAME_Q, atol=0.0)
+            return self.marked(states).find(table.lists.pair_state(), table.action) >= 0
+        q = self.model.sign * table.q
+        return np.isclose(q, table.lists.best_of_state(q), rtol=_SAME_Q, atol=0.0)
 
-    def chosen(self) -> Mask:
-        marked = np.zeros(self.model.rows.pair_count, bool)
-        marked[self.pairs[self.pairs >= 0]] = True
-        return marked
+    def _q_of(self, states: Integers) -> tuple[ActionLists, Floats]:
+        table = self.solution.pair_table(states)
+        return table.lists, table.q
 
     def blocks(self, page: Page) -> Blocks:
         yield from captions.heading(self.model, self.subject, self.draw)
@@ -96,9 +112,10 @@ class SolutionReport:
             average = is_average(self.model)
             facts["Range of bias" if average else "Range"] = ends + " (estimate)" * average
         if self.staged:
-            facts["Values"] = "at the first step"
-            if self.step or self.model.layout or len(self.model.states.columns) > 1:
-                facts["Policy"] = f"at step {self.step or 1}; --step picks another"
+            name = self.model.step_name
+            facts["Values"] = f"at {name(0)}" if self.model.time else "at the first step"
+            if self.step is not None or self.model.layout or len(self.model.states.columns) > 1:
+                facts["Policy"] = f"at {name(self.step or 0)}; --step picks another"
         return facts
 
     def _sections(self, page: Page) -> Blocks:
@@ -107,8 +124,9 @@ class SolutionReport:
             from mdpsolve.report.grid import GridDrawing
 
             values, precision = self.solution.values, self.value_precision
+            marked = self.marked(self.states)
             drawing = GridDrawing(
-                self.model, layout, values, self.pairs, self.marked, self.singles_out
+                self.model, layout, values, self.actions, marked, self.singles_out
             )
             tiled = page.fits(grid := drawing.with_values(precision))
             yield grid if tiled else drawing.arrows_alone()
@@ -118,8 +136,9 @@ class SolutionReport:
                 yield Note.aside("In brackets: tied moves, which may only idle.")
             yield BREAK
             if tiled and self.q:
-                starred = drawing.marking(self.starred)
-                q_grid = starred.with_q(self.solution.q, self._q_precision, precision)
+                table = self.solution.pair_table(self.states)
+                starred = drawing.marking(table.lists.keep(self.starred(self.states, table)))
+                q_grid = starred.with_q(table, precision.within(table.error_bounds), precision)
         if not tiled or self.needs_list():
             yield from page.sample(self._state_list(page), len(self.states), "state")
         if self.q and self.can_act[self.states].any():
@@ -134,11 +153,6 @@ class SolutionReport:
         if not layout and self.model.states.columns:
             yield from self.regions(page)
             yield BREAK
-
-    @cached_property
-    def _q_precision(self) -> Precision:
-        known = self.value_precision
-        return known if known.bound is None else known.within(self.solution.q_error_bounds)
 
     def needs_list(self) -> bool:
         """Whether there is more to say of each state than a grid's boxes hold."""
@@ -162,10 +176,10 @@ class SolutionReport:
 
     def action_cells(self, states: Integers) -> dict[str, list[str]]:
         listing = self.listing._replace(brief=True)
-        names = listing.action_names(self.pairs[states], none="-")
+        names = listing.action_names(self.actions[states], none="-")
         dead = self.dead[states].tolist()
         cells = {"action": ["none allowed" if d else n for n, d in zip(names, dead, strict=True)]}
-        others = listing.other_actions(states, self.marked, self.pairs)
+        others = listing.other_actions(self.marked(states), self.actions[states])
         cells[self.others_heading] = [listed(each, len(each), 2) if each else "" for each in others]
         if self.staged and self.step is None and not self.model.states.columns:
             cells["later steps"] = [self._later(state) for state in states.tolist()]
@@ -174,23 +188,21 @@ class SolutionReport:
     def _later(self, state: int) -> str:
         """Where a state's action changes as the steps go by."""
         assert self.solution.chosen.staged
-        choices, pairs = self.solution.chosen.choices[:, state], self.model.rows.pairs_of(state)
-        steps = np.flatnonzero((choices[1:] != choices[:-1]) & bool(pairs)) + 1
-        actions = self.model.pair_action[pairs.start : pairs.stop]
-        changes = (f"{self.model.actions[actions[choices[at]]]} from step {at + 1}" for at in steps)
+        actions = self.solution.actions_at(slice(None), np.array([state]))[:, 0]
+        steps = np.flatnonzero(actions[1:] != actions[:-1]) + 1
+        changes = (f"{self.model.actions[actions[at]]} from step {at + 1}" for at in steps)
         return listed(changes, len(steps), 2)
 
     def _q_list(self, page: Page) -> Blocks:
         """A column for each action where that fits, else a row for each pair."""
         states = self.states[self.can_act[self.states]]
         shown = states[: page.shown(len(states))]
-        pairs, cuts = self.listing.pairs(shown)
-        names = self.model.states.take(shown)
-        texts = self._q_precision.at(pairs).texts(self.solution.q[pairs])
-        owners = np.repeat(np.arange(len(shown)), np.diff(cuts)).tolist()
-        starred, actions = self.starred[pairs].tolist(), self.listing.action_names(pairs)
+        found, names = self.solution.pair_table(shown), self.model.states.take(shown)
+        texts = self.value_precision.within(found.error_bounds).texts(found.q)
+        owners, starred = found.lists.pair_state().tolist(), self.starred(shown, found).tolist()
+        actions = self.listing.action_names(found.action)
         if len(set(actions)) <= page.max_columns and "state" not in actions:
-            used = self.model.actions.take(sorted_distinct(self.model.pair_action[pairs]))
+            used = self.model.actions.take(sorted_distinct(found.action))
             wide = {name: [""] * len(shown) for name in used}
             chosen = {name: [False] * len(shown) for name in used}
             for row, action, text, star in zip(owners, actions, texts, starred, strict=True):
@@ -198,16 +210,17 @@ class SolutionReport:
             if page.fits(table := DataTable({"state": names, **wide}, wide, chosen)):
                 yield from page.sample(table, len(states), "state")
                 return
-        count = len(pairs) if not self.whole else page.shown(len(pairs))
+        count = len(texts) if not self.whole else page.shown(len(texts))
         long = {
             "state": [names[row] for row in owners[:count]],
             "action": actions[:count],
             "Q": texts[:count],
         }
-        total = int(np.diff(self.model.rows.first_pair)[states].sum())
+        rest = self.model.transitions.count_pairs(states[len(shown) :], 0)
         yield DataTable(long, ["Q"], {"Q": starred[:count]})
-        if total > count:
-            yield Note.aside(f"... {total - count:,} more: see --state, --all and -o FILE.csv")
+        if rest is None or rest + len(texts) > count:
+            more = "many" if rest is None else f"{rest + len(texts) - count:,}"
+            yield Note.aside(f"... {more} more: see --state, --all and -o FILE.csv")
 
     def regions(self, page: Page) -> Blocks:
         """The policy over a rule spec's variables."""
@@ -216,8 +229,8 @@ class SolutionReport:
         if (part := Slice.of(self.model, self.states)) is None:
             return
         yield from policy_blocks(part, self.solution, self.step, page)
-        tied = len(self.listing.ties(self.marked).states)
-        if tied and page.shown(len(self.states)) < len(self.states):
+        cut = self.shows_ties and page.shown(len(self.states)) < len(self.states)
+        if cut and (tied := int(self.solution.may_tie[self.states].sum())):
             yield Note.aside(f"Other actions tie in {counted(tied, 'state')}: see --all.")
 
     def document(self) -> dict[str, Any]:
@@ -233,41 +246,53 @@ class SolutionReport:
             fields["error_bounds"] = listing.numbers(solution.error_bounds)
         fields.update(self.policy_fields())
         if self.q:
-            fields["q"] = listing.by_action(solution.q)
+            fields["q"] = listing.by_action(self._q_of)
         if self.staged:
             steps = range(self.model.horizon or 0)
-            fields["stages"] = (listing.actions(solution.chosen.pairs_at(step)) for step in steps)
+            if self.model.time:
+                fields["times"] = self.model.time.values
+            fields["stages"] = (listing.actions(solution.actions_at(step)) for step in steps)
         return fields
 
     def policy_fields(self) -> dict[str, Any]:
-        policy = self.listing.actions(self.solution.pairs)
-        return {"policy": policy, "ties": self.listing.ties(self.solution.tied)}
+        policy = self.listing.actions(self.solution.policy)
+        return {"policy": policy, "ties": self.listing.ties(self.solution)}
 
     def sheet(self) -> Iterator[Columns]:
         solution, listing = self.solution, self.listing
-        later = range(1, self.model.horizon or 0) if self.staged else range(0)
-        size = listing.chunk_size(len(later) + self.q * len(self.model.actions))
+        later = [
+            f"step {step + 1}" for step in range(1, len(solution.chosen.choices) * self.staged)
+        ]
+        if later and self.model.time:
+            later = [f"step {name}" for name in self.model.time.steps[1:]]
+        by_action = self.q + solution.chosen.is_random
+        size = chunk_size(len(later) + by_action * len(self.model.actions))
         for states in chunks(self.states, size):
             columns = listing.key_columns(states)
             if solution.gains is not None:
                 columns["gain"] = solution.gains[states]
             columns["value"] = solution.values[states]
             columns.update(self.policy_columns(states))
-            for step in later:
-                pairs = solution.chosen.pairs_at(step, states)
-                columns[f"step {step + 1}"] = listing.action_names(pairs)
+            if later:
+                names = listing.action_names(solution.actions_at(slice(1, None), states))
+                columns.update(zip(later, names, strict=True))
             if self.q:
-                columns.update(listing.action_matrix("q:", states, solution.q))
+                columns.update(listing.action_matrix("q:", states, self._q_of))
             yield columns
 
     def policy_columns(self, states: Integers) -> dict[str, Any]:
-        pairs = self.solution.pairs
-        ties = self.listing.other_actions(states, self.solution.tied, pairs)
-        return {**self.listing.action_columns(pairs[states]), "ties": list(map(", ".join, ties))}
+        actions = self.solution.policy[states]
+        ties = self.listing.other_actions(self.solution.tied_actions(states), actions)
+        return {**self.listing.action_columns(actions), "ties": list(map(", ".join, ties))}
 
     def draw(self, figure: Canvas) -> None:
         from mdpsolve.report.pictures import draw_solution
 
-        opacity = np.where(self.chosen(), 1.0, self.marked * (0.35 if self.singles_out else 1.0))
-        opacity[self.model.rows.by_pair(self.dead)] = 0.0
-        draw_solution(figure, self.solution, self.states, self.step, opacity)
+        draw_solution(figure, self.solution, self.states, self.step, self._arrows)
+
+    def _arrows(self, states: Integers) -> tuple[ActionLists, Floats]:
+        """The actions to draw on a grid, and the opacity of each."""
+        marked = self.marked(states)
+        marked = marked.keep(marked.by_pair(~self.dead[states]))
+        faint = self.singles_out & (marked.action != marked.by_pair(self.actions[states]))
+        return marked, np.where(faint, 0.35, 1.0)

@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.model.model import Model
+from mdpsolve.model.solution import Solution
+from mdpsolve.model.transitions import ActionLists
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.report.writers import CHUNK, ByState, json_members, json_numbers, json_strings
 from mdpsolve.support.names import Names, by_family, family_heading
 
 Encoder = Callable[[list[str]], Iterable[Any]]
+# Gives some states' actions, and a number for each.
+NumbersOf = Callable[[Integers], tuple[ActionLists, Floats]]
 
 # The columns that a policy file is read by, or that a variable could be mistaken for.
 _OWN_COLUMNS = ("state", "action", "value", "gain", "ties", "probability", "loss", "share")
@@ -28,67 +32,57 @@ class Listing(NamedTuple):
     def numbers(self, numbers: Floats) -> ByState:
         return ByState(self.model.states, self.states, lambda some: json_numbers(numbers[some]))
 
-    def actions(self, pairs: Integers) -> ByState:
+    def actions(self, actions: Integers) -> ByState:
         def encode(some: Integers) -> list[str]:
-            return self.action_names(pairs[some], json_strings, "null")
+            return self.action_names(actions[some], json_strings, "null")
 
         return ByState(self.model.states, self.states, encode)
 
-    def ties(self, tied: Mask) -> ByState:
+    def ties(self, solution: Solution) -> ByState:
         """The tied actions of the states that have several."""
 
         def encode(some: Integers) -> list[str]:
-            pairs, cuts = self.pairs(some, tied)
-            names = self.action_names(pairs, json_strings)
-            return [f"[{', '.join(each)}]" for each in _groups(names, cuts)]
+            tied = solution.tied_actions(some)
+            groups = _groups(self.action_names(tied.action, json_strings), tied.first_pair)
+            return [f"[{', '.join(each)}]" if len(each) > 1 else "" for each in groups]
 
-        counts = np.diff(pointers(tied)[self.model.rows.first_pair])
-        return self._by_pair(counts > 1, encode)
+        return self._by_pair(solution.may_tie, encode)._replace(has_gaps=True)
 
-    def by_action(self, numbers: Floats, kept: Mask | None = None) -> ByState:
-        """A number for each action of the states that have any."""
+    def by_action(self, numbers_of: NumbersOf, positive: bool = False) -> ByState:
+        """A number for each action of the states that have any, or for each whose is `positive`."""
 
         def encode(some: Integers) -> list[str]:
-            pairs, cuts = self.pairs(some, kept)
-            names = self.action_names(pairs, json_strings)
-            entries = list(json_members(names, json_numbers(numbers[pairs])))
-            return [f"{{{', '.join(each)}}}" for each in _groups(entries, cuts)]
+            lists, numbers = numbers_of(some)
+            kept = self.stated(some, lists) & (numbers > 0 if positive else True)
+            names = self.action_names(lists.action[kept], json_strings)
+            entries = list(json_members(names, json_numbers(numbers[kept])))
+            groups = _groups(entries, pointers(kept)[lists.first_pair])
+            return [f"{{{', '.join(each)}}}" for each in groups]
 
-        return self._by_pair(~self.model.rows.terminal(), encode)
+        return self._by_pair(~self.model.terminal, encode)
 
     def _by_pair(self, wanted: Mask, encode: Callable[[Integers], list[str]]) -> ByState:
         states = self.states[wanted[self.states]]
-        return ByState(self.model.states, states, encode, self.chunk_size())
+        return ByState(self.model.states, states, encode, chunk_size(self.model.most_actions))
 
-    def chunk_size(self, columns: int = 0) -> int:
-        """How many states to write at a time, given their pairs and a sheet this wide."""
-        widest = int(np.diff(self.model.rows.first_pair).max())
-        return max(4 * CHUNK // max(widest, columns, 4), 1)
+    def stated(self, states: Integers, lists: ActionLists) -> Mask:
+        """Which of these states' pairs are the user's own."""
+        return lists.by_pair(~self.model.stranded[states])
 
-    def pairs(self, states: Integers, kept: Mask | None = None) -> tuple[Integers, Integers]:
-        """The kept pairs of these states, and where each state's begin."""
-        pairs, cuts = self.model.rows.pairs_of_each(states)
-        wanted = self.model.stated_pairs(pairs) >= 0
-        if kept is not None:
-            wanted &= kept[pairs]
-        return pairs[wanted], pointers(wanted)[cuts]
-
-    def action_names(self, pairs: Integers, encode: Encoder = list, none: Any = "") -> list[str]:
-        """The names of these pairs' actions, each made only once."""
-        actions, position = np.unique(self.model.actions_of(pairs), return_inverse=True)
-        names = [none] * int((actions < 0).any())
-        known, actions = self.model.actions, actions[actions >= 0]
-        names += encode(brief_names(known, actions) if self.brief else known.take(actions))
-        listed: list[str] = np.array(names, object)[position].tolist()
+    def action_names(self, actions: Integers, encode: Encoder = list, none: Any = "") -> list[Any]:
+        """The names of these actions, each made only once, in lists of their shape."""
+        distinct, position = np.unique(actions, return_inverse=True)
+        names = [none] * int((distinct < 0).any())
+        known, distinct = self.model.actions, distinct[distinct >= 0]
+        names += encode(brief_names(known, distinct) if self.brief else known.take(distinct))
+        listed: list[Any] = np.array(names, object)[position.reshape(actions.shape)].tolist()
         return listed
 
-    def other_actions(
-        self, states: Integers, marked: Mask, chosen: Integers
-    ) -> Iterator[list[str]]:
-        """For each state, its marked actions but for the chosen one."""
-        pairs, cuts = self.pairs(states, marked)
-        other = pairs != np.repeat(chosen[states], np.diff(cuts))
-        return _groups(self.action_names(pairs[other]), pointers(other)[cuts])
+    def other_actions(self, marked: ActionLists, chosen: Integers) -> Iterator[list[str]]:
+        """For each of some states, its marked actions but for the chosen one. -1 has none."""
+        own = marked.by_pair(chosen)
+        others = marked.keep((marked.action != own) & (own >= 0))
+        return _groups(self.action_names(others.action), others.first_pair)
 
     def shown_columns(self, states: Integers) -> dict[str, list[str]]:
         """The name of each state or, where there are families, a column for each."""
@@ -109,23 +103,27 @@ class Listing(NamedTuple):
         columns = {_heading("state", name): column[states] for name, column in variables.items()}
         return {"state": self.model.states.take(states), **columns}
 
-    def action_columns(self, pairs: Integers) -> dict[str, Any]:
-        """The name of each pair's action and, in a rule spec, its decisions."""
-        actions = self.model.actions_of(pairs)
-        columns: dict[str, Any] = {"action": self.action_names(pairs)}
+    def action_columns(self, actions: Integers) -> dict[str, Any]:
+        """The name of each action and, in a rule spec, its decisions."""
+        columns: dict[str, Any] = {"action": self.action_names(actions)}
         for name, column in self.model.actions.columns.items():
             columns[_heading("action", name)] = np.where(
                 actions < 0, np.array(None), column[actions]
             )
         return columns
 
-    def action_matrix(self, prefix: str, states: Integers, numbers: Floats) -> dict[str, Any]:
+    def action_matrix(self, prefix: str, states: Integers, numbers_of: NumbersOf) -> dict[str, Any]:
         """A column for each action, empty where a state lacks it."""
-        pairs, cuts = self.pairs(states)
+        lists, numbers = numbers_of(states)
         cells = np.full((len(self.model.actions), len(states)), None)
-        rows = np.repeat(np.arange(len(states)), np.diff(cuts))
-        cells[self.model.pair_action[pairs], rows] = numbers[pairs] + 0.0
+        kept = self.stated(states, lists)
+        cells[lists.action[kept], lists.pair_state()[kept]] = numbers[kept] + 0.0
         return {prefix + name: cells[at] for at, name in enumerate(self.model.actions)}
+
+
+def chunk_size(width: int) -> int:
+    """How many states to write at a time, given this many cells for each."""
+    return max(4 * CHUNK // max(width, 4), 1)
 
 
 def brief_names(names: Names, indices: Integers) -> list[str]:

@@ -34,7 +34,7 @@ class SummaryReport(NamedTuple):
             yield Facts(_facts(summary))
             for state, choices in summary.choices.items():
                 yield BREAK
-                yield from _state_blocks(summary.model, state, choices, page)
+                yield from _state_blocks(summary.model, state, summary.step, choices, page)
 
     def document(self) -> dict[str, Any]:
         results = []
@@ -67,7 +67,7 @@ class SummaryReport(NamedTuple):
 def _record(file: str, result: Summary | InputError) -> dict[str, Any]:
     if isinstance(result, InputError):
         return {"file": file, "valid": False, "error": str(result)}
-    model = result.model
+    model, visited = result.model, result.survey.visited
     return {
         "file": file,
         "valid": True,
@@ -75,8 +75,9 @@ def _record(file: str, result: Summary | InputError) -> dict[str, Any]:
         "states": len(model.states),
         "terminal_states": result.terminal_states,
         "actions": len(model.actions),
-        "pairs": model.rows.pair_count,
-        "transitions": model.rows.entry_count,
+        "pairs": result.survey.pairs,
+        "transitions": result.survey.transitions,
+        **({"sampled_states": visited} if visited < len(model.states) else {}),
         **({"observations": len(model.observations.names)} if model.observations else {}),
     }
 
@@ -85,19 +86,18 @@ def _compiled(summary: Summary) -> dict[str, dict[str, dict[str, Any]]]:
     model = summary.model
     return {
         model.states[state]: {
-            choice.action: _choice_fields(model, pair, choice)
-            for pair, choice in zip(model.rows.pairs_of(state), choices, strict=True)
+            choice.action: _choice_fields(model, state, choice) for choice in choices
         }
         for state, choices in summary.choices.items()
     }
 
 
-def _choice_fields(model: Model, pair: int, choice: Choice) -> dict[str, Any]:
+def _choice_fields(model: Model, state: int, choice: Choice) -> dict[str, Any]:
     names, word = model.states.take(choice.successors), captions.reward_word(model)
     outcomes = dict(zip(names, choice.probabilities.tolist(), strict=True))
     fields = {word: choice.reward, "outcomes": outcomes}
     if model.timing:
-        times, fields[f"{word}_rate"] = timing_of(model, pair)
+        times, fields[f"{word}_rate"] = timing_of(model, state, choice)
         fields[_time_word(model)] = dict(zip(names, times.tolist(), strict=True))
     return fields
 
@@ -128,7 +128,8 @@ def _timing_facts(model: Model) -> dict[str, str]:
 
 
 def _facts(summary: Summary) -> dict[str, str]:
-    model, rows = summary.model, summary.model.rows
+    model, found = summary.model, summary.survey
+    sampled = found.visited < len(model.states)
 
     def some(names: Sequence[str]) -> str:
         return f"{len(names):,}: {listed(names[:4], len(names))}"
@@ -138,16 +139,21 @@ def _facts(summary: Summary) -> dict[str, str]:
     if model.unposed:
         cause, fix, *_ = model.unposed.faults[0]
         facts["Question"] = f"none yet, as {cause}; {fix}"
+    if time := model.time:
+        facts["Time"] = f"{time.name}, from {time.label(0)} to {time.label(-1)}"
     facts["States"] = some(model.states)
     if summary.terminal_states:
-        facts["Terminal"] = _some_of(model, rows.terminal())
-    if (dead := model.dead_ends()).any():
+        facts["Terminal"] = _some_of(model, model.terminal) + _at_first(model)
+    if (dead := found.dead_ends).any():
         facts["Dead ends"] = _some_of(model, dead)
     facts["Actions"] = some(model.actions)
     facts["Observations"] = some(model.observations.names) if model.observations else ""
+    about = "about " * sampled
     facts["Transitions"] = (
-        f"{rows.entry_count:,}, in {counted(rows.pair_count, 'state-action pair')}"
-    )
+        f"{about}{found.transitions:,}, in {about}{counted(found.pairs, 'state-action pair')}"
+    ) + ", over all steps" * bool(model.time)
+    if sampled:
+        facts["Checked"] = f"a sample of {counted(found.visited, 'state')}; solving checks the rest"
     if summary.reward_range:
         ends = _span(np.array(summary.reward_range))
         each = "an event" if _time_word(model) == "rate" else "a step"
@@ -164,14 +170,20 @@ def _facts(summary: Summary) -> dict[str, str]:
     return {name: text for name, text in facts.items() if text}
 
 
+def _at_first(model: Model) -> str:
+    varying = model.implicit and model.implicit.terminals_vary
+    return f" (at {model.step_name(0)})" if varying else ""
+
+
 def _some_of(model: Model, chosen: Mask) -> str:
     return f"{np.count_nonzero(chosen):,}: {model.states.some(chosen, 4)}"
 
 
-def _state_blocks(model: Model, state: int, choices: list[Choice], page: Page) -> Blocks:
+def _state_blocks(model: Model, state: int, step: int, choices: list[Choice], page: Page) -> Blocks:
     name, word = model.states[state], captions.reward_word(model)
+    name += f" at {model.step_name(step)}" if model.time else ""
     if not choices:
-        value = ESTIMATE.text(model.sign * model.terminal_value[state])
+        value = ESTIMATE.text(model.sign * model.terminal_value_at(step)[state])
         yield Heading(f"{name} is terminal, with the value {value}")
         return
     if np.isinf(choices[0].reward):
@@ -179,12 +191,12 @@ def _state_blocks(model: Model, state: int, choices: list[Choice], page: Page) -
         return
     yield Heading(f"{name} has {counted(len(choices), 'action')}")
     records = []
-    shown_choices = enumerate(choices[: page.shown(len(choices))], model.rows.pairs_of(state).start)
-    for pair, (action, reward, successors, chances) in shown_choices:
+    for choice in choices[: page.shown(len(choices))]:
+        action, reward, successors, chances = choice
         lead = {"action": action, f"mean {word}": ESTIMATE.text(reward)}
         columns = {"probability": chances}
         if model.timing:
-            columns[_time_word(model)], paid = timing_of(model, pair)
+            columns[_time_word(model)], paid = timing_of(model, state, choice)
             lead[f"{word} rate"] = ESTIMATE.text(paid)
         order = np.argsort(-chances, kind="stable")
         shown = len(order) if page.everything or len(order) <= _LIKELIEST + 1 else _LIKELIEST

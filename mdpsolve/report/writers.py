@@ -44,6 +44,18 @@ class ByState(NamedTuple):
     states: Integers
     encode: Callable[[Integers], Iterable[str]]
     chunk_size: int = CHUNK
+    # Whether a text may be empty, which leaves its state out.
+    has_gaps: bool = False
+
+    def members(self) -> Iterator[Iterator[str]]:
+        """A chunk at a time, and none empty."""
+        for states in chunks(self.states, self.chunk_size):
+            texts = self.encode(states)
+            if self.has_gaps:
+                texts = list(texts)
+                states, texts = states[list(map(bool, texts))], filter(None, texts)
+            if len(states):
+                yield json_members(json_strings(self.names.take(states)), texts)
 
 
 def chunks(items: Integers, size: int) -> Iterator[Integers]:
@@ -86,11 +98,7 @@ def _json(value: Any, newline: str) -> Iterator[str]:
     elif value is None or isinstance(value, str | int):
         yield dumps(value)
     elif isinstance(value, ByState):
-        entries = (
-            json_members(json_strings(value.names.take(each)), value.encode(each))
-            for each in chunks(value.states, value.chunk_size)
-        )
-        yield from _enclosed("{}", ([f",{inner}".join(chunk)] for chunk in entries), newline)
+        yield from _enclosed("{}", ([f",{inner}".join(each)] for each in value.members()), newline)
     elif isinstance(value, Mapping):
         members = (chain([f"{dumps(str(key))}: "], _json(value[key], inner)) for key in value)
         yield from _enclosed("{}", members, newline)

@@ -9,15 +9,16 @@ from mdpsolve.model.criteria import Average, Discounted, Finite, OptimalityCrite
 from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Solution, Status, Stop
-from mdpsolve.numerics.arrays import Floats
+from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.numerics.communicator import SERIAL, Communicator
 from mdpsolve.numerics.jit import expect_work
 from mdpsolve.numerics.threads import limit_threads
+from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.operators.choice import operator_of
 from mdpsolve.solvers.criteria.base import CriterionSolver, Found, Naming, Problem
 from mdpsolve.solvers.methods.table import AUTO, Task, method_named
 from mdpsolve.solvers.run import Checkpointer, LimitOptions, Limits
-from mdpsolve.solvers.ties import Lookahead
+from mdpsolve.solvers.ties import lookahead
 from mdpsolve.solvers.tolerance import Answer, Tolerance, largest_finite, natural_scale
 from mdpsolve.support.errors import InputError, blaming, option, whole_number
 
@@ -51,32 +52,33 @@ def solve_mdp(
             guess = None if initial is None else model.sign * _guess(model, initial)
             return TimedSolve(solve_mdp, model, method, limits, checkpointer).answer(policy, guess)
     entry = method_named(method, criterion.name, Task.EVALUATE if policy else Task.SOLVE)
-    solved = policy.chain(model) if policy and not policy.staged else model
+    staged = policy if policy and (policy.staged or model.time) else None
     run, solver = limits.begin(comm, checkpointer), _solver_for(criterion)
     if sweeps is not None:
         sweeps = whole_number(option("sweeps"), sweeps, 0)
         run.max_iterations = min(sweeps, run.max_iterations)
     with limit_threads(limits.threads), blaming(model.file):
-        operator, ends = operator_of(solved, comm), criterion.end_values(model)
+        operator, actions = _operator(model, None if staged else policy, comm)
+        ends = criterion.end_values(model)
         expect_work((criterion.horizon or _USUAL_SWEEPS) * operator.size.entries)
         tolerance = Tolerance(limits.tol, limits.relative, natural_scale(operator, ends), comm)
         if initial is not None and sweeps is None:
             ends = solver.first_values(ends, operator.terminal, _guess(model, initial))
-        naming = Naming(model.states, model.actions, solved.pair_action, model.sign)
-        staged = policy if solved is model else None
+        naming = Naming(model.states, model.actions, actions, model.sign)
         problem = Problem(operator, criterion, ends, entry, tolerance, run, naming, sweeps, staged)
         problem = problem._replace(prefers_endless=criterion.prefers_endless(model, model.sign))
         found = solver.solve(problem)
+        chosen = policy or _policy_found(model, operator, found)
+        if not policy and chosen.staged:
+            problem = problem._replace(policy=chosen)
         truncated = sweeps is not None and run.iterations == sweeps
         status = Status.TRUNCATED if truncated else Status.CONVERGED
         if not (truncated or _is_accurate(model, problem, found)):
             status = Status.NOT_CONVERGED
             run.notes.append((Stop.STALLED if run.stop is Stop.REACHED else run.stop).value)
-    answer, stages = found.answer, found.stage_choices
-    chosen = policy or Policy(operator.pairs, answer.choice if stages is None else stages)
+    answer = found.answer
     gains = None if found.bias is None else answer.values
-    # A fresh operator, so that the solution does not keep the solve's working memory.
-    given = (operator_of(model, comm), found.later, chosen, model.sign, gains, found.q_values)
+    given = (found.later, chosen, model.sign, gains, found.q_values, truncated)
     return Solution(
         model=model,
         method=entry.name,
@@ -90,7 +92,7 @@ def solve_mdp(
         error_bounds=np.broadcast_to(answer.errors, len(answer.values)),
         relative_error_bound=answer.relative_error() if limits.relative else None,
         chosen=chosen,
-        pair_values=Lookahead(*given, estimated=truncated),
+        pair_values=lookahead(model, comm, *given),
     )
 
 
@@ -104,6 +106,26 @@ def policy_values(
     """A policy's values, and the Q-values of following it after any first action."""
     limits = Limits(tol, **options)
     return solve_mdp(model, method, limits, policy=policy).or_raise(limits.strict)
+
+
+def _operator(
+    model: Model, policy: Policy | None, comm: Communicator
+) -> tuple[BellmanOperator, Integers]:
+    """That of the model, or of a policy that is the same at every step; and its pairs' actions."""
+    if not model.implicit:
+        solved = policy.chain(model) if policy else model
+        return operator_of(solved, comm), solved.pair_action
+    operator = operator_of(model, comm)
+    operator = operator.following(policy, 0) if policy else operator
+    # Only the graph analysis names pairs, and a horizon has none.
+    named = None if model.question.criterion.is_staged else operator.pair_action
+    return operator, np.zeros(0, np.int32) if named is None else named
+
+
+def _policy_found(model: Model, operator: BellmanOperator, found: Found) -> Policy:
+    if (stages := found.stage_choices) is None:
+        return Policy(model.transitions, operator.recorded(found.answer.choice))
+    return Policy(model.transitions, stages, loose=stages.ndim == 1)
 
 
 def _solver_for(criterion: OptimalityCriterion) -> CriterionSolver:
@@ -170,17 +192,13 @@ def _is_accurate(model: Model, problem: Problem, found: Found) -> bool:
 
 def _without_cancelling(problem: Problem, found: Found, ends: Floats) -> Answer:
     """What the policy would earn if every reward, and every term of one, were positive."""
-    operator, policy, stages = problem.operator, problem.policy, found.stage_choices
-    # A reward's error is a few times the model's rounding of the terms that cancelled in it.
-    sizes = np.abs(operator.reward) + operator.reward_error / (8 * operator.rounding)
-    sizes[np.isinf(sizes)] = 0.0
+    operator, stages = problem.operator, found.stage_choices
     kept = operator.pairs.taken(found.answer.choice) if stages is None else None
     unsigned = problem._replace(
-        operator=operator.with_rewards(sizes, kept),
+        operator=operator.without_signs(kept),
         values=np.abs(ends),
         method=AUTO,
         tolerance=Tolerance(),
         run=problem.run.auxiliary(),
-        policy=policy or (None if stages is None else Policy(operator.pairs, stages)),
     )
     return _solver_for(problem.criterion).solve(unsigned).answer

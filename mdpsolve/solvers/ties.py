@@ -2,13 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from mdpsolve.model.model import Model
+from mdpsolve.model.pair_values import HeldPairValues, PairSource, PairValues
 from mdpsolve.model.policy import Policy
-from mdpsolve.model.solution import PairValues
+from mdpsolve.model.process import held
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask
+from mdpsolve.numerics.communicator import Communicator
 from mdpsolve.operators.base import BellmanOperator
+from mdpsolve.operators.choice import operator_of
 from mdpsolve.solvers.tolerance import Answer
 
 
@@ -53,6 +59,23 @@ class Lookahead:
         return PairValues(
             self.sign * (self.shown(operator) if self.shown else q) + 0.0, tied, bounds
         )
+
+
+def lookahead(
+    model: Model, comm: Communicator, later: Answer, policy: Policy, *rest: Any
+) -> Callable[[], PairValues | PairSource]:
+    """A solution's `pair_values`. The `rest` are the other fields of a Lookahead."""
+    if model.implicit:
+        return partial(_of_first_step, model, later, policy, *rest)
+    # A fresh operator, so that the solution does not keep the solve's working memory.
+    return Lookahead(operator_of(model, comm), later, policy, *rest)
+
+
+def _of_first_step(model: Model, later: Answer, policy: Policy, *rest: Any) -> PairSource:
+    """One step's rows fit, as they did in the solve."""
+    first = model.of_step(0)
+    values = Lookahead(operator_of(first), later, policy.at_step(0, first), *rest)()
+    return HeldPairValues(held(first.transitions).lists, values)
 
 
 def _may_be_best(operator: BellmanOperator, q: Floats, error: Floats, eligible: Mask) -> Mask:

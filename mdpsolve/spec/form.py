@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mdpsolve.model.implicit import Timeline
 from mdpsolve.model.timing import Timing
+from mdpsolve.model.transitions import Stored
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Integers, Mask, pointers
 from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec.memory import Solving
@@ -38,6 +40,11 @@ class Part(NamedTuple):
     rounding: float = 4 * ROUNDOFF
     timing: Timing | None = None
 
+    def fields(self) -> dict[str, Any]:
+        """As those of a model."""
+        stored = Stored(self.rows, self.pair_action)
+        return {"transitions": stored, "rounding": self.rounding, "timing": self.timing}
+
 
 class Form(ABC):
     """A spec that has been checked, whose rows can be built for any range of its states."""
@@ -54,6 +61,9 @@ class Form(ABC):
     builds_in_parts = True
     # Whether its rows come with a timing.
     is_timed = False
+    # Whether its model works its rows out when they are asked for. One with `time` does.
+    is_implicit = False
+    time: Timeline | None = None
     solving = Solving()
 
     @abstractmethod
@@ -70,11 +80,15 @@ class Form(ABC):
         If those lack some pairs, `used` marks the actions that any pair has.
         """
         values = self.terminal_value
-        return part._asdict() | {
+        return part.fields() | {
             "states": self.states,
             "actions": self.actions,
             "terminal_value": values if self.fatal is None else np.where(self.fatal, 0.0, values),
         }
+
+    def built(self) -> dict[str, Any]:
+        """Those fields, with every state's rows built now, unless the model is implicit."""
+        return self.whole(self.part(0, len(self.states)))
 
     def start(self, node: Node | None) -> Floats | None:
         """The probability of starting in each state."""

@@ -25,7 +25,7 @@ COMMON_KEYS = (
 FORM_KEYS = {
     "variables": (
         *("variables", "where", "decisions", "allowed", "random", "let", "next", "reward"),
-        *("terminal", "terminal_reward", "events", "duration", "reward_rate"),
+        *("terminal", "terminal_reward", "events", "duration", "reward_rate", "time"),
     ),
     "grid": ("grid",),
     "transitions": (

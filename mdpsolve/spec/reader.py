@@ -9,7 +9,13 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mdpsolve.model.criteria import Criterion, OptimalityCriterion, Total, criterion_of
+from mdpsolve.model.criteria import (
+    Criterion,
+    OptimalityCriterion,
+    Total,
+    criterion_of,
+    takes_a_horizon,
+)
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective, Question
 from mdpsolve.numerics.arrays import Mask
@@ -28,6 +34,8 @@ from mdpsolve.support.names import first_few
 if TYPE_CHECKING:
     from mdpsolve.spec.records import Records
 
+_CONTINUOUS = frozenset(["events", "duration", "reward_rate"])
+
 _log = logging.getLogger("mdpsolve")
 
 
@@ -44,8 +52,11 @@ class Draft(NamedTuple):
 
     def model(self, part: Part | None = None, used: Mask | None = None) -> Model:
         """The model, with rows that are built now unless they are given, as to `form.whole`."""
-        part = part or self.form.part(0, len(self.form.states))
-        source, fields = self.form.source, self.form.whole(part, used) | self.shared
+        form = self.form
+        source, fields = (
+            form.source,
+            (form.whole(part, used) if part else form.built()) | self.shared,
+        )
         if self.expect:
             names = fields["states"], fields["actions"]
             fields["expect"] = read_expect(source, self.expect, *names, self.as_written)
@@ -121,12 +132,14 @@ def _draft(source: Source, program: Program, posed: bool) -> Draft:
     shared: dict[str, Any] = {}
     criterion: OptimalityCriterion = Total()
     with source.noting():
-        criterion = _criterion(source, fields, posed)
+        criterion = _criterion(source, _beside_time(source, fields), posed or "time" in fields)
     if len(forms) != 1:
         cause = f"the spec has {' and '.join(forms) or 'no transitions, grid or variables'}"
         line = fields[forms[0]].key_line if forms else None
         raise source.error(cause, "give exactly one of transitions, grid and variables", line)
     form = _form(source, forms[0], fields)
+    if form.time:
+        criterion = criterion_of(criterion.discount, len(form.time.steps))
     if form.is_timed and criterion.is_staged and "horizon" in fields:
         cause = "a horizon counts steps of equal length, but this model is in continuous time"
         source.fault(cause, "use a discount, total or average reward", fields["horizon"].key_line)
@@ -152,7 +165,23 @@ def _draft(source: Source, program: Program, posed: bool) -> Draft:
             shared[key] = source.text(fields[key], key).strip()
     source.check()
     shared |= _identity(source, criterion, unstated) | {"params": exact.plain(source.params)}
+    if form.time:
+        shared["question"] = replace(shared["question"], time=form.time.name)
     return Draft(form, shared, fields.get("expect"), as_written)
+
+
+def _beside_time(source: Source, fields: Mapping[str, Node]) -> Mapping[str, Node]:
+    """The fields that can stand beside `time`, if it is one of them. The others are faults."""
+    if "time" not in fields:
+        return fields
+    unfit = dict.fromkeys(_CONTINUOUS, "is for continuous time")
+    unfit["horizon"] = "also sets the number of steps"
+    if (node := fields.get("criterion")) and not takes_a_horizon(str(node.value).lower()):
+        unfit["criterion"] = "is not finite"
+    for key in fields.keys() & unfit.keys():
+        cause = f"'time' sets a horizon of equal steps, but '{key}' {unfit[key]}"
+        source.fault(cause, "keep one of them", fields[key].key_line)
+    return {key: node for key, node in fields.items() if key not in ("horizon", "criterion")}
 
 
 def _as_written(program: Program) -> Form | None:
@@ -169,7 +198,7 @@ def _form(source: Source, key: str, fields: Mapping[str, Node]) -> Form:
         from mdpsolve.spec.grid import Grid
 
         return Grid(source, fields)
-    if key == "variables" and fields.keys() & {"events", "duration", "reward_rate"}:
+    if key == "variables" and fields.keys() & _CONTINUOUS and "time" not in fields:
         from mdpsolve.spec.rules.timed import timed_form
 
         return timed_form(source, fields)

@@ -14,21 +14,27 @@ def fatal_states(terminal_value: Floats) -> Mask | None:
     return fatal if fatal.any() else None
 
 
-def without_ruled_out(block: RowBlock, first: int, fatal: Mask | None) -> RowBlock:
-    """The stored form of a block whose states begin at `first`.
+def without_ruled_out(
+    block: RowBlock, states: Integers | int, fatal: Mask | None, fatal_next: Mask | None = None
+) -> RowBlock:
+    """The stored form of a block, given its states or the first of a range of them.
 
     Terminal values are stored finite. So a `fatal` state becomes a dead end, and every pair that
     may lead to one is ruled out, as it must be even on the last step before a horizon.
+    `fatal_next` has those of the next step, if they are others.
     """
+    if not isinstance(states, np.ndarray):
+        states = states + np.arange(len(block.pair_counts))
     if fatal is not None:
-        block = _with_fatal_pairs(block, first, fatal)
+        block = _with_fatal_pairs(block, fatal[states], fatal if fatal_next is None else fatal_next)
     if block.reward.min(initial=0.0) > -np.inf:
         return block
     ends = pointers(block.pair_counts), pointers(block.entry_counts)
     rows = Rows.of(*ends, block.successor, block.probability, block.reward)
     rows, kept = rows._replace(reward_error=block.reward_error).without_ruled_out()
     # The rows number their own states from 0, and their successors as the whole model does.
-    rows.successor[rows.first_entry[:-1][rows.reward == -np.inf]] += np.uint32(first)
+    staying = rows.first_entry[:-1][rows.reward == -np.inf]
+    rows.successor[staying] = states[rows.successor[staying]]
     return RowBlock(
         np.diff(rows.first_pair),
         block.action[kept],
@@ -40,10 +46,9 @@ def without_ruled_out(block: RowBlock, first: int, fatal: Mask | None) -> RowBlo
     )
 
 
-def _with_fatal_pairs(block: RowBlock, first: int, fatal: Mask) -> RowBlock:
+def _with_fatal_pairs(block: RowBlock, own: Mask, fatal: Mask) -> RowBlock:
     reward, errors = block.reward.copy(), block.reward_error
     reward[owners(pointers(block.entry_counts))[fatal[block.successor]]] = -np.inf
-    own = fatal[first : first + len(block.pair_counts)]
     at = pointers(block.pair_counts)[:-1][own].astype(np.int64)
     return block._replace(
         pair_counts=block.pair_counts + own,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdpsolve.model.timing import Timing
-from mdpsolve.numerics.arrays import Mask, pointers
+from mdpsolve.numerics.arrays import Integers, Mask, pointers
 from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec.form import RowBlock
 from mdpsolve.spec.memory import Solving
@@ -44,13 +44,13 @@ def timeless_loop(rows: Rows, timing: Timing) -> int | None:
     return int(inside.argmax()) if inside.any() else None
 
 
-def stored_timed(block: RowBlock, first: int, fatal: Mask | None) -> RowBlock:
+def stored_timed(block: RowBlock, states: Integers | int, fatal: Mask | None) -> RowBlock:
     """`without_ruled_out` for a block with a timing."""
     assert block.timing
-    if (stored := without_ruled_out(block, first, fatal)) is block:
+    if (stored := without_ruled_out(block, states, fatal)) is block:
         return block
     # The entries' numbers take the same route as their probabilities. A dead end's entry gets 1.
     numbered = block._replace(probability=np.arange(2, len(block.successor) + 2, dtype=float))
-    origin = without_ruled_out(numbered, first, fatal).probability.astype(np.int64) - 2
+    origin = without_ruled_out(numbered, states, fatal).probability.astype(np.int64) - 2
     ends = pointers(block.entry_counts), pointers(stored.entry_counts)
     return stored._replace(timing=block.timing.moved(ends[0], origin, ends[1]))

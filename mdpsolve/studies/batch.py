@@ -178,8 +178,8 @@ def _wrong_actions(solution: Solution, expect: Expectation) -> Iterator[str]:
     for state, wanted in expect.policy.items():
         name = model.states[state]
         if isinstance(wanted, frozenset):
-            pairs = model.rows.pairs_of(state)
-            tied = {int(model.pair_action[pair]) for pair in pairs if solution.tied[pair]}
+            table = solution.pair_table([state])
+            tied = set(table.action[table.tied].tolist())
             if tied != wanted:
                 yield f"the optimal actions in {name} are [{named(tied)}], not [{named(wanted)}]"
         elif (found := int(solution.policy[state])) != wanted:

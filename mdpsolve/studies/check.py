@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 import numpy as np
 
 from mdpsolve.model.model import Model
+from mdpsolve.model.process import held
 from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.studies.survey import Survey, survey
 from mdpsolve.support.errors import blaming
 from mdpsolve.support.files import FilePath
 
@@ -38,6 +40,9 @@ class Summary(NamedTuple):
     # The least and the most of a pair's expected reward, in the user's units.
     reward_range: tuple[float, float] | None
     choices: dict[int, list[Choice]]
+    survey: Survey
+    # That of `choices`, counted from 0.
+    step: int = 0
 
     def __repr__(self) -> str:
         return f"<Summary of {self.model!r}>"
@@ -59,9 +64,16 @@ class _LoadOptions(TypedDict, total=False):
 
 
 def check(
-    model: Model | FilePath, states: Sequence[str] = (), **options: Unpack[_LoadOptions]
+    model: Model | FilePath,
+    states: Sequence[str] = (),
+    *,
+    step: object = None,
+    **options: Unpack[_LoadOptions],
 ) -> Summary:
-    """Summarise a model, or a file loaded with these options. A bad one raises InputError."""
+    """Summarise a model, or a file loaded with these options. A bad one raises InputError.
+
+    Under `time`, the actions of `states` are those at its value `step`, or else at the first.
+    """
     if not isinstance(model, Model):
         from mdpsolve.formats.loading import load
 
@@ -69,34 +81,42 @@ def check(
     if model.timing and not model.unposed:
         with blaming(model.file):
             model.question.criterion.check(model)
-    rows = model.rows
-    paid = rows.reward[rows.reward > -np.inf]
-    ends = [model.sign * end(paid) + 0.0 for end in (np.min, np.max) if len(paid)]
     asked = [model.states.require(name, "state") for name in states]
+    at, found = 0 if step is None else model.step_of(step), survey(model)
+    choices = {state: choices_in(model, state, at) for state in asked}
     return Summary(
-        model,
-        int(np.count_nonzero(rows.terminal())),
-        (min(ends), max(ends)) if ends else None,
-        {state: [choice_of(model, pair) for pair in rows.pairs_of(state)] for state in asked},
+        model, int(np.count_nonzero(model.terminal)), found.reward_range, choices, found, at
     )
 
 
-def choice_of(model: Model, pair: int) -> Choice:
-    """A pair's outcomes, each successor once and in order."""
-    entries = model.rows.entries_of(pair)
-    successors, position = np.unique(model.rows.successor[entries], return_inverse=True)
-    return Choice(
-        model.actions[int(model.pair_action[pair])],
-        model.sign * float(model.rows.reward[pair]) + 0.0,
-        successors,
-        np.asarray(np.bincount(position, model.rows.probability[entries]), float),
-    )
+def choices_in(model: Model, state: int, step: int = 0, action: int | None = None) -> list[Choice]:
+    """A state's actions, or just this one. Each has its successors once and in order."""
+    taken = None if action is None else np.array([action])
+    stored = model.transitions.rows_of(np.array([state]), step, taken)
+    rows, choices = stored.rows, []
+    for pair, name in enumerate(model.actions.take(stored.pair_action)):
+        entries = rows.entries_of(pair)
+        successors, position = np.unique(rows.successor[entries], return_inverse=True)
+        probabilities = np.asarray(np.bincount(position, rows.probability[entries]), float)
+        reward = model.sign * float(rows.reward[pair]) + 0.0
+        choices.append(Choice(name, reward, successors, probabilities))
+    return choices
 
 
-def timing_of(model: Model, pair: int) -> ChoiceTiming:
+def pair_of(model: Model, state: int, choice: Choice) -> int:
+    """Its row in a stored model."""
+    action = model.actions.index(choice.action)
+    return int(held(model.transitions).lists.find(np.array([state]), np.array([action]))[0])
+
+
+def timing_of(model: Model, state: int, choice: Choice) -> ChoiceTiming:
     assert model.timing
-    timing, rows = model.timing.of_pair(model.rows, pair), model.rows
-    probabilities = choice_of(model, pair).probabilities
+    pair = pair_of(model, state, choice)
+    timing, rows, probabilities = (
+        model.timing.of_pair(model.rows, pair),
+        model.rows,
+        choice.probabilities,
+    )
     if timing.exponential:
         rates = probabilities * timing.rate_or_duration
         return ChoiceTiming(rates, model.sign * float(timing.reward_rate[0]) + 0.0)

@@ -39,7 +39,7 @@ class MethodRun:
     iterations: int | None = None
     error_bound: float = np.inf
     values: Floats | None = None
-    pairs: Integers | None = None
+    policy: Integers | None = None
     start_value: float | None = None
     history: Sequence[Progress] = ()
     notes: tuple[str, ...] = ()
@@ -150,7 +150,7 @@ def _summary(method: str, found: Solution | BeliefSolution, history: list[Progre
     run = replace(run, notes=found.notes if found.status != Status.CONVERGED else ())
     if isinstance(found, BeliefSolution):
         return replace(run, method=found.method, bounds=(found.lower_bound, found.upper_bound))
-    return replace(run, values=found.proven, pairs=found.pairs, error_bounds=found.error_bounds)
+    return replace(run, values=found.proven, policy=found.policy, error_bounds=found.error_bounds)
 
 
 def _roughness(solution: Solution) -> tuple[bool, float, float]:
@@ -180,9 +180,11 @@ def _judged(runs: list[MethodRun], best: Solution, time_limit: float) -> Compari
     for run in runs:
         if run.values is not None and run.error_bounds is not None:
             answers.append((run.values, run.error_bounds))
-        if run.values is not None and run.pairs is not None:
+        if run.values is not None and run.policy is not None:
             distance = float(np.abs(differences(run.values, best.proven)).max())
-            suboptimal = int(np.count_nonzero(~best.tied[run.pairs[run.pairs >= 0]]))
+            others = np.flatnonzero(run.policy != best.policy)
+            tied = best.tied_actions(others).find(np.arange(len(others)), run.policy[others])
+            suboptimal = int(np.count_nonzero(tied < 0))
             run = replace(run, distance=distance, suboptimal_states=suboptimal)
         judged.append(run)
     agree = all(

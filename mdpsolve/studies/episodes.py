@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from math import inf, log
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.process import TimedDraws
-from mdpsolve.numerics.arrays import NOTHING, Floats, Integers, owners, pointers
+from mdpsolve.model.transitions import listed_in_chunks
+from mdpsolve.numerics.arrays import NOTHING, Floats, Integers, Mask, owners, pointers
 from mdpsolve.numerics.sampling import Sampler
 
 # How an episode ends, where that is not in a terminal state.
@@ -39,11 +41,15 @@ class EpisodeRunner:
         self, model: Model, policy: Policy, generator: np.random.Generator, follow: Chooser | None
     ) -> None:
         self.model, self.generator, self._policy = model, generator, policy
+        self._prepare(follow)
+
+    def _prepare(self, follow: Chooser | None) -> None:
+        model, policy = self.model, self._policy
         self._choose = follow or self._by_policy
         used = policy.probability > 0
         self._used = np.flatnonzero(used)
         self._choices = Sampler(pointers(used)[model.rows.first_pair], policy.probability[used])
-        self._terminal, self._dead = model.rows.terminal(), model.dead_ends()
+        self._terminal, self._dead = model.terminal, model.dead_ends()
         self._stops = self._terminal
         if model.rules:
             self._step: Stepper = model.rules.draw
@@ -77,28 +83,21 @@ class EpisodeRunner:
         # Warm-ups differ in length, or a periodic model's episodes would all share one phase.
         lead = self.generator.integers(warm_up // 2, warm_up + 1, count) if warm_up else 0
         for step in range(warm_up):
-            moved, _ = self._step(self._choose(alive, states, 0, self.generator), self.generator)
+            moved, _ = self._advance(alive, states, 0)
             states = np.where(step < lead, moved, states)
-        # A dead end does no harm once the horizon leaves no step to take.
-        stops = self._stops | self._dead
-        can_stop = stops.any()
         for step in range(steps + 1):
             if not step % 256:
                 report(count - len(alive) * (1 - step / steps))
-            stops = self._stops if step == model.horizon else stops
-            if can_stop and (stopped := stops[states]).any():
-                ended, last = alive[stopped], states[stopped].astype(np.int64)
-                totals[ended] = earned[stopped] + weight * model.terminal_value[last]
-                lengths[ended] = step
-                endings[ended] = np.where(self._terminal[last], last, IDLE)
-                if step != model.horizon:
-                    doomed = ended[self._dead[last]]
-                    totals[doomed], endings[doomed] = -np.inf, DEAD_END
+            if (found := self._stopping(states, step)) is not None:
+                stopped, how = found
+                ended, last = alive[stopped], states[stopped]
+                totals[ended] = earned[stopped] + weight * model.terminal_value_at(step)[last]
+                lengths[ended], endings[ended] = step, how
+                totals[ended[how == DEAD_END]] = -np.inf
                 alive, states, earned = alive[~stopped], states[~stopped], earned[~stopped]
             if step == steps or not len(alive):
                 break
-            pairs = self._choose(alive, states, step, self.generator)
-            states, rewards = self._step(pairs, self.generator)
+            states, rewards = self._advance(alive, states, step)
             earned += weight * rewards
             weight *= model.discount
         if steps == model.horizon and model.final_value is not None:
@@ -106,6 +105,25 @@ class EpisodeRunner:
         totals[alive] = earned
         per_step = model.question.criterion.is_per_step
         return Episodes(totals / (steps if per_step else 1), lengths, endings, NOTHING)
+
+    @cached_property
+    def _halts(self) -> Mask | None:
+        halts = self._stops | self._dead
+        return halts if halts.any() else None
+
+    def _stopping(self, states: Integers, step: int) -> tuple[Mask, Integers] | None:
+        """Which episodes end in these states, if any do, and how each of those ends."""
+        # A dead end does no harm once the horizon leaves no step to take.
+        halts = self._stops if step == self.model.horizon else self._halts
+        if halts is None or not (stopped := halts[states]).any():
+            return None
+        last = states[stopped].astype(np.int64)
+        how = np.where(self._dead[last], DEAD_END, IDLE) if halts is self._halts else IDLE
+        return stopped, np.where(self._terminal[last], last, how)
+
+    def _advance(self, episodes: Integers, states: Integers, step: int) -> tuple[Integers, Floats]:
+        """Each one's next state and reward."""
+        return self._step(self._choose(episodes, states, step, self.generator), self.generator)
 
     def _by_policy(
         self, _: Integers, states: Integers, step: int, generator: np.random.Generator
@@ -116,6 +134,31 @@ class EpisodeRunner:
             pairs: Integers = np.add(first.take(states), choices.take(states), dtype=np.int64)
             return pairs
         return self._used[self._choices.draw(states, generator)]
+
+
+class ImplicitRunner(EpisodeRunner):
+    """Where there are no rows to number the pairs, it goes by states and actions."""
+
+    def _prepare(self, follow: Chooser | None) -> None:
+        assert self.model.implicit
+        self._implicit = self.model.implicit
+
+    def _stopping(self, states: Integers, step: int) -> tuple[Mask, Integers] | None:
+        terminal = stopped = self._implicit.terminal_at(step)[states]
+        if self._implicit.may_rule_out and step != self.model.horizon:
+            taken = self._policy.actions_at(step, states)
+            stopped = terminal | self._implicit.dead_ends(states, step, taken)
+        return (stopped, np.where(terminal, states, DEAD_END)[stopped]) if stopped.any() else None
+
+    def _advance(self, episodes: Integers, states: Integers, step: int) -> tuple[Integers, Floats]:
+        if not self._policy.even:
+            actions = self._policy.actions_at(step, states)
+        else:
+            actions, marks = np.empty(len(states), np.int64), self.generator.random(len(states))
+            for some, lists in listed_in_chunks(self._implicit, states, step):
+                offsets = (marks[some] * np.diff(lists.first_pair)).astype(np.int64)
+                actions[some] = lists.action[lists.first_pair[:-1] + offsets]
+        return self._implicit.draw(states, actions, step, self.generator)
 
 
 class TimedRunner(EpisodeRunner):

@@ -20,7 +20,7 @@ from mdpsolve.solvers.occupancy import Occupancy, occupancy
 from mdpsolve.solvers.run import LimitOptions
 from mdpsolve.studies.results import OfSolution, differences, headline, if_interrupted
 from mdpsolve.studies.solve import solve
-from mdpsolve.support.errors import InputError, Unfinished, check_keywords
+from mdpsolve.support.errors import InputError, Unfinished, blaming, check_keywords, option
 
 _NO_SHARES = "no bound could be proven for the shares of time, so shares and means are left out"
 
@@ -128,7 +128,8 @@ class Evaluation:
         """The one that was asked for, or else one that is quick to prove within the time limit."""
         if self.shares_asked:
             return self.occupancy
-        model = self.solution.model
+        if (model := self.solution.model).implicit:
+            return None
         return occupancy(model, self.policy, False, lambda: perf_counter() > self.deadline)
 
     @cached_property
@@ -140,7 +141,8 @@ class Evaluation:
     def _proven(self) -> Occupancy:
         found = self.occupancy
         if not self.shares_asked:
-            found = occupancy(self.solution.model, self.policy, True, lambda: False)
+            model = self.solution.model.stored("finding the shares of time")
+            found = occupancy(model, as_policy(model, self.policy), True, lambda: False)
         if found is None:
             noted = _noted(self.solution, _NO_SHARES)
             raise NotConverged(replace(noted, status=Status.NOT_CONVERGED))
@@ -169,6 +171,9 @@ def evaluate(
     """
     check_keywords("evaluate", options, LimitOptions)
     observed_model(model)
+    if means or shares:
+        with blaming(model.file):
+            model = model.stored(option("means", flag="--mean") if means else option("shares"))
     if means and model.rules is None:
         raise InputError("a mean needs a rule spec, whose variables it can use", file=model.file)
     quantities = {formula: model.rules.mean(formula) for formula in means if model.rules}

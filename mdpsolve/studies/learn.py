@@ -141,7 +141,7 @@ def learn(
     """
     seed, runs = whole_number("seed", seed, 0, 2**63), whole_number("runs", runs, 1, MAX_RUNS)
     threads = None if threads is None else whole_number("threads", threads, 1, 4096)
-    _check_learnable(observed_model(model))
+    model = _learnable(observed_model(model))
     policy, behaviour = (
         solve(model) if is_optimal(each, ()) else each for each in (policy, behaviour)
     )
@@ -171,9 +171,10 @@ def learn(
     return learning
 
 
-def _check_learnable(model: Model) -> None:
+def _learnable(model: Model) -> Model:
     with blaming(model.file):
         model.require_equal_steps("learning", "solve, evaluate or simulate it")
+        return model.stored("learning")
 
 
 def compare_learners(
@@ -183,7 +184,7 @@ def compare_learners(
     on_method: Callable[[str], None] = lambda _: None,
 ) -> list[Learning]:
     """Every tabular learner that fits the model, with its default settings."""
-    _check_learnable(model)
+    model = _learnable(model)
     learnings, task = [], task_of(model)
     for name, method in CONTROL.items():
         if method.update != at.RECORD and not task.misfit(name, method):

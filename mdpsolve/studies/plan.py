@@ -10,7 +10,7 @@ import numpy as np
 from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.solution import Interrupted, Solution
 from mdpsolve.numerics.arrays import as_floats
-from mdpsolve.studies.check import Choice, choice_of
+from mdpsolve.studies.check import Choice, choices_in, pair_of
 from mdpsolve.studies.solve import SolveOptions, solve
 from mdpsolve.support.errors import InputError, Unfinished, option
 
@@ -87,14 +87,16 @@ def plan(
     route: list[PlanStep] = []
     seen: set[int] = set()
     durations: list[float] = []
-    while not (ending := _ending(model, state, len(route), steps, seen)):
+    while not (ending := _ending(solution, state, len(route), steps, seen)):
         seen.add(state)
-        pair = int(solution.chosen.pairs_at(len(route), slice(state, state + 1))[0])
-        choice = choice_of(model, pair)
+        action = int(solution.chosen.actions_at(len(route), np.array([state]))[0])
+        (choice,) = choices_in(model, state, len(route), action)
         successor, likelihood = _likeliest(choice, solution, seen)
         reward, discount = choice.reward, model.discount
         if model.timing:
-            reward, discount, duration = _timed_step(model, pair, successor)
+            reward, discount, duration = _timed_step(
+                model, pair_of(model, state, choice), successor
+            )
             durations.append(duration)
         route.append(PlanStep(state, choice.action, reward, successor, likelihood))
         total += weight * reward
@@ -103,7 +105,9 @@ def plan(
             ending = Ending.IDLE
             break
     if ending in (Ending.TERMINAL, Ending.HORIZON):
-        total += weight * model.sign * float(model.values_at_horizon()[state])
+        over = ending == Ending.HORIZON
+        ends = model.values_at_horizon() if over else model.terminal_value_at(len(route))
+        total += weight * model.sign * float(ends[state])
     if ending == Ending.DEAD_END:
         total = -model.sign * np.inf
     timed = durations if model.timing else None
@@ -129,13 +133,15 @@ def _timed_step(model: Model, pair: int, successor: int) -> tuple[float, float, 
 
 
 def _ending(
-    model: Model, state: int, taken: int, most: int | None, seen: Container[int]
+    solution: Solution, state: int, taken: int, most: int | None, seen: Container[int]
 ) -> Ending | None:
-    if not model.rows.pairs_of(state):
+    model, here = solution.model, np.array([state])
+    action = solution.chosen.actions_at(min(taken, model.question.criterion.stages - 1), here)
+    if action[0] < 0:
         return Ending.TERMINAL
     if taken == model.horizon:
         return Ending.HORIZON
-    if model.rows.reward[model.rows.first_pair[state]] == -np.inf:
+    if model.transitions.dead_ends(here, taken, action)[0]:
         return Ending.DEAD_END
     if taken == most:
         return Ending.CUT_SHORT

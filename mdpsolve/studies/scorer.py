@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpsolve.model.pair_values import PairValues
 from mdpsolve.model.policy import Policy
-from mdpsolve.model.solution import Interrupted, PairValues, Solution, Status
+from mdpsolve.model.solution import Interrupted, Solution, Status
 from mdpsolve.numerics.arrays import Mask, owners
 from mdpsolve.solvers.learning import records as at
 from mdpsolve.solvers.learning.learner import Estimates, Learner

@@ -17,7 +17,13 @@ from mdpsolve.numerics.arrays import Floats, Integers, as_floats
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.mdp import policy_values
 from mdpsolve.studies.criteria import design_for
-from mdpsolve.studies.episodes import NEGLIGIBLE, EpisodeRunner, Episodes, TimedRunner
+from mdpsolve.studies.episodes import (
+    NEGLIGIBLE,
+    EpisodeRunner,
+    Episodes,
+    ImplicitRunner,
+    TimedRunner,
+)
 from mdpsolve.studies.results import headline, student_t
 from mdpsolve.studies.solve import MethodOptions, SolveOptions, solve
 from mdpsolve.support.errors import Unfinished, check_keywords, whole_number
@@ -139,7 +145,9 @@ def simulate(
     if model.timing:
         runner: EpisodeRunner = TimedRunner(model, acting, generator)
     else:
-        runner = EpisodeRunner(model, acting, generator, follow)
+        runner = (ImplicitRunner if model.implicit else EpisodeRunner)(
+            model, acting, generator, follow
+        )
     starts = generator.choice(len(initial), episodes, p=initial)
     parts: list[Episodes] = []
 

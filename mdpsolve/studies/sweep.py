@@ -82,7 +82,7 @@ def sweep(
         points |= store.found
     first = [] if 0 in points else solver(settings[:1])
     left = [position for position in range(1, len(settings)) if position not in points]
-    crowded = jobs is None and model.rows.entry_count > _MAX_ENTRIES_TO_COPY and not led_ranks()
+    crowded = jobs is None and model.size.entries > _MAX_ENTRIES_TO_COPY and not led_ranks()
     executor = executor_for(1 if crowded or len(left) < 2 else jobs)
     workers = executor.workers
     # A point is saved only once its whole run is back.
@@ -214,6 +214,7 @@ class _PointSolver:
             rule_loss,
             value_error_bound=bound,
             ties=_ties(solution),
+            steps=model.time.steps if model.time else None,
         )
 
     def _optimum(self, model: Model, setting: dict[str, Any]) -> Solution:
@@ -236,11 +237,11 @@ def _summary(solution: Solution) -> tuple[float, float, bool]:
 
 
 def _ties(solution: Solution) -> Integers:
-    model, others = solution.model, solution.tied.copy()
-    others[solution.pairs[solution.pairs >= 0]] = False
-    pairs = np.flatnonzero(others)
-    states = np.searchsorted(model.rows.first_pair, pairs, "right") - 1
-    return np.asarray(states * len(model.actions) + model.pair_action[pairs])
+    asked = np.flatnonzero(solution.may_tie)
+    tied = solution.tied_actions(asked)
+    states = tied.by_pair(asked)
+    keys = states * len(solution.model.actions) + tied.action
+    return np.asarray(keys[tied.action != solution.policy[states]])
 
 
 def _are_tied(point: Point, states: Integers, actions: Integers) -> Mask:
@@ -285,7 +286,8 @@ def _change(since: int, old: Point, new: Point) -> Change:
     examples = []
     for state in changed[:_EXAMPLES].tolist():
         step = int(differs[:, state].argmax())
-        place = new_states[state] + f" at step {step + 1}" * (steps > 1)
+        when = new.steps[step] if new.steps else f"step {step + 1}"
+        place = new_states[state] + f" at {when}" * (steps > 1)
         examples.append((place, old_actions[before[step, state]], new_actions[after[step, state]]))
     return Change(since, len(changed), examples, bool((states >= 0).any()))
 

@@ -15,7 +15,7 @@ from mdpsolve.support.files import FilePath
 from mdpsolve.support.names import ListedNames, Names
 
 # The fields of a point that are no part of its JSON record.
-_KEPT_APART = ("params", "states", "actions", "policy", "change", "ties")
+_KEPT_APART = ("params", "states", "actions", "policy", "change", "ties", "steps")
 
 
 class Change(NamedTuple):
@@ -47,6 +47,8 @@ class Point:
     value_error_bound: float | None = None
     # The first step's ties: state * len(actions) + action, for those that were not chosen.
     ties: Integers | None = None
+    # Under `time`, the name of each step.
+    steps: Names | None = None
 
     def __repr__(self) -> str:
         return f"<Point {self.params}: {self.status}, value {self.value:.6g}>"
@@ -68,6 +70,7 @@ class PointStore:
         first = identity(model, [checksums_of(model)]), start, dict(model.params)
         self._file = Checkpoint(path, ("sweep", first, settings, sorted(question.items())))
         self._model, self._arrays = model, self._file.found
+        self._steps = model.time.steps if model.time else ListedNames([])
         self._records: dict[str, Any] = self._unpacked("points") or {}
         self.found = {int(at): self._point(at, settings[int(at)]) for at in self._records}
         if self.found:
@@ -86,6 +89,8 @@ class PointStore:
             for name in ("states", "actions"):
                 if not same_names(names := getattr(point, name), getattr(self._model, name)):
                     self._arrays[f"{position}.{name}"] = _packed(names.in_full()[:])
+            if point.steps and not same_names(point.steps, self._steps):
+                self._arrays[f"{position}.steps"] = _packed(point.steps[:])
         if self._file.due:
             self.save()
 
@@ -98,6 +103,8 @@ class PointStore:
         for name in ("states", "actions"):
             own = self._unpacked(f"{at}.{name}")
             fields[name] = getattr(self._model, name) if own is None else ListedNames(own)
+        own = self._unpacked(f"{at}.steps")
+        fields["steps"] = (self._steps or None) if own is None else ListedNames(own)
         return Point(setting, policy=self._arrays[f"{at}.policy"].astype(np.int32), **fields)
 
     def _unpacked(self, key: str) -> Any:

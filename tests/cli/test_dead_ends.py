@@ -1,6 +1,5 @@
 """Every command on models in which some states are worth -inf."""
 
-from dataclasses import replace
 from math import log
 from pathlib import Path
 
@@ -86,7 +85,7 @@ def test_hidden_states_refuse_a_dead_end():
     seen = mdpsolve.load(Path(__file__).parents[2] / "specs/tiger.yaml")
     reward = np.where(seen.rows.pair_state() == 0, -np.inf, seen.rows.reward)
     rows, kept = seen.rows.with_rewards(reward).without_ruled_out()
-    model = replace(seen, rows=rows, pair_action=seen.pair_action[kept])
+    model = seen.with_rows(rows, seen.pair_action[kept])
     with pytest.raises(mdpsolve.InputError, match=f"ruled out in {seen.states[0]}, and states are"):
         mdpsolve.solve(model)
 

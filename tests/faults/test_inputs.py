@@ -248,7 +248,7 @@ def test_running_out_of_memory_gives_figures(monkeypatch):
     def exhausted(*_):
         raise MemoryError
 
-    monkeypatch.setattr("mdpsolve.spec.rules.form.joined", exhausted)
+    monkeypatch.setattr("mdpsolve.spec.rules.builder.joined", exhausted)
     message = refusal("solve m.yaml", m_yaml=HEAD + "variables: {x: 1..100000}")
     assert "100,000 states and about 100,000 transitions need 0.11 GB" in message
 

@@ -189,7 +189,7 @@ def test_a_dead_end_is_named_or_refused(trap):
 
 
 def test_an_episode_ends_in_a_dead_end(trap, monkeypatch):
-    finite = replace(trap, rows=trap.rows.with_rewards(np.ones(2)))
+    finite = trap.with_rows(trap.rows.with_rewards(np.ones(2)))
     solution = replace(mdpsolve.solve(finite), model=trap, values=np.array([-np.inf, -np.inf, 0]))
     monkeypatch.setattr(mdpsolve.studies.simulate, "solve", lambda *_, **__: solution)
     simulation = mdpsolve.simulate(trap, episodes=50)

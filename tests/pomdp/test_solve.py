@@ -149,7 +149,7 @@ def test_terminal_values_survive_a_cassandra_file(tmp_path):
 
 def test_a_relative_tolerance_follows_the_scale():
     model = load(TIGER)
-    tiny = replace(model, rows=model.rows._replace(reward=model.rows.reward * 1e-9))
+    tiny = model.with_rows(model.rows._replace(reward=model.rows.reward * 1e-9))
     assert solve(tiny, relative=True).start_value == pytest.approx(19.3714e-9, rel=1e-3)
 
 

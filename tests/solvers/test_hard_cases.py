@@ -1,7 +1,6 @@
 """One named test for each way in which a solver gives a wrong answer or none."""
 
 import math
-from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -91,7 +90,7 @@ def test_a_discount_near_one_is_no_obstacle_where_episodes_are_short():
 def test_scaling_the_rewards_scales_the_values(name, scale):
     model = mdpsolve.load(CASES / f"{name}.yaml")
     rows = model.rows._replace(reward=scale * model.rows.reward)
-    plain, scaled = solve(model), solve(replace(model, rows=rows))
+    plain, scaled = solve(model), solve(model.with_rows(rows))
     assert scaled.proven == pytest.approx(scale * plain.proven, rel=1e-9, abs=0)
     assert scaled.policy.tolist() == plain.policy.tolist()
 

@@ -6,7 +6,8 @@ import pytest
 
 from mdpsolve.spec.reader import read_spec
 from mdpsolve.spec.rules.declared import listed_values
-from mdpsolve.spec.rules.queries import over_states, pairs_by_rule
+from mdpsolve.spec.rules.queries import over_states
+from mdpsolve.spec.rules.thumb import actions_by_rule
 from mdpsolve.support.errors import InputError
 from tests.spec.helpers import ROOT, assert_says, choices, load, refusal
 
@@ -260,14 +261,14 @@ def test_formulas_over_states():
 
 def test_rules_of_thumb():
     model = read_spec(ROOT / "specs/inventory.yaml")
-    pairs = pairs_by_rule(replace(model, params={"S": 3}), ["order = max(0, S - stock)"])
-    assert model.pair_action[pairs][:5].tolist() == [3, 2, 1, 0, 0]
+    actions = actions_by_rule(replace(model, params={"S": 3}), ["order = max(0, S - stock)"])
+    assert actions[:5].tolist() == [3, 2, 1, 0, 0]
     for rule, words in [("order = 12", "stock=9"), ("oder = 1", "'order'"), ("12", "order =")]:
         with pytest.raises(InputError, match=words):
-            pairs_by_rule(model, [rule])
+            actions_by_rule(model, [rule])
     grid = read_spec(ROOT / "specs/gridworld.yaml")
-    pairs = pairs_by_rule(grid, ["action = right if row == 0 else up"])
-    assert pairs[:5].tolist() == [1, 5, 9, -1, 12]
+    actions = actions_by_rule(grid, ["action = right if row == 0 else up"])
+    assert actions[:5].tolist() == [1, 1, 1, -1, 0]
 
 
 def test_listed_values():
@@ -294,7 +295,7 @@ def test_true_and_false_in_a_domain_are_truth_values():
     assert choices(model)["lit=true", "flip=True"] == (3, {"lit=false": 0.75, "lit=true": 0.25})
     assert model.start.tolist() == [0, 1]
     assert model.states.columns["lit"].tolist() == ["false", "true"]
-    assert model.pair_action[pairs_by_rule(model, ["flip = not lit"])].tolist() == [0, 1]
+    assert actions_by_rule(model, ["flip = not lit"]).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 import sys
 
+import click
+
 from mdpsolve.cli import options
 from mdpsolve.cli.exits import Exit, complain
 from mdpsolve.cli.output import Output
@@ -17,9 +19,14 @@ from mdpsolve.support.errors import InputError
     "Show this state's actions and outcomes as compiled. Repeatable.",
     keyword="states",
 )
+@click.option(
+    "--step", metavar="TIME", help="With --state and time: at this value.  [default: first]"
+)
 @options.models_options
 @options.unplotted_output_options
-def command(states: tuple[str, ...], source: options.ModelSource, output: Output) -> None:
+def command(
+    states: tuple[str, ...], step: str | None, source: options.ModelSource, output: Output
+) -> None:
     """Validate and summarise models, without solving.
 
     Each MODEL is a file, or a folder to search.
@@ -29,7 +36,7 @@ def command(states: tuple[str, ...], source: options.ModelSource, output: Output
         for path in model_files(source.paths):
             meter.say(f"checking {path}")
             try:
-                results[path] = check(source.load(path), states)
+                results[path] = check(source.load(path), states, step=step)
             except InputError as error:
                 results[path] = error
     errors = [each for each in results.values() if isinstance(each, InputError)]

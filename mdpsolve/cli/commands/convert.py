@@ -6,6 +6,7 @@ from mdpsolve.cli.output import check_target
 from mdpsolve.cli.progress import working
 from mdpsolve.formats.loading import convert
 from mdpsolve.report.text import counted
+from mdpsolve.support.errors import blaming
 
 
 @options.command("mdpsolve convert specs/inventory.yaml inventory.npz")
@@ -19,6 +20,8 @@ def command(source: options.ModelSource, out: str) -> None:
     check_target(out)
     with working("loading") as meter:
         model = source.load()
+        with blaming(model.file):
+            model = model.stored("writing a model file")
         meter.say("writing")
         convert(model, out)
     size = counted(len(model.states), "state"), counted(model.rows.entry_count, "transition")

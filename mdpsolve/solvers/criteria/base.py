@@ -38,7 +38,7 @@ class Problem(NamedTuple):
     naming: Naming
     # Stop after exactly this many rounds of the textbook method.
     sweeps: int | None = None
-    # Value this policy, which has stages, instead of finding the best.
+    # Value this policy, whose operator differs from step to step, instead of finding the best.
     policy: Policy | None = None
     # As the criterion says of the whole model, of which the operator may hold only one policy.
     prefers_endless: bool = False
@@ -51,6 +51,7 @@ class Found(NamedTuple):
     later: Answer
     # Under average reward, where the proven numbers are gains.
     bias: Floats | None = None
+    # Under a horizon, as `recorded` for each step; or for the last that was taken, if cut short.
     stage_choices: Integers | None = None
     # Other Q-values to show, in the place of that look ahead.
     q_values: QValues | None = None

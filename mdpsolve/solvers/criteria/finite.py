@@ -37,8 +37,7 @@ class FiniteSolver(CriterionSolver):
         if (problem.sweeps or 0) > horizon:
             raise InputError(f"the horizon allows only {horizon} sweeps", "ask for fewer")
         choices = _room_for_choices(operator, horizon)
-        (dead_ends,) = operator.comm.max(operator.reward.min(initial=0.0) == -math.inf)
-        if not (dead_ends or tolerance.relative):
+        if not (operator.may_have_dead_ends or tolerance.relative):
             state = _Normwise(operator, final_values.copy(), problem.method.make is QIteration)
             found = _induct(state, choices, problem.policy, run)
             quick = horizon * (operator.size.entries + _STEP_OVERHEAD) <= _QUICK_JOB
@@ -72,10 +71,14 @@ class _Normwise(Iterate):
         carried = operator.discount * self.bound * (1 + 4 * ROUNDOFF)
         self.bound = carried + backup.rounding_error + self.margin
         self.margin = backup.rounding_error / 4
+        if (ends := operator.terminal_values) is not None:
+            np.copyto(self.values, ends, where=operator.terminal)
+            self.bound += largest_finite(operator.terminal_errors(ends))
 
     def answer(self) -> Answer:
         errors = np.atleast_1d(self.bound)
-        if not np.ndim(self.bound) and self.operator.has_terminals:
+        lasting = self.operator.terminal_values is None
+        if not np.ndim(self.bound) and lasting and self.operator.has_terminals:
             ends = self.operator.terminal_errors(self.values)
             errors = np.where(self.operator.terminal, ends, errors + largest_finite(ends))
         return Answer(self.values, self.choice, errors)
@@ -102,6 +105,11 @@ class _Componentwise(_Normwise):
             above = np.nan_to_num(np.maximum.reduceat(q + error, starts) - q[chosen], nan=0.0)
         values = self.values.copy()
         values[acting], errors[acting] = q[chosen], np.maximum(above, error[chosen])
+        if (ends := operator.terminal_values) is not None:
+            values[~acting], errors[~acting] = (
+                ends[~acting],
+                operator.terminal_errors(ends)[~acting],
+            )
         if largest_finite(values, operator.comm) > MAX_VALUE:
             raise InputError(*TOO_LARGE)
         self.values, self.spare, self.bound = values, self.values, errors * (1 + 4 * ROUNDOFF)
@@ -113,6 +121,8 @@ def _induct(state: _Normwise, choices: Integers, policy: Policy | None, run: Run
     later = state.answer()
     if saved := checkpointer and checkpointer.resume(state):
         step, state.margin = saved["step"], saved["margin"]
+        # States that are terminal at another step than this have saved values too.
+        state.values[: len(saved["values"])] = saved["values"]
         # A rank saves the bounds of its own states alone.
         by_state = np.resize(saved["bound"], len(state.values))
         state.bound = by_state if np.ndim(state.bound) else saved["bound"]
@@ -126,13 +136,12 @@ def _induct(state: _Normwise, choices: Integers, policy: Policy | None, run: Run
 
     try:
         while step and not (stop := run.limit_met()):
-            if policy:
-                operator = state.operator.following(policy.pairs_at(step - 1))
             if step == 1:
                 later = state.answer()
-            state.step(operator)
+            taken = operator.following(policy, step - 1) if policy else operator.at_step(step - 1)
+            state.step(taken)
+            choices[step - 1] = taken.recorded(state.choice)
             step -= 1
-            choices[step] = state.choice
             bound = math.inf if step else float(np.max(state.bound))
             run.count(bound, state.backup.largest_residual, state.backup.switched)
             save(now=False)
@@ -142,13 +151,13 @@ def _induct(state: _Normwise, choices: Integers, policy: Policy | None, run: Run
         run.end(Stop.INTERRUPTED)
     if step:
         previous = Answer(state.spare if step < len(choices) else state.values, state.choice)
-        return Found(Answer(state.values, state.choice), previous)
+        last = choices[step].copy() if step < len(choices) else np.zeros_like(choices[0])
+        return Found(Answer(state.values, state.choice), previous, stage_choices=last)
     return Found(state.answer(), later, stage_choices=choices)
 
 
 def _room_for_choices(operator: BellmanOperator, horizon: int) -> Integers:
-    pairs = operator.pairs
-    dtype = np.min_scalar_type(int(np.diff(pairs.first_pair).max()))
+    pairs, dtype = operator.pairs, operator.choice_type
     if (size := horizon * pairs.state_count * dtype.itemsize) > MAX_STAGE_BYTES:
         raise InputError(
             f"a policy for each of {horizon:,} steps and {pairs.state_count:,} states takes "

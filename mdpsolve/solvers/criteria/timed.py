@@ -17,10 +17,11 @@ import numpy as np
 from mdpsolve.model import reduction
 from mdpsolve.model.criteria import Average, Discounted, Total
 from mdpsolve.model.model import Model
+from mdpsolve.model.pair_values import PairValues
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.question import Objective
 from mdpsolve.model.reduction import Untimed
-from mdpsolve.model.solution import PairValues, Progress, Solution, Status, Stop
+from mdpsolve.model.solution import Progress, Solution, Status, Stop
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask, as_floats, as_indices
 from mdpsolve.numerics.recurrence import Recurrence
 from mdpsolve.numerics.stationary import Effort
@@ -60,7 +61,7 @@ class TimedSolve:
         gains = None if found.gains is None else found.gains[:count]
         chosen = policy or Policy.of_pairs(model, found.pairs[:count])
         later = Answer(model.sign * values, as_indices(chosen.choices), errors)
-        average = (None, None) if gains is None else (model.sign * gains, found.pair_values)
+        average = (None, None) if gains is None else (model.sign * gains, lambda: found.tied)
         return replace(
             found,
             model=model,
@@ -103,7 +104,7 @@ class TimedSolve:
         """The optimum of these pairs under other rewards, which are maximised."""
         matrix = operator_of(model).with_rewards(reward, kept).require_matrix()
         actions = model.pair_action if kept is None else model.pair_action[kept]
-        other = replace(model, rows=matrix, pair_action=actions)
+        other = model.with_rows(matrix, actions)
         limits = Limits(time_limit=self._remaining().time_limit, threads=self.limits.threads)
         return self.solve(other.asking(objective=Objective.MAXIMIZE), "auto", limits)
 
@@ -131,7 +132,7 @@ class TimedSolve:
             paid = lent * instant * operator.pairs.by_pair(model.sign * guess)
             error = operator.reward_error + 2 * model.rounding * np.abs(paid)
             matrix = operator.require_matrix().with_rewards(operator.reward + paid, error)
-            lending = steps._replace(model=replace(model, rows=matrix))
+            lending = steps._replace(model=model.with_rows(matrix))
             found = self._uniform(lending, duration, bias, 1 - 10 * _LENT_SHARE)
             finite = np.isfinite(found.proven)
             gains = np.where(finite, found.proven, 0.0)
@@ -180,7 +181,7 @@ class _TimedLookahead:
     policy: Policy
     gains: Floats | None
     # Under average reward, what ranks the actions: the uniformised model's look ahead.
-    ranking: Callable[[], PairValues] | None
+    ranking: Callable[[], Mask] | None
 
     def __call__(self) -> PairValues:
         model, (values, choice, errors, _) = self.model, self.later
@@ -197,7 +198,7 @@ class _TimedLookahead:
                 q[endless] = np.where(level, by_pair(values), np.copysign(inf, rate - gains))[
                     endless
                 ]
-            return PairValues(model.sign * q + 0.0, self.ranking().tied[: len(q)])
+            return PairValues(model.sign * q + 0.0, self.ranking()[: len(q)])
         more = (0, operator.size.states - len(values))
         later = Answer(np.pad(values, more), choice, np.pad(errors, more))
         q, tied, bounds = Lookahead(operator, later, self.policy, 1.0)()

@@ -69,6 +69,8 @@ class DomainReader:
             origin, ends = scope.origin(text, node.line), split_outside_brackets(text, "..")
             domain = self._range(origin, ends) if ends[1:] else self._computed(name, origin)
         if not may_vary and (len(self.conditions) > conditions or not isinstance(domain, Domain)):
+            if name in scope.sections["time"]:
+                raise origin.error("the time's domain can use only constants", _DOMAINS)
             fix = "give it fixed bounds, and rule states out with 'where'"
             raise origin.error("a variable's domain can use only constants", fix)
         self.domains[name] = domain

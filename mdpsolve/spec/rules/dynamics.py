@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -169,7 +170,7 @@ class Dynamics:
     ) -> tuple[Values, str]:
         """One wrong outcome of a pair: its givens and draws, and those in words."""
         graph = self.graph
-        known = {ref: values[pair : pair + 1] for ref, values in pairs.known.items()}
+        known = pairs.changed(itemgetter(slice(pair, pair + 1))).known
         summation = Summation(graph, [term.ref for term in terms])
         sheet = next(summation.outcomes(summation.cases(known, 1)[0], traced=True))
         row = int(wrong(sheet).argmax())
@@ -181,7 +182,7 @@ class Dynamics:
             if graph[ref].draws <= known.keys()
             and not np.isnan(value := graph.compute([ref], known)[0].item())
         ]
-        place = f"in state {self.states[int(pairs.state[pair])]}"
+        place = f"{pairs.when}in state {self.states[int(pairs.state[pair])]}"
         if actions.domains:
             place += f", action {actions[int(pairs.action[pair])]}"
         place += f", event {self.event}" * bool(self.event)

@@ -21,7 +21,8 @@ from mdpsolve.spec.rules.members import Member, NoMember, Unready
 from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import InputError
 
-SECTIONS = ("variables", "decisions", "random", "let")
+SECTIONS = ("time", "variables", "decisions", "random", "let")
+_WITH_DOMAINS = SECTIONS[:3]
 MAX_NAMES = 10_000
 
 # Takes the scope within a name, and whether its domain may depend on the state.
@@ -187,7 +188,7 @@ class Scope(Mapping[str, Any]):
 
     def _list_names(self) -> None:
         listed = self.source.listed
-        for member in [*self.sections["variables"].values(), *self.sections["decisions"].values()]:
+        for member in [each for key in _WITH_DOMAINS for each in self.sections[key].values()]:
             if isinstance((node := member.node).value, list):
                 entries = self.within(member).entries(_texts(node), node, False)
                 listed.update(dict.fromkeys(names_in(entries)))
@@ -245,7 +246,7 @@ class Scope(Mapping[str, Any]):
                 if member.node in self._failures:
                     raise self._failures[member.node]
                 inner = self.within(member)
-                if section in ("variables", "decisions"):
+                if section in _WITH_DOMAINS:
                     self.compiled[name] = read_domain(inner, section == "decisions")
                 else:
                     self.compiled[name] = inner._define(name, member.node, section == "random")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -20,16 +20,32 @@ BLOCK = 1 << 15
 MAX_COMBINATIONS = 2**31 - 2
 
 
+class Moment(NamedTuple):
+    """The time's value, as an array of no dimensions, and the words that open a message's place."""
+
+    known: Values
+    when: str
+
+
+ALWAYS = Moment({}, "")
+# The steps at which some formulas may differ, each with the states that act then.
+Occasions = Callable[[list[Term]], Iterable[tuple[Moment, Mask]]]
+
+
 class Pairs(NamedTuple):
-    """Each pair's state and action, and the values that formulas see."""
+    """Each pair's state and action, and the values that formulas see. All share a time."""
 
     state: Integers
     action: Integers
     known: dict[Ref, Floats]
+    when: str = ""
 
     def changed(self, change: Callable[..., np.ndarray]) -> Pairs:
-        known = {ref: change(values) for ref, values in self.known.items()}
-        return Pairs(change(self.state), change(self.action), known)
+        known = {ref: change(each) if each.ndim else each for ref, each in self.known.items()}
+        return Pairs(change(self.state), change(self.action), known, self.when)
+
+    def at(self, moment: Moment) -> Pairs:
+        return self._replace(known={**self.known, **moment.known}, when=moment.when)
 
 
 def known_values(graph: FormulaGraph, names: Combinations, indices: Integers) -> dict[Ref, Floats]:
@@ -48,24 +64,31 @@ def finite_values(
     values = np.broadcast_to(graph.compute([term.ref], known)[0], count)
     if not (valid := graph.valid(term, values, barring)).all():
         at = int(valid.argmin())
-        raise graph.explain(term, {ref: each[at] for ref, each in known.items()}, place(at))
+        case = {ref: each[at] if each.ndim else each for ref, each in known.items()}
+        raise graph.explain(term, case, place(at))
     return values
 
 
 def by_state(
-    graph: FormulaGraph, term: Term, states: Combinations, which: Integers, barring: float = np.nan
+    graph: FormulaGraph,
+    term: Term,
+    states: Combinations,
+    which: Integers,
+    barring: float = np.nan,
+    moment: Moment = ALWAYS,
 ) -> Floats:
     """A formula of the variables, in these states."""
     result = np.empty(len(which))
     for first in range(0, len(which), BLOCK):
         some = which[first : first + BLOCK]
-        known, place = known_values(graph, states, some), partial(in_state, states, some)
+        known = {**known_values(graph, states, some), **moment.known}
+        place = partial(in_state, states, some, when=moment.when)
         result[first : first + BLOCK] = finite_values(graph, term, known, len(some), place, barring)
     return result
 
 
-def in_state(states: Names, which: Integers, at: int) -> str:
-    return f"in state {states[int(which[at])]}"
+def in_state(states: Names, which: Integers, at: int, when: str = "") -> str:
+    return f"{when}in state {states[int(which[at])]}"
 
 
 def list_states(
@@ -102,40 +125,43 @@ class Choices:
         self,
         graph: FormulaGraph,
         states: Combinations,
-        acting: Mask,
+        occasions: Occasions,
         stated: Mapping[str, Stated],
         conditions: list[Term],
         file: str,
         line: int | None,
     ) -> None:
         self.graph, self.states, self.stated, self.conditions = graph, states, stated, conditions
-        self.file, self.line = file, line
+        self.file, self.line, self._occasions = file, line, occasions
         self.actions = Combinations({})
         for name, domain in stated.items():
-            widest = domain if isinstance(domain, Domain) else self._widest(domain, acting)
+            widest = domain if isinstance(domain, Domain) else self._widest(domain)
             self.actions = Combinations(self.actions.domains | {name: widest})
             if (count := self.actions.all_count) > MAX_COMBINATIONS:
                 cause = f"the model is too large: the decisions have {count:,} combinations"
                 raise InputError(cause, f"keep them under {MAX_COMBINATIONS:,}", file, line)
 
-    def _contexts(self, terms: list[Term], acting: Mask) -> Iterator[Pairs]:
+    def _contexts(self, terms: list[Term]) -> Iterator[Pairs]:
         """All that these formulas can see: the states and, if they use any, earlier decisions."""
         givens = {self.graph[ref].data for term in terms for ref in self.graph[term.ref].givens}
         decided = not givens.isdisjoint(self.actions.domains)
         size = max(1, BLOCK // (len(terms) * (len(self.actions) if decided else 1)))
-        for first in range(0, len(acting), size):
-            some = first + np.flatnonzero(acting[first : first + size])
-            yield self.candidates(some) if decided else self._undecided(some)
+        earlier = [self.stated[name] for name in self.actions.domains if decided]
+        used = [term for each in earlier if not isinstance(each, Domain) for term in each]
+        for moment, acting in self._occasions(terms + used):
+            for first in range(0, len(acting), size):
+                some = first + np.flatnonzero(acting[first : first + size])
+                yield (self.candidates if decided else self._undecided)(some, moment)
 
-    def _widest(self, domain: Bounds | Options, acting: Mask) -> Domain:
+    def _widest(self, domain: Bounds | Options) -> Domain:
         if isinstance(domain, Options):
-            contexts = self._contexts(domain, acting)
+            contexts = self._contexts(domain)
             found = [sorted_distinct(self._options(domain, pairs)) for pairs in contexts]
             points = sorted_distinct(np.concatenate(found))
             apart = np.diff(points, prepend=-np.inf) > 1e-12 * abs(points).max(initial=0)
             return Points(points[apart]) if len(points) else Range(0, 0)
         least, most = np.inf, -np.inf
-        for pairs in self._contexts(list(domain), acting):
+        for pairs in self._contexts(list(domain)):
             low, high = self._bounds(domain, pairs)
             least = min(least, low[low <= high].min(initial=np.inf))
             most = max(most, high[low <= high].max(initial=-np.inf))
@@ -146,7 +172,7 @@ class Choices:
     def _values(self, term: Term, pairs: Pairs, decided: bool = False) -> Floats:
         def place(at: int) -> str:
             action = f", action {self.actions[int(pairs.action[at])]}" if decided else ""
-            return in_state(self.states, pairs.state, at) + action
+            return in_state(self.states, pairs.state, at, pairs.when) + action
 
         return finite_values(self.graph, term, pairs.known, len(pairs.state), place)
 
@@ -157,19 +183,51 @@ class Choices:
     def _options(self, options: Options, pairs: Pairs) -> Floats:
         return np.stack([self._values(term, pairs) for term in options], axis=1)
 
-    def _undecided(self, states: Integers) -> Pairs:
+    def _undecided(self, states: Integers, moment: Moment) -> Pairs:
         known = known_values(self.graph, self.states, states)
-        return Pairs(states, np.zeros(len(states), np.int64), known)
+        return Pairs(states, np.zeros(len(states), np.int64), known).at(moment)
 
-    def candidates(self, states: Integers) -> Pairs:
+    def candidates(self, states: Integers, moment: Moment = ALWAYS) -> Pairs:
         """Each combination of decisions in these states, allowed or not."""
-        pairs = self._undecided(states)
+        pairs = self._undecided(states, moment)
         for name, domain in self.actions.domains.items():
             counts, position = self._positions(self.stated[name], domain, pairs)
             pairs = pairs.changed(partial(np.repeat, repeats=counts))
-            known = pairs.known | {self.graph.given(name): domain.values(position)}
-            pairs = Pairs(pairs.state, pairs.action * domain.size + position, known)
+            pairs = self._deciding(pairs, name, position)
         return pairs
+
+    def _deciding(self, pairs: Pairs, name: str, position: Integers) -> Pairs:
+        domain = self.actions.domains[name]
+        known = pairs.known | {self.graph.given(name): domain.values(position)}
+        return pairs._replace(action=pairs.action * domain.size + position, known=known)
+
+    def taking(self, states: Integers, actions: Integers, moment: Moment) -> Pairs:
+        """The pairs of these states and actions, which are taken to be allowed."""
+        pairs = self._undecided(states, moment)
+        known = pairs.known | known_values(self.graph, self.actions, actions)
+        return pairs._replace(action=actions, known=known)
+
+    def permitted(self, states: Integers, actions: Integers, moment: Moment) -> Integers:
+        """The positions at which a state's action is among its `allowed` candidates."""
+        pairs, left = self._undecided(states, moment), np.arange(len(states))
+        for name, position in self.actions.positions(actions).items():
+            fits = self._holds(self.stated[name], self.actions.domains[name], pairs, position[left])
+            left, pairs = left[fits], pairs.changed(partial(np.compress, fits))
+            pairs = self._deciding(pairs, name, position[left])
+        for condition in self.conditions:
+            fits = self._values(condition, pairs, bool(self.stated)) != 0
+            left, pairs = left[fits], pairs.changed(partial(np.compress, fits))
+        return left
+
+    def _holds(self, stated: Stated, domain: Domain, pairs: Pairs, position: Integers) -> Mask:
+        """Whether each position is among those of `_positions`."""
+        if isinstance(stated, Options) and isinstance(domain, Points):
+            nearest = domain.keys.nearest(self._options(stated, pairs))
+            return np.asarray((nearest == position[:, None]).any(axis=1))
+        if isinstance(stated, Bounds):
+            (low, high), value = self._bounds(stated, pairs), domain.values(position)
+            return (low <= value) & (value <= high)
+        return np.ones(len(position), bool)
 
     def _positions(self, stated: Stated, domain: Domain, pairs: Pairs) -> tuple[Integers, Integers]:
         """How many values a decision has after each pair, and their positions in its domain."""

@@ -17,6 +17,7 @@ from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Integers, Mask, 
 from mdpsolve.spec.form import Part, RowBlock
 from mdpsolve.spec.memory import ensure_fits
 from mdpsolve.spec.nodes import Node
+from mdpsolve.spec.rules.builder import Wanted
 from mdpsolve.spec.rules.draws import MIN_CHANCE
 from mdpsolve.spec.rules.dynamics import Dynamics, PairEntries, entry_counts
 from mdpsolve.spec.rules.events import RATE, EventRules, read_events
@@ -76,14 +77,14 @@ class _TimedForm(RuleForm):
         self.solving = TimedSolving(*self.solving)
         return super().part(first, stop)
 
-    def _block(self, first: int, stop: int, mean: Mean, errors: list[float]) -> RowBlock:
-        pairs, pair_counts = self._pairs(first, stop)
+    def _block(self, wanted: Wanted, mean: Mean, errors: list[float]) -> RowBlock:
+        pairs, pair_counts = self.pairs_of(wanted)
         count, sign = len(pairs.state), self.source.sign
         counts, reward, noise = np.zeros(count, np.int64), np.full(count, -np.inf), np.zeros(count)
         block = RowBlock(pair_counts, pairs.action, reward, counts, counts[:0], NOTHING, noise)
         timing = Timing(self.exponential, NOTHING, NOTHING, NOTHING)
         # A pair that is ruled out need not lead anywhere, or take any time.
-        if count and (possible := self._possible(pairs)).any():
+        if count and (possible := self.possible(pairs)).any():
             some = pairs if possible.all() else pairs.changed(itemgetter(possible))
             entries, paid, noise[possible], timing = self._steps(some, errors)
             counts[possible], reward[possible] = entries.counts, sign * paid + 0.0
@@ -92,7 +93,7 @@ class _TimedForm(RuleForm):
             arrays = np.zeros((3, count))
             arrays[:, counts > 0] = timing[1:]
             timing = Timing(True, *arrays)
-        return stored_timed(block._replace(timing=timing.scaled(sign)), first, self.fatal)
+        return stored_timed(block._replace(timing=timing.scaled(sign)), wanted.states, self.fatal)
 
     def _means(self, dynamics: Dynamics, term: Term, pairs: Pairs) -> Means:
         means = dynamics.means(Mean(self.graph, term.ref), term, pairs, self.actions)

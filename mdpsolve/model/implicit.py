@@ -1,0 +1,78 @@
+"""Transitions that are worked out when they are asked for, with nothing held for each pair."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from mdpsolve.model.transitions import Stored, Transitions
+from mdpsolve.numerics.arrays import Floats, Integers
+from mdpsolve.support.errors import InputError
+from mdpsolve.support.names import Names
+
+
+class Timeline(NamedTuple):
+    """A spec's `time`. `steps` has a name such as age=25 for each step."""
+
+    name: str
+    steps: Names
+
+    @property
+    def values(self) -> list[Any]:
+        """Each step's number or text."""
+        values: list[Any] = self.steps.columns[self.name].tolist()
+        return values
+
+    def label(self, step: int) -> str:
+        return self.steps[step].removeprefix(f"{self.name}=")
+
+    def find(self, value: object) -> int | None:
+        """The step of a value, which may be written as 30 or as age=30."""
+        return self.steps.find(f"{self.name}={str(value).removeprefix(f'{self.name}=')}")
+
+    def require(self, value: object) -> int:
+        if (step := self.find(value)) is None:
+            fix = f"give one from {self.label(0)} to {self.label(-1)}"
+            raise InputError(f"there is no {self.name} '{value}'", fix)
+        return step
+
+
+class StepRows(NamedTuple):
+    """Some states' rows at one step, and how far their numbers may be off, relatively."""
+
+    stored: Stored
+    rounding: float
+    # Whether every step has these same pairs and successors, if not the same rewards.
+    lasting: bool = False
+
+
+class Implicit(Transitions, Protocol):
+    @property
+    def may_rule_out(self) -> bool:
+        """False if it is sure that no action is ruled out, at any step."""
+
+    @property
+    def terminals_vary(self) -> bool:
+        """Whether the terminal states, or their values, depend on the time."""
+
+    def terminal_value_at(self, step: int) -> Floats:
+        """As `Process.terminal_value`. The horizon itself counts as the last step."""
+
+    def stepper(self, states: Integers) -> Callable[[int], StepRows]:
+        """Builds these rising states' rows for one step after another, if they fit."""
+
+    def rows_taking(self, actions: Integers, step: int) -> StepRows:
+        """The rows of this action in each state; -1 if terminal."""
+
+    def draw(
+        self, states: Integers, actions: Integers, step: int, generator: np.random.Generator
+    ) -> tuple[Integers, Floats]:
+        """A next state and a reward (costs negated) for each state and its allowed action."""
+
+    def stored(self) -> dict[str, Any]:
+        """The fields of the same process with its rows stored, if they fit. Not under `time`."""
+
+    def fingerprint(self) -> str:
+        """Text that differs between processes that may differ."""
