@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from mdpsolve.model.implicit import Implicit
 from mdpsolve.model.process import AnyProcess, Process, held
 from mdpsolve.model.transitions import ActionLists, Stored, listed_in_chunks
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, as_floats, denoised, pointers
 from mdpsolve.numerics.pairs import PairIndex
 from mdpsolve.numerics.rows import Rows
+
+if TYPE_CHECKING:
+    from mdpsolve.model.implicit import Implicit
 
 
 def action_type(process: Process) -> np.dtype[Any]:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.model.implicit import Implicit, StepRows, Timeline
 from mdpsolve.model.timing import Timing
 from mdpsolve.model.transitions import Stored
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Integers, Mask, as_floats
@@ -18,6 +17,9 @@ from mdpsolve.numerics.communicator import Size
 from mdpsolve.numerics.rows import Rows
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import Names
+
+if TYPE_CHECKING:
+    from mdpsolve.model.implicit import Implicit, StepRows, Timeline
 
 
 class Outcomes(NamedTuple):

@@ -6,7 +6,6 @@ A `step` counts from 0, and matters only where the process has `time`.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -105,12 +104,11 @@ def listed_in_chunks(
         yield (some := slice(first, first + size)), transitions.actions_in(states[some], step)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Stored:
     """Transitions that are held. `pair_action` gives each pair's action, and rises in a state."""
 
-    rows: Rows
-    pair_action: NDArray[np.int32]
+    def __init__(self, rows: Rows, pair_action: NDArray[np.int32]) -> None:
+        self.rows, self.pair_action = rows, pair_action
 
     @property
     def lists(self) -> ActionLists:

@@ -158,9 +158,9 @@ def _from_table(model: Model, table: Table) -> Policy:
         return _from_probability_columns(model, table, states)
     if (column := table.find("probability", "prob", "chance")) is not None:
         return entries(actions, table.numbers(column, empty=1.0)).policy()
-    if model.time and (column := _column(table, "time", model.time.name)) is not None:
-        return _by_time(entries(actions), model.time, table.number_texts(column))
     timed = {name[5:]: at for at, name in enumerate(table.header) if re.match(r"step \w+=", name)}
+    if model.time and not timed and (column := _column(table, "time", model.time.name)) is not None:
+        return _by_time(entries(actions), model.time, table.number_texts(column))
     _check_times(model, list(timed), table.file, 1)
     numbered = takewhile(lambda at: at is not None, (table.find(f"step {k}") for k in count(2)))
     later = timed.values() or numbered

@@ -1,13 +1,14 @@
 """What a table, a grid and rules each provide, so that one reader can make a model of any."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.model.implicit import Timeline
 from mdpsolve.model.timing import Timing
 from mdpsolve.model.transitions import Stored
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Integers, Mask, pointers
@@ -16,6 +17,9 @@ from mdpsolve.spec.memory import Solving
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.source import ANY, Source
 from mdpsolve.support.names import Names
+
+if TYPE_CHECKING:
+    from mdpsolve.model.implicit import Timeline
 
 
 class RowBlock(NamedTuple):

@@ -4,9 +4,10 @@ import random
 
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 
 import mdpsolve
-from tests.spec.helpers import assert_says, refusal
+from tests.spec.helpers import ROOT, assert_says, refusal
 
 
 def generated(seed):
@@ -163,3 +164,12 @@ def test_faults_name_the_time(rule, words, study):
     with pytest.raises(mdpsolve.InputError, match=words) as caught:
         study(mdpsolve.loads(PLAIN + rule))
     assert caught.value.faults[0].line == 3
+
+
+def test_the_shipped_battery_against_a_linear_program():
+    model = mdpsolve.load(ROOT / "specs/battery.yaml")
+    price = np.array(list(model.params["price"].values()))
+    charge = np.hstack([np.tri(24), -np.tri(24)])
+    limits = np.vstack([charge, -charge]), [10] * 24 + [0] * 24
+    best = -linprog(np.append(price, 2 - price), *limits, bounds=(0, 3)).fun
+    assert mdpsolve.solve(model).start_value == pytest.approx(best) == model.expect.start_value

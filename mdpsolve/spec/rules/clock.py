@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.model.criteria import MAX_STEPS
-from mdpsolve.model.implicit import Timeline
 from mdpsolve.numerics.arrays import Floats, Mask
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.ruled_out import fatal_states
@@ -29,10 +28,6 @@ class Clock(NamedTuple):
     @property
     def steps(self) -> int:
         return self.domain.size if self.domain else 1
-
-    @property
-    def timeline(self) -> Timeline | None:
-        return Timeline(self.name, Combinations({self.name: self.domain})) if self.domain else None
 
     def at(self, step: int) -> Moment:
         if not self.domain:

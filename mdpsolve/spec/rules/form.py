@@ -16,7 +16,6 @@ from mdpsolve.spec.rules.declared import DomainReader
 from mdpsolve.spec.rules.domains import Combinations, Domain
 from mdpsolve.spec.rules.dynamics import Dynamics
 from mdpsolve.spec.rules.graph import Ref, Term
-from mdpsolve.spec.rules.implicit import ImplicitRules
 from mdpsolve.spec.rules.queries import CompiledRules
 from mdpsolve.spec.rules.scope import Scope
 from mdpsolve.spec.rules.space import Choices, by_state, list_states
@@ -62,7 +61,10 @@ class RuleForm(BlockBuilder):
         domains = {name: d for name in variables if isinstance(d := reader.domains[name], Domain)}
         self.states = list_states(graph, domains, where, source.file, self.line)
         self.clock = read_clock(scope, reader.domains, fields.get("time"))
-        self.time = self.clock.timeline
+        if domain := self.clock.domain:
+            from mdpsolve.model.implicit import Timeline
+
+            self.time = Timeline(self.clock.name, Combinations({self.clock.name: domain}))
         self.is_implicit = bool(
             self.time or (os.environ.get(_FORCE_IMPLICIT) and not self.is_timed)
         )
@@ -148,6 +150,8 @@ class RuleForm(BlockBuilder):
     def built(self) -> dict[str, Any]:
         if not self.is_implicit:
             return super().built()
+        from mdpsolve.spec.rules.implicit import ImplicitRules
+
         implicit = ImplicitRules(self)
         fields = {"transitions": implicit, "states": self.states, "actions": self.actions}
         return fields | {"terminal_value": implicit.terminal_value_at(0), "time": self.time}

@@ -21,7 +21,6 @@ from mdpsolve.spec.rules.compiler import Compiler
 from mdpsolve.spec.rules.domains import Combinations
 from mdpsolve.spec.rules.dynamics import Dynamics
 from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Term
-from mdpsolve.spec.rules.implicit import ImplicitRules
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.members import Member, families_among
 from mdpsolve.spec.rules.space import ALWAYS, BLOCK, Pairs, finite_values, in_state, known_values
@@ -91,6 +90,8 @@ class StateFormulas:
     """
 
     def __init__(self, model: Model) -> None:
+        from mdpsolve.spec.rules.implicit import ImplicitRules
+
         self.model, self.graph = model, FormulaGraph()
         self.declared = {name: from_plain(value) for name, value in model.params.items()}
         self.listed = dict.fromkeys(names_in(list(self.declared.values())))
