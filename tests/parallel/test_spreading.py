@@ -8,7 +8,17 @@ import pytest
 
 import mdpsolve
 from tests.parallel.driver import run
-from tests.parallel.helpers import QUEUE, ROOT, SPECS, assert_same_answer, needs_mpi, run_all, saved
+from tests.parallel.helpers import (
+    MDPSOLVE,
+    QUEUE,
+    ROOT,
+    SPECS,
+    assert_same_answer,
+    finished,
+    needs_mpi,
+    run_all,
+    saved,
+)
 
 pytestmark = needs_mpi
 
@@ -213,3 +223,9 @@ def test_one_rank_is_a_plain_run(plain, folder):
     name = "terminal range"
     alone = run_all(1, {name: COMMANDS[name]}, folder)[name]
     assert untimed(alone["out"]) == untimed(plain[name]["out"])
+
+
+def test_a_model_with_time_is_solved_on_one_rank():
+    code, output, errors = finished(2, *MDPSOLVE, "solve", SPECS / "battery.yaml")
+    assert code == 0 and "Start value  440" in output
+    assert "a model with 'time' cannot be spread" in errors
