@@ -34,7 +34,7 @@ def build(source: str, given: Mapping[str, Constant], out: str) -> Built:
         storm = import_module("stormpy")
     except ImportError as error:
         cause = f"PRISM and JANI models need stormpy ({error})"
-        raise InputError(cause, "pip install 'mdpsolve[storm]'") from None
+        raise InputError(cause, "pip install stormpy") from None
     if int(storm.__version__.split(".")[0]) < 2:
         cause = f"stormpy is version {storm.__version__}, and 2 or later is needed"
         raise InputError(cause, "pip install --upgrade stormpy")

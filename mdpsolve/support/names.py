@@ -185,9 +185,13 @@ def by_value(*columns: list[str]) -> list[list[str]]:
     """Columns of names, in which 1.0 is 1 if the two occur together.
 
     A data frame writes whole numbers as 1.0 in a column that has gaps, and as 1 elsewhere.
+    Other programs write 1E+00.
     """
     names = set().union(*columns)
     whole = {name: found[1] for name in names if (found := re.fullmatch(r"(-?\d+)\.0+", name))}
+    for name in names:
+        if re.fullmatch(r"-?\d(\.\d+)?[eE]\+(0\d|1[0-4])", name) and float(name).is_integer():
+            whole[name] = str(int(float(name)))
     if len({whole.get(name, name) for name in names}) == len(names):
         return list(columns)
     return [list(map(whole.get, cells, cells)) for cells in columns]

@@ -159,3 +159,8 @@ def test_thousands_of_rewards_agree_with_a_linear_solve(saved):
     found = values(saved(m_yaml=spec, m_csv=moves, r_csv="\n".join(map(str, reward))))
     wanted = np.linalg.solve(np.eye(count) - 0.5 * np.eye(count)[to], reward)
     assert list(found.values()) == pytest.approx(wanted, abs=1e-8)
+
+
+def test_a_whole_number_in_scientific_notation_is_the_same_name():
+    assert by_value(["1", "20"], ["1E+00", "2.0e+01"]) == [["1", "20"], ["1", "20"]]
+    assert by_value(["1E+00", "1.5E+00"]) == [["1E+00", "1.5E+00"]]

@@ -143,7 +143,7 @@ def test_a_syntax_error_is_all_that_is_printed(tmp_path):
 @pytest.mark.parametrize(
     ("stand_in", "said"),
     [
-        ("raise ModuleNotFoundError('none')", r"mdpsolve\[storm\]"),
+        ("raise ModuleNotFoundError('none')", r"pip install stormpy"),
         ("__version__ = '1.9.0'", "2 or later"),
         ("import os; os._exit(1)", "Storm crashed"),
     ],
