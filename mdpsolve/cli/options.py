@@ -143,6 +143,11 @@ def _model_options(argument: Decorator, setting: str, about: str) -> Decorator:
         option("--minimize", is_flag=True, help="Minimize, where the file does not say."),
         option("--reward", metavar="NAME", help="Which of the file's rewards to use."),
         option("--fully-observable", is_flag=True, help="Treat a POMDP's states as seen."),
+        option(
+            "--storage",
+            type=click.Choice(["auto", "matrix", "staged"], case_sensitive=False),
+            help="How to hold a rule spec.  [default: auto, the quicker that fits]",
+        ),
     )
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective, check_goal
+from mdpsolve.model.transitions import Storage
 from mdpsolve.support.errors import InputError, blaming, option
 from mdpsolve.support.files import FilePath, collector_paused, keeping_inputs, replacing
 from mdpsolve.support.tablefiles import TABLE_SUFFIXES
@@ -59,6 +60,7 @@ def load(
     reach: str | Sequence[str] | None = None,
     avoid: str | Sequence[str] | None = None,
     fully_observable: bool = False,
+    storage: str | None = None,
 ) -> Model:
     """The model in a file, in standard input (`-`) or in a Gymnasium environment (`gym:NAME`).
 
@@ -66,7 +68,7 @@ def load(
     `discount`, `horizon`, `criterion` and `objective` replace the file's own, and `reward` picks
     one of its named rewards. `reach` asks for the probability of reaching some states before
     those of `avoid`, and `until` for the total until then: each is a label, a state or a condition,
-    or a list of them.
+    or a list of them. `storage` says how a rule spec is held: "auto", "matrix" or "staged".
     A file that leaves the question open gives a model that can be checked and converted, and
     whose `unposed` says what solving it still needs.
     """
@@ -93,9 +95,11 @@ def load(
 
     posing = Overrides(discount, horizon, criterion)
     goal = _Goal(fully_observable, wanted, _texts(until), _texts(reach), _texts(avoid))
+    held = Storage.of(storage)
     if is_spec(name):
         with collector_paused():
-            return _SpecRecipe(load_program(path), posing, goal).make(params or {})
+            return _SpecRecipe(load_program(path), posing, goal, held).make(params or {})
+    held.require_rules(name)
     with blaming(name):
         model = _read(name, params or {}, reward, None if reach else objective)
         return goal.asked_of(replace(model, file=name).posed(*posing))
@@ -163,6 +167,7 @@ class _SpecRecipe(NamedTuple):
     program: Program
     posing: Overrides
     goal: _Goal
+    storage: Storage
     # The calls of `Model.posed` since loading.
     later: tuple[Overrides, ...] = ()
 
@@ -178,7 +183,7 @@ class _SpecRecipe(NamedTuple):
             # The goal is what `time` refuses, and not the criterion that the goal implies.
             posing = Overrides(posing.discount)
         with program.placing_faults():
-            model = self.goal.asked_of(read_spec(program, **posing._asdict()))
+            model = self.goal.asked_of(read_spec(program, **posing._asdict(), storage=self.storage))
         for posing in self.later:
             model = model.posed(*posing)
         # A program can be far larger than its model, and without params it is of no more use.

@@ -44,6 +44,8 @@ class OptimalityCriterion:
     requirement: ClassVar[str]
     # Whether solving starts with an analysis of the whole graph.
     needs_graph: ClassVar[bool] = False
+    # Whether there is no solving it without that.
+    needs_matrix: ClassVar[bool] = False
     # Whether `must_end` has a meaning.
     can_require_end: ClassVar[bool] = False
     # Whether the answer is a reward for each step or unit of time, not a sum.
@@ -108,7 +110,7 @@ class Discounted(OptimalityCriterion):
 
 class Total(OptimalityCriterion):
     name, requirement = Criterion.TOTAL, "a discount of 1 and no horizon"
-    needs_graph = can_require_end = True
+    needs_graph = needs_matrix = can_require_end = True
 
     @property
     def idling_is_ending(self) -> bool:

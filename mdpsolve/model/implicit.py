@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mdpsolve.model.transitions import Stored, Transitions
 from mdpsolve.numerics.arrays import Floats, Integers
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, TooLarge
 from mdpsolve.support.names import Names
+
+if TYPE_CHECKING:
+    from mdpsolve.numerics.staged.engine import Staging
 
 
 class Timeline(NamedTuple):
@@ -49,6 +52,19 @@ class StepRows(NamedTuple):
 
 
 class Implicit(Transitions, Protocol):
+    # Whether it has a `staging`. If not, it builds one step's rows at a time.
+    is_staged: bool
+
+    def staging(self) -> Staging:
+        """Its chain of stages, which is built at the first call."""
+
+    @property
+    def why_not_stored(self) -> TooLarge | None:
+        """None if one step's rows would fit."""
+
+    def lent(self) -> Stored | None:
+        """Its rows, for a caller who asks for arrays by pair and left the storage to us."""
+
     @property
     def may_rule_out(self) -> bool:
         """False if it is sure that no action is ruled out, at any step."""

@@ -20,7 +20,7 @@ def is_labelled(given: Any) -> bool:
 
 
 @dataclass
-class Axis:
+class LabelAxis:
     """The states or the actions. If they have no names yet, the first labels met name them."""
 
     kind: str
@@ -52,7 +52,7 @@ class Axis:
         raise InputError(f"{what} {cause}", fix)
 
 
-def arranged(given: Any, what: str, *axes: Axis | None) -> Any:
+def arranged(given: Any, what: str, *axes: LabelAxis | None) -> Any:
     """An array, or lists of such, with its last dimensions in the order of these axes."""
     if not is_labelled(given):
         nested = isinstance(given, list | tuple) and holds_labels(given)
@@ -81,7 +81,10 @@ def of_arrays(
     if is_labelled(transitions):
         fix = f"give a list of them, one for each {first}"
         raise InputError("the transitions are one table", fix)
-    states, actions = Axis("state", options.get("states")), Axis("action", options.get("actions"))
+    states, actions = (
+        LabelAxis("state", options.get("states")),
+        LabelAxis("action", options.get("actions")),
+    )
     inner = [actions if index == "action" else states for index in others]
     transitions = arranged(transitions, "transitions", *inner)
     by_dimensions = {1: [states], 2: [states, actions]}
@@ -96,7 +99,7 @@ def of_pairs(given: dict[str, Any], options: dict[str, Any]) -> list[Any]:
     """The first four arguments of `from_pairs` without their labels, and `options` likewise."""
     if not any(map(holds_labels, [*given.values(), *options.values()])):
         return list(given.values())
-    states, arrays = Axis("state", options.get("states")), dict(given)
+    states, arrays = LabelAxis("state", options.get("states")), dict(given)
     arrays["transitions"] = arranged(given["transitions"], "transitions", None, states)
     indexes = {what: each.index for what, each in given.items() if is_labelled(each)}
     first = next(iter(indexes.values()), None)
@@ -105,7 +108,8 @@ def of_pairs(given: dict[str, Any], options: dict[str, Any]) -> list[Any]:
         if index.nlevels == 2 and what not in ("state", "action") and "state" not in indexes:
             array = array[_pair_order(index, what, arrays, states.names, options.get("actions"))]
         elif not index.equals(first):
-            array = array[np.argsort(Axis("row", list(map(str, first))).positions(index, what))]  # type: ignore[arg-type]
+            rows = LabelAxis("row", list(map(str, first)))  # type: ignore[arg-type]
+            array = array[np.argsort(rows.positions(index, what))]
         arrays[what] = array
     _of_options(options, states, _width(arrays["transitions"]))
     return list(arrays.values())
@@ -133,7 +137,7 @@ def _name(number: int, names: Sequence[str] | None) -> str:
     return str(names[number] if names is not None and number in range(len(names)) else number)
 
 
-def _of_options(options: dict[str, Any], states: Axis, count: int) -> None:
+def _of_options(options: dict[str, Any], states: LabelAxis, count: int) -> None:
     if states.names is None:
         # Labels on a few states cannot say what the order of all of them is.
         states.names = list(map(str, range(count)))

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.model.timing import Timing
-from mdpsolve.model.transitions import Stored
+from mdpsolve.model.transitions import Storage, Stored
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Integers, Mask, as_floats
 from mdpsolve.numerics.communicator import Size
 from mdpsolve.numerics.rows import Rows
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, TooLarge
 from mdpsolve.support.names import Names
 
 if TYPE_CHECKING:
@@ -144,7 +144,18 @@ class Process:
             cause = f"{what} needs a model that is the same at every step, but this has 'time'"
             fix = f"make {self.time.name} a variable that counts the steps, and give a horizon"
             raise InputError(cause, fix)
+        self.require_room(what)
         return replace(self, **self.implicit.stored()) if self.implicit else self
+
+    def require_room(self, what: str) -> None:
+        """Refuse `what`, which needs one step's rows, if those would not fit."""
+        if self.implicit and (error := self.implicit.why_not_stored):
+            cause, fix, file, line = error.faults[0]
+            raise TooLarge(f"{what} needs the whole matrix, and for that {cause}", fix, file, line)
+
+    @property
+    def storage(self) -> Storage:
+        return Storage.STAGED if self.implicit and self.implicit.is_staged else Storage.MATRIX
 
     def of_step(self, step: int, built: StepRows | None = None) -> Self:
         """The stored process of one step of an implicit one. Its rows may be `built` already."""
@@ -203,9 +214,11 @@ class Process:
 
 
 def held(transitions: Stored | Implicit) -> Stored:
-    """The stored transitions, which are never built unasked."""
+    """The stored transitions. Asking for those of an implicit process may build them."""
     if isinstance(transitions, Stored):
         return transitions
+    if lent := transitions.lent():
+        return lent
     fix = "ask by state, with solution.pair_table or check; or, without 'time', use model.stored()"
     raise InputError("the model's rows are not stored, so it has no arrays by pair", fix)
 

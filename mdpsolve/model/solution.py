@@ -162,11 +162,12 @@ class Solution(Result):
             return HeldPairValues(held(self.model.transitions).lists, found)
         return found
 
-    @property
+    @cached_property
     def _pair_values(self) -> PairValues:
         held(self.model.transitions)
-        assert isinstance(self._source, HeldPairValues)
-        return self._source.values
+        if isinstance(self._source, HeldPairValues):
+            return self._source.values
+        return PairValues(*self.pair_table(np.arange(len(self.values)))[2:])
 
     @property
     def q(self) -> Floats:

@@ -6,6 +6,7 @@ A `step` counts from 0, and matters only where the process has `time`.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -16,9 +17,30 @@ from mdpsolve.numerics.arrays import Indices, Integers, Mask, pointers, ranges
 from mdpsolve.numerics.communicator import Size
 from mdpsolve.numerics.pairs import PairIndex
 from mdpsolve.numerics.rows import Rows
+from mdpsolve.support.errors import InputError, option, suggest
 
 # About the most pairs that are listed together, unless one state has more.
 PAIRS_AT_ONCE = 1 << 18
+
+
+class Storage(StrEnum):
+    """How a rule spec's transitions are held."""
+
+    AUTO = "auto"
+    MATRIX = "matrix"
+    STAGED = "staged"
+
+    @classmethod
+    def of(cls, name: str | None) -> Storage:
+        if name not in [None, *cls]:
+            raise InputError(f"there is no storage '{name}'", suggest(str(name), cls))
+        return cls(name or cls.AUTO)
+
+    def require_rules(self, file: str) -> None:
+        """For a model that has none."""
+        if self is Storage.STAGED:
+            cause = f"{option('storage', self)} needs a spec of rules, with variables"
+            raise InputError(cause, "drop it", file)
 
 
 class _Lists(NamedTuple):

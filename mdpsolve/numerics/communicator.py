@@ -20,6 +20,13 @@ class Communicator:
         """How many of this rank's states are not ghosts."""
         return states
 
+    def own_span(self, jobs: int) -> tuple[int, int]:
+        """This rank's share of some jobs that every rank could do."""
+        return 0, jobs
+
+    def merge_by_max(self, *arrays: Any) -> None:
+        """Give each item of these arrays the greatest value that any rank has for it."""
+
     def exchange(self, numbers: Floats) -> None:
         """Give each ghost the number that its owner has for it."""
 

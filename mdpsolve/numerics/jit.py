@@ -152,7 +152,10 @@ def _dispatcher(function: Callable[..., Any], cache: bool) -> Any:
     import numba
     from numba.extending import register_jitable
 
+    from mdpsolve.numerics.vectors import teach_numba
+
     _prepare_numba()
+    teach_numba()
     while _unregistered_helpers:
         register_jitable(forceinline=True, **_OPTIONS)(_unregistered_helpers.pop())
     dispatcher = numba.njit(function, cache=cache, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)

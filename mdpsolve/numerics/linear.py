@@ -37,7 +37,7 @@ _MAX_FACTOR_ENTRIES = 1 << 26
 # About a twentieth of a second, between two looks at the clock.
 _OPERATIONS_A_SLICE = 2e8
 # The most that float64 lets a Krylov method shrink a residual.
-_FINEST_REDUCTION = 1e-14
+FINEST_REDUCTION = 1e-14
 
 
 class Goal(NamedTuple):
@@ -93,7 +93,7 @@ class ChainSolver:
             cost = cost if fill <= _MAX_FACTOR_ENTRIES else math.inf
             scale = scale or float(np.abs(rhs).max())
             own_scale = float(np.abs(block.rhs[:rows]).max())
-            goal = max(reduction * min(scale, own_scale), _FINEST_REDUCTION * own_scale)
+            goal = max(reduction * min(scale, own_scale), FINEST_REDUCTION * own_scale)
             residual, spent = math.inf, 0.0
             if cost > expected:
                 steps = min(cost, max_work) / _KRYLOV_STEP
@@ -133,7 +133,7 @@ class DistributedSolver(ChainSolver):
         chain = chain._replace(begin=chain.begin[:own], end=chain.end[:own])
         block = _block(own, _entries(chain))._replace(leak=leak[:own], rhs=rhs[:own])
         krylov.split_share(chain, discount, block)
-        goal = max(reduction, _FINEST_REDUCTION) * comm.max(float(np.abs(block.rhs).max()))[0]
+        goal = max(reduction, FINEST_REDUCTION) * comm.max(float(np.abs(block.rhs).max()))[0]
         given = (block, own, goal, max_work / _KRYLOV_STEP, expired, comm, len(rhs) - own)
         solution, residual, steps = krylov.iterate(*given)
         return Solved(solution, residual <= goal, residual, _SET_UP + steps * _KRYLOV_STEP)

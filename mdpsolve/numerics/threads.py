@@ -21,6 +21,7 @@ Span = tuple[int, int]
 
 # Waking a thread costs as much as this many inner-loop steps.
 _MIN_WORK_A_THREAD = 60_000
+_MIN_NANOSECONDS_A_THREAD, _MAX_NANOSECONDS_A_SLICE = 100_000, 10_000_000
 
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 _jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -57,6 +58,30 @@ def split(pointer: NDArray[np.integer[Any]], work: int | None = None) -> list[Sp
 def spread(function: Callable[..., Result], spans: Sequence[Span], *args: Any) -> list[Result]:
     """`function(first, stop, *args)` for each span, all at once."""
     return together([partial(function, *span, *args) for span in spans])
+
+
+def share(
+    work: Callable[[int, int, int], object], first: int, stop: int, nanoseconds: float, threads: int
+) -> None:
+    """`work(begin, end, thread)` for slices of these jobs, each taken by the first thread free.
+
+    The slices are short, given about how long all the work takes, so that Ctrl-C is soon noticed.
+    """
+    threads = max(1, min(threads, int(nanoseconds // _MIN_NANOSECONDS_A_THREAD)))
+    count = max(nanoseconds / _MAX_NANOSECONDS_A_SLICE, 1 if threads == 1 else 4 * threads)
+    size = max(1, math.ceil((stop - first) / count))
+    waiting = iter(range(first, stop, size))
+
+    def take_slices(thread: int) -> None:
+        try:
+            for begin in waiting:
+                work(begin, min(begin + size, stop), thread)
+        finally:
+            # After a failure, leave nothing for the other threads.
+            for _ in waiting:
+                pass
+
+    together([partial(take_slices, thread) for thread in range(threads)])
 
 
 def together(calls: Sequence[Callable[[], Result]]) -> list[Result]:

@@ -23,6 +23,9 @@ from mdpsolve.numerics.linear import Goal, Solved
 from mdpsolve.numerics.pairs import PairIndex
 from mdpsolve.numerics.rows import Rows
 
+# Leaves room below float64's 1.8e308 for the sums that a backup makes.
+MAX_VALUE = 1e305
+TOO_LARGE = ("the values are too large for float64", "scale the rewards down")
 # Up to this size, solving to rounding level takes a fraction of a second, and is done unasked.
 _SMALL_STATES, _SMALL_ENTRIES = 10_000, 2_000_000
 
@@ -51,6 +54,13 @@ class Backup(NamedTuple):
         return max(abs(self.least), abs(self.most))
 
 
+class Cycle(NamedTuple):
+    """The states that a sweep in place meets last. `period` is 0 unless the clock goes round."""
+
+    states: Indices
+    period: int
+
+
 class PolicySweep(Protocol):
     def __call__(
         self, vector: Floats, origin: float, result: Floats, total: Floats
@@ -66,6 +76,8 @@ class BellmanOperator(ABC):
     """
 
     discount: float
+    # If not, it lacks every member that has or gives something for each pair.
+    has_pairs = True
     pairs: PairIndex
     # By pair: the reward, and how far it may be off because its terms cancelled.
     reward: Floats
@@ -114,25 +126,25 @@ class BellmanOperator(ABC):
     def solve_policy(self, choice: Indices, damping: float, rhs: Floats, goal: Goal) -> Solved:
         """Solve (damping + 1 - discount * P) x = rhs."""
 
-    @abstractmethod
     def advantages(self, values: Floats) -> tuple[Floats, Floats]:
         """Each pair's Q - V, and a bound on the error that all rounding leaves in it."""
+        raise NotImplementedError
 
-    @abstractmethod
     def action_values(self, values: Floats, errors: Floats) -> tuple[Floats, Floats]:
         """Each pair's Q, and a bound on its error, given one on each value's. Both may be inf."""
+        raise NotImplementedError
 
-    @abstractmethod
     def granularity(self, values: Floats) -> Floats:
         """For each pair, how far its advantage can move if each value moves by one rounding."""
+        raise NotImplementedError
 
-    @abstractmethod
     def with_rewards(self, reward: Floats, kept: Mask | None = None) -> BellmanOperator:
         """The operator of the same transitions under other, exact rewards; of these pairs alone."""
+        raise NotImplementedError
 
-    @abstractmethod
     def with_matrix(self, matrix: Rows) -> BellmanOperator:
         """The operator of other transitions and rewards, under the same discount."""
+        raise NotImplementedError
 
     @abstractmethod
     def with_discount(self, discount: float) -> Self:
@@ -165,12 +177,34 @@ class BellmanOperator(ABC):
         return self.with_rewards(reward_sizes(self.reward, self.reward_error, self.rounding), kept)
 
     @property
+    def backup_work(self) -> float:
+        """What a backup costs, in sweeps of one policy."""
+        return 1 + self.size.pairs / self.size.states
+
+    @property
+    def diameter(self) -> int:
+        """About the most backups that a change may take to cross the model."""
+        return self.size.states
+
+    @property
+    def cycle(self) -> Cycle | None:
+        """If the operator knows of a clock, backwards through whose turns it sweeps in place."""
+        return None
+
+    def without_doomed(self) -> tuple[BellmanOperator, Mask]:
+        """The operator in which states that cannot avoid a dead end are terminal; and those states.
+
+        Where there are pairs, graph analysis finds them instead.
+        """
+        raise NotImplementedError
+
+    @property
     def is_small(self) -> bool:
         return self.size.states <= _SMALL_STATES and self.size.entries <= _SMALL_ENTRIES
 
     def terminal_errors(self, values: Floats) -> Floats:
         """How far each terminal value may be from the stated one; 0 in other states."""
-        return min(self.rounding, 4 * ROUNDOFF) * abs(values) * self.terminal
+        return min(self.rounding, 4 * ROUNDOFF) * np.where(self.terminal, abs(values), 0.0)
 
     @property
     def terminal(self) -> Mask:

@@ -6,9 +6,15 @@ from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.operators.stored import StoredOperator
 
 
-def operator_of(model: Model, comm: Communicator = SERIAL) -> BellmanOperator:
-    """One of several ranks passes its share of the model."""
+def operator_of(
+    model: Model, comm: Communicator = SERIAL, in_stages: bool = False
+) -> BellmanOperator:
+    """One of several ranks passes its share of the model. A staged one has either kind."""
     model.require_equal_steps("this", "solve, evaluate or simulate the model")
+    if in_stages:
+        from mdpsolve.operators.staged import StagedOperator
+
+        return StagedOperator(model)
     if model.implicit:
         from mdpsolve.operators.stepwise import StepwiseOperator
 

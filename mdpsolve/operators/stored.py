@@ -21,12 +21,8 @@ from mdpsolve.numerics.rows import Chain, Rows
 from mdpsolve.numerics.shared_rows import SharedRows, shared_rows
 from mdpsolve.numerics.threads import Span, split, spread
 from mdpsolve.operators.action_elimination import ActionGaps
-from mdpsolve.operators.base import Backup, BellmanOperator, PolicySweep
+from mdpsolve.operators.base import MAX_VALUE, TOO_LARGE, Backup, BellmanOperator, PolicySweep
 from mdpsolve.support.errors import InputError
-
-# Leaves room below float64's 1.8e308 for the sums that a backup makes.
-MAX_VALUE = 1e305
-TOO_LARGE = ("the values are too large for float64", "scale the rewards down")
 
 # Keeping action gaps costs about as much as reading four entries a pair, and they do not last
 # while more than a tenth of the choices switch.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.model.labels import Axis, arranged, holds_labels
+from mdpsolve.model.labels import LabelAxis, arranged, holds_labels
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Solution
@@ -53,7 +53,7 @@ def as_policy(model: Model, policy: PolicyLike | None, rules: Sequence[str] = ()
 
 def _unlabelled(model: Model, given: Any) -> NDArray[Any]:
     """A pandas policy in the model's order: by state, by step and state, or by state and action."""
-    states, actions = Axis("state", model.states), Axis("action", model.actions)
+    states, actions = LabelAxis("state", model.states), LabelAxis("action", model.actions)
     plain = np.array(np.asarray(given).tolist())
     staged = plain.shape == (model.horizon, len(model.states)) and plain.dtype.kind in "iu"
     axes = [states] if plain.ndim == 1 or staged else [states, actions]

@@ -125,6 +125,8 @@ def answer_fields(result: Result, **bounds: float) -> dict[str, Any]:
         if result.relative_error_bound is not None:
             bounds["relative_error_bound"] = result.relative_error_bound
     fields = question_fields(result.model)
-    fields.update(method=result.method, status=result.status, **bounds)
+    fields.update(
+        storage=result.model.storage, method=result.method, status=result.status, **bounds
+    )
     fields.update(iterations=result.iterations, seconds=result.seconds)
     return {**fields, "notes": result.notes} if result.notes else fields

@@ -73,8 +73,7 @@ class Iterate:
 
     @property
     def backup_work(self) -> float:
-        size = self.operator.size
-        return 1 + size.pairs / size.states
+        return self.operator.backup_work
 
     @property
     def gains(self) -> Floats:

@@ -88,7 +88,7 @@ class _Stagnation:
         self._halved_to = self._least = self._at_window = math.inf
         # A change may take a backup for each state to cross the model.
         patient = method.patient and min(run.max_iterations, run.time_limit) < math.inf
-        self._window = math.inf if patient else _FIRST_WINDOW + state.operator.size.states
+        self._window = math.inf if patient else _FIRST_WINDOW + state.operator.diameter
 
     def verdict(self, check: Check) -> Stop | None:
         state = self._state

@@ -1,5 +1,8 @@
 """Solving a model whose states are seen, under any criterion."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Unpack
 
 import numpy as np
@@ -7,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mdpsolve.model.criteria import Average, Discounted, Finite, OptimalityCriterion, Total
 from mdpsolve.model.model import Model, observed_model
+from mdpsolve.model.pair_values import PairSource, PairValues
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Solution, Status, Stop
 from mdpsolve.numerics.arrays import Floats, Integers
@@ -16,7 +20,9 @@ from mdpsolve.numerics.threads import limit_threads
 from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.operators.choice import operator_of
 from mdpsolve.solvers.criteria.base import CriterionSolver, Found, Naming, Problem
-from mdpsolve.solvers.methods.table import AUTO, Task, method_named
+from mdpsolve.solvers.methods.linear_program import LinearProgram
+from mdpsolve.solvers.methods.table import AUTO, MethodEntry, Task, method_named
+from mdpsolve.solvers.methods.value_iteration import GaussSeidel
 from mdpsolve.solvers.run import Checkpointer, LimitOptions, Limits
 from mdpsolve.solvers.ties import lookahead
 from mdpsolve.solvers.tolerance import Answer, Tolerance, largest_finite, natural_scale
@@ -52,16 +58,66 @@ def solve_mdp(
             guess = None if initial is None else model.sign * _guess(model, initial)
             return TimedSolve(solve_mdp, model, method, limits, checkpointer).answer(policy, guess)
     entry = method_named(method, criterion.name, Task.EVALUATE if policy else Task.SOLVE)
+    attempt = partial(_solve, model, entry, limits, policy, sweeps, initial, comm, checkpointer)
+    if not (model.implicit and model.implicit.is_staged):
+        return attempt(in_stages=False)
+    if need := _need_for_matrix(model, entry, limits, policy, sweeps):
+        model.require_room(need)
+        return attempt(in_stages=False)
+    solution = attempt(in_stages=True)
+    # With the matrix, each state can have a bound of its own, and a gain of its own.
+    if solution.status is Status.NOT_CONVERGED and not solution.stop.cut_short:
+        if not model.implicit.why_not_stored:
+            return attempt(in_stages=False)
+        why = "a sharper answer needs the whole matrix, which does not fit"
+        return replace(solution, notes=(*solution.notes, why))
+    return solution
+
+
+def _need_for_matrix(
+    model: Model, entry: MethodEntry, limits: Limits, policy: Policy | None, sweeps: int | None
+) -> str | None:
+    """What is asked that stages cannot answer, if anything."""
+    criterion = model.question.criterion
+    if criterion.needs_matrix:
+        return f"{criterion.name} reward"
+    if entry.make in (LinearProgram, GaussSeidel):
+        return option("method", entry.name)
+    if policy and policy.is_random:
+        return "a policy that draws its actions"
+    if (
+        sweeps is not None
+        and not criterion.is_staged
+        and model.implicit
+        and model.implicit.may_rule_out
+    ):
+        return f"{option('sweeps')}, where actions are ruled out,"
+    return option("relative") if limits.relative else None
+
+
+def _solve(
+    model: Model,
+    entry: MethodEntry,
+    limits: Limits,
+    policy: Policy | None,
+    sweeps: int | None,
+    initial: ArrayLike | None,
+    comm: Communicator,
+    checkpointer: Checkpointer | None,
+    in_stages: bool,
+) -> Solution:
+    criterion = model.question.criterion
     staged = policy if policy and (policy.staged or model.time) else None
     run, solver = limits.begin(comm, checkpointer), _solver_for(criterion)
     if sweeps is not None:
         sweeps = whole_number(option("sweeps"), sweeps, 0)
         run.max_iterations = min(sweeps, run.max_iterations)
     with limit_threads(limits.threads), blaming(model.file):
-        operator, actions = _operator(model, None if staged else policy, comm)
+        operator, actions = _operator(model, None if staged else policy, comm, in_stages)
         ends = criterion.end_values(model)
         expect_work((criterion.horizon or _USUAL_SWEEPS) * operator.size.entries)
-        tolerance = Tolerance(limits.tol, limits.relative, natural_scale(operator, ends), comm)
+        scale = 1.0 if in_stages else natural_scale(operator, ends)
+        tolerance = Tolerance(limits.tol, limits.relative, scale, comm)
         if initial is not None and sweeps is None:
             ends = solver.first_values(ends, operator.terminal, _guess(model, initial))
         naming = Naming(model.states, model.actions, actions, model.sign)
@@ -78,7 +134,15 @@ def solve_mdp(
             run.notes.append((Stop.STALLED if run.stop is Stop.REACHED else run.stop).value)
     answer = found.answer
     gains = None if found.bias is None else answer.values
-    given = (found.later, chosen, model.sign, gains, found.q_values, truncated)
+    pair_values: Callable[[], PairValues | PairSource]
+    if in_stages:
+        from mdpsolve.solvers.staged_ties import StagedLookahead
+
+        size = largest_finite(answer.values if found.bias is None else found.bias)
+        pair_values = partial(StagedLookahead, model, found.later, chosen, gains, truncated, size)
+    else:
+        given = (found.later, chosen, model.sign, gains, found.q_values, truncated)
+        pair_values = lookahead(model, comm, *given)
     return Solution(
         model=model,
         method=entry.name,
@@ -92,7 +156,7 @@ def solve_mdp(
         error_bounds=np.broadcast_to(answer.errors, len(answer.values)),
         relative_error_bound=answer.relative_error() if limits.relative else None,
         chosen=chosen,
-        pair_values=lookahead(model, comm, *given),
+        pair_values=pair_values,
     )
 
 
@@ -109,13 +173,13 @@ def policy_values(
 
 
 def _operator(
-    model: Model, policy: Policy | None, comm: Communicator
+    model: Model, policy: Policy | None, comm: Communicator, in_stages: bool
 ) -> tuple[BellmanOperator, Integers]:
     """That of the model, or of a policy that is the same at every step; and its pairs' actions."""
     if not model.implicit:
         solved = policy.chain(model) if policy else model
         return operator_of(solved, comm), solved.pair_action
-    operator = operator_of(model, comm)
+    operator = operator_of(model, comm, in_stages)
     operator = operator.following(policy, 0) if policy else operator
     # Only the graph analysis names pairs, and a horizon has none.
     named = None if model.question.criterion.is_staged else operator.pair_action
@@ -178,6 +242,8 @@ def _is_accurate(model: Model, problem: Problem, found: Found) -> bool:
     if tolerance.error_ratio(answer, sizes := answer.sizes()) <= 1:
         return True
     if tolerance.tol is not None or tolerance.relative or run.comm is not SERIAL:
+        return False
+    if not problem.operator.has_pairs:
         return False
     # A value that is 0, for all that its bound can tell, has the size of the terms that cancel.
     cancelled = (sizes == 0) & np.isfinite(answer.errors)

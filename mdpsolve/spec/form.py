@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.model.timing import Timing
-from mdpsolve.model.transitions import Stored
+from mdpsolve.model.transitions import Storage, Stored
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Integers, Mask, pointers
 from mdpsolve.numerics.rows import Rows
 from mdpsolve.spec.memory import Solving
@@ -65,10 +65,14 @@ class Form(ABC):
     builds_in_parts = True
     # Whether its rows come with a timing.
     is_timed = False
-    # Whether its model works its rows out when they are asked for. One with `time` does.
-    is_implicit = False
     time: Timeline | None = None
     solving = Solving()
+    storage = Storage.AUTO
+
+    @property
+    def is_implicit(self) -> bool:
+        """Whether its model works its rows out only when they are asked for."""
+        return False
 
     @abstractmethod
     def part(self, first: int, stop: int) -> Part:
@@ -92,6 +96,7 @@ class Form(ABC):
 
     def built(self) -> dict[str, Any]:
         """Those fields, with every state's rows built now, unless the model is implicit."""
+        self.storage.require_rules(self.source.file)
         return self.whole(self.part(0, len(self.states)))
 
     def start(self, node: Node | None) -> Floats | None:

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from mdpsolve.numerics.arrays import MAX_ENTRIES
 from mdpsolve.numerics.resources import memory_limit
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, TooLarge
 
 # Python, NumPy and the compiled kernels.
-_PROGRAM_BYTES = 100e6
+PROGRAM_BYTES = 100e6
 # For a state, a pair and an entry: the stored rows, with what a solve adds.
 _BYTES = 100, 32, 12
 # Total and average reward analyse the graph, and solve copies of its parts.
 _UNDISCOUNTED_BYTES = 350, 64, 36
 _SMALLER = "use fewer or smaller variables, decisions or draws"
 
-_limit = cache(memory_limit)
+limit = cache(memory_limit)
 
 
 class Solving(NamedTuple):
@@ -25,11 +25,12 @@ class Solving(NamedTuple):
 
     undiscounted: bool = False
     horizon: int = 0
+    needs_matrix: bool = False
 
     def bytes_for(self, states: float, pairs: float, entries: float) -> float:
         a_state, a_pair, an_entry = _UNDISCOUNTED_BYTES if self.undiscounted else _BYTES
         return (
-            _PROGRAM_BYTES + (a_state + self.horizon) * states + a_pair * pairs + an_entry * entries
+            PROGRAM_BYTES + (a_state + self.horizon) * states + a_pair * pairs + an_entry * entries
         )
 
 
@@ -44,14 +45,14 @@ def ensure_fits(
     line: int | None,
     solving: Solving = _DISCOUNTED,
 ) -> None:
-    if solving.bytes_for(states, pairs, entries) > _limit():
-        limit = f"there are {_gigabytes(_limit())}"
+    if solving.bytes_for(states, pairs, entries) > limit():
+        room = f"there are {gigabytes(limit())}"
     elif max(states, entries) > MAX_ENTRIES:
-        limit = f"one process holds {MAX_ENTRIES:,} transitions"
+        room = f"one process holds {MAX_ENTRIES:,} transitions"
     else:
         return
-    cause = f"the model is too large: {_need(states, pairs, entries, solving)}; {limit}"
-    raise InputError(cause, _SMALLER + ", or a shorter horizon" * bool(solving.horizon), file, line)
+    cause = f"the model is too large: {_need(states, pairs, entries, solving)}; {room}"
+    raise TooLarge(cause, _SMALLER + ", or a shorter horizon" * bool(solving.horizon), file, line)
 
 
 @contextmanager
@@ -70,7 +71,7 @@ def telling_of_shortage(file: str | None, need: str = "") -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
-        known = filter(None, [need or str(error), f"the limit is {_gigabytes(_limit())}"])
+        known = filter(None, [need or str(error), f"the limit is {gigabytes(limit())}"])
         cause = f"memory ran out while the model was built: {'; '.join(known)}"
         raise InputError(cause, "free some memory, or make the model smaller", file) from None
 
@@ -79,8 +80,8 @@ def _need(states: float, pairs: float, entries: float, solving: Solving) -> str:
     if states > 1e15:
         return "over 1e15 states need more memory than any machine has"
     size = f"{states:,.0f} states" + (f" and about {entries:,.0f} transitions" if entries else "")
-    return f"{size} need {_gigabytes(solving.bytes_for(states, pairs, entries))} of memory to solve"
+    return f"{size} need {gigabytes(solving.bytes_for(states, pairs, entries))} of memory to solve"
 
 
-def _gigabytes(count: float) -> str:
+def gigabytes(count: float) -> str:
     return f"{count / 1e9:,.2f} GB"

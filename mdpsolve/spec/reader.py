@@ -18,6 +18,7 @@ from mdpsolve.model.criteria import (
 )
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective, Question
+from mdpsolve.model.transitions import Storage
 from mdpsolve.numerics.arrays import Mask
 from mdpsolve.spec import exact
 from mdpsolve.spec.expect import AsWritten, read_expect
@@ -71,6 +72,7 @@ def read_spec(
     discount: float | None = None,
     horizon: int | None = None,
     criterion: str | None = None,
+    storage: Storage = Storage.AUTO,
 ) -> Model:
     """The model in a YAML or JSON spec. A param set to text is read as YAML."""
     posed = discount is not None or horizon is not None or criterion is not None
@@ -79,7 +81,8 @@ def read_spec(
         with blaming(draft.form.source.file):
             question = draft.shared["question"].posed(discount, horizon, criterion)
         asked = question.criterion
-        draft.form.solving = Solving(asked.needs_graph, asked.horizon or 0)
+        draft.form.solving = Solving(asked.needs_graph, asked.horizon or 0, asked.needs_matrix)
+        draft.form.storage = storage
         model = replace(draft.model(), question=question)
     if model.final_value is not None and not (posed or question.criterion.is_staged):
         _log.info("%s: the final value counts only where there is a horizon", model.file)

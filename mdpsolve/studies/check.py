@@ -61,6 +61,7 @@ class _LoadOptions(TypedDict, total=False):
     reach: str | Sequence[str] | None
     avoid: str | Sequence[str] | None
     fully_observable: bool
+    storage: str | None
 
 
 def check(

@@ -77,6 +77,8 @@ def sweep(
     store = None
     if checkpoint is not None:
         question = {key: options.get(key) for key in ("tol", "relative")} | dict(load_options or {})
+        # How the model is held has no bearing on the answers.
+        question.pop("storage", None)
         question |= {"rules": list(rules), "files": _digests(inputs, _unfiled(path, loader, axes))}
         store = PointStore(checkpoint, model, settings, question)
         points |= store.found

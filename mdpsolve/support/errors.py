@@ -48,6 +48,10 @@ class InputError(ValueError):
         return "\n".join(map(str, self.faults))
 
 
+class TooLarge(InputError):
+    """A model that would take too much memory or time in this form. Another may still serve."""
+
+
 class Unfinished(KeyboardInterrupt):
     """Ctrl-C during a study. `result` is what it would have returned, as far as it had got."""
 

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 import mdpsolve
-from mdpsolve.model.transitions import ActionLists
+from mdpsolve.model.transitions import ActionLists, Storage
 from mdpsolve.numerics.arrays import pointers
+from mdpsolve.spec.rules import form
+from mdpsolve.spec.rules.implicit import ImplicitRules
+from mdpsolve.spec.rules.storage import unstored
 
-SWITCH = "MDPSOLVE_TEST_IMPLICIT"
 STOCK = """
 params: {price: 8, most: 6}
 variables: {stock: 0..most}
@@ -56,12 +58,18 @@ CASES = {
 TIMES = re.compile(r"[\d.]+ m?s\b|\"seconds\": .*")
 
 
+def by_steps(rules):
+    """As under `time`."""
+    rules.storage = Storage.STAGED
+    return ImplicitRules(rules)
+
+
 @pytest.fixture
 def either_way(run, monkeypatch):
     def either_way(*arguments, **keywords):
         outputs = []
-        for value in ("", "1"):
-            monkeypatch.setenv(SWITCH, value)
+        for way in (unstored, by_steps):
+            monkeypatch.setattr(form, "unstored", way)
             result = run(*arguments, **keywords)
             outputs.append(TIMES.sub("", result.stdout + result.stderr))
         assert outputs[0] == outputs[1]
@@ -76,8 +84,8 @@ def rules_of(case):
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("form", ["table", "json", "csv"])
-def test_each_command_under_a_horizon(either_way, case, form):
+@pytest.mark.parametrize("layout", ["table", "json", "csv"])
+def test_each_command_under_a_horizon(either_way, case, layout):
     spec, _, state = CASES[case]
     for command, *options in [
         ["solve"],
@@ -92,7 +100,7 @@ def test_each_command_under_a_horizon(either_way, case, form):
         ["sweep", "--set", "price=1,3,20", "-j", "1", *rules_of(case)],
         ["check", "--state", state],
     ]:
-        either_way(command, spec, *options, "--horizon", "5", "--format", form)
+        either_way(command, spec, *options, "--horizon", "5", "--format", layout)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -145,8 +153,8 @@ def test_batch_and_plots(either_way, run, monkeypatch):
     assert "passed" in either_way("batch", STOCK + "horizon: 3\n").stdout
     pytest.importorskip("matplotlib")
     pictures = set()
-    for value in ("", "1"):
-        monkeypatch.setenv(SWITCH, value)
+    for way in (unstored, by_steps):
+        monkeypatch.setattr(form, "unstored", way)
         run("solve", WALK, "--horizon", "3", "--plot", "plot.svg")
         pictures.add(Path("plot.svg").read_bytes())
     assert len(pictures) == 1
@@ -154,7 +162,7 @@ def test_batch_and_plots(either_way, run, monkeypatch):
 
 def test_rows_are_built_only_on_request(monkeypatch):
     stored = mdpsolve.solve(mdpsolve.loads(STOCK, horizon=3))
-    monkeypatch.setenv(SWITCH, "1")
+    monkeypatch.setattr(form, "unstored", by_steps)
     solution = mdpsolve.solve(model := mdpsolve.loads(STOCK, horizon=3))
     for owner, name in [
         (model, "rows"),

@@ -216,11 +216,10 @@ def test_gymnasium_settings_are_read_as_in_specs():
 @pytest.mark.parametrize(
     "line",
     [
-        "reward: sin(x)",
+        "reward: erf(x)",
         "reward: log10(x)",
-        "random: {d: 'negative_binomial(2, 0.5)'}",
-        "random: {d: 'hypergeometric(2, 2, 2)'}",
-        "random: {d: 'multinomial(2, 2)'}",
+        "random: {d: 'beta_binomial(2, 1, 1)'}",
+        "random: {d: 'dirichlet(2, 2)'}",
     ],
 )
 def test_a_different_thing_is_not_suggested(line):
@@ -236,10 +235,10 @@ def test_a_distribution_as_a_param_is_not_sent_to_random():
 
 
 def test_the_size_estimate_counts_what_the_criterion_needs(monkeypatch):
-    monkeypatch.setattr(memory, "_limit", lambda: 130e6)
+    monkeypatch.setattr(memory, "limit", lambda: 130e6)
     run("check m.yaml", 0, m_yaml=HEAD + "variables: {x: 1..100000}")
     for question in ("--criterion average", "--discount 1", "--horizon 1000"):
-        message = refusal(f"solve m.yaml {question}")
+        message = refusal(f"solve m.yaml {question} --storage matrix")
         assert "100,000 states and about 100,000 transitions need" in message
         assert "there are 0.13 GB" in message
 

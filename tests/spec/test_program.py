@@ -31,6 +31,7 @@ def saved(folder, text, **files):
 
 
 def facts(model):
+    model = model.of_step(0) if model.time else model
     arrays = [*model.rows, model.pair_action, model.terminal_value, model.start, model.final_value]
     names = model.states[:], model.actions[:], model.params, model.question, model.expect
     return [np.asarray(each).tolist() for each in arrays], names, model.observations is None

@@ -4,6 +4,7 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
+from mdpsolve.model.transitions import Storage
 from mdpsolve.spec.reader import read_spec
 from mdpsolve.spec.rules.declared import listed_values
 from mdpsolve.spec.rules.queries import over_states
@@ -205,7 +206,7 @@ def test_refusals(body, words):
     ],
 )
 def test_a_model_that_cannot_fit_is_refused_with_its_size(body):
-    assert_says(refusal(HEAD + body), "too large", "GB")
+    assert_says(refusal(HEAD + body, storage=Storage.MATRIX), "too large", "GB")
 
 
 def test_a_model_of_many_blocks_is_whole_and_reports_its_first_fault():
@@ -322,7 +323,8 @@ def test_rest_may_stand_among_any_probabilities(draw, means):
 @pytest.mark.parametrize("use", ["reward: min(x, d)", "next: {x: x if d > x else 0}"])
 def test_endless_summing_is_refused(use):
     text = HEAD + "variables: {x: 0..999999}\nrandom:\n d: uniform(0, 999999)\n" + use
-    assert_says(refusal(text), "line 4", "1e+12 outcomes")
+    assert_says(refusal(text, storage=Storage.MATRIX), "line 4", "1e+12 outcomes")
+    assert_says(refusal(text), "even in stages", "minutes", "x (1,000,000), the draw d")
 
 
 def test_summing_that_states_share_counts_once():

@@ -22,6 +22,7 @@ from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.solvers.certificates.optimum import certified_optimum
 from mdpsolve.solvers.criteria.base import Found, Problem
 from mdpsolve.solvers.criteria.gains import GainRule, Gains, RelativeIterate, best_gains
+from mdpsolve.solvers.criteria.shared_gain import shared_gain
 from mdpsolve.solvers.criteria.stationary import StationarySolver
 from mdpsolve.solvers.criteria.total import TotalIterate
 from mdpsolve.solvers.iterate import Iterate
@@ -39,7 +40,7 @@ _MAX_BIAS_ITERATIONS = 50
 
 class AverageSolver(StationarySolver):
     def optimum(self, problem: Problem) -> Found:
-        answer, bias = _optimum(problem)
+        answer, bias = _optimum(problem) if problem.operator.has_pairs else shared_gain(problem)
         return Found(answer, answer._replace(values=bias), bias)
 
     def textbook_iterate(self, problem: Problem, method: Method) -> Iterate:

@@ -44,7 +44,7 @@ def _extrapolated(problem: Problem) -> Answer:
     state, rule = Iterate(operator, problem.values), SpanRule(tolerance)
     answer = rule.answer(state, converge(state, problem.method, rule, run))
     met = tolerance.suffices(answer, at_rounding=run.stop is not Stop.REACHED)
-    if run.stop.cut_short or (met and not operator.is_small):
+    if run.stop.cut_short or (met and not operator.is_small) or not operator.has_pairs:
         return answer
     state.values[:] = answer.values
     refine(state, tolerance, run, needed=not met)

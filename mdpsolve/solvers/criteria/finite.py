@@ -12,8 +12,7 @@ import numpy as np
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Stop
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask
-from mdpsolve.operators.base import BellmanOperator
-from mdpsolve.operators.stored import MAX_VALUE, TOO_LARGE
+from mdpsolve.operators.base import MAX_VALUE, TOO_LARGE, BellmanOperator
 from mdpsolve.solvers.criteria.base import CriterionSolver, Found, Problem
 from mdpsolve.solvers.iterate import Iterate
 from mdpsolve.solvers.methods.value_iteration import QIteration
@@ -37,6 +36,8 @@ class FiniteSolver(CriterionSolver):
         if (problem.sweeps or 0) > horizon:
             raise InputError(f"the horizon allows only {horizon} sweeps", "ask for fewer")
         choices = _room_for_choices(operator, horizon)
+        if not operator.has_pairs:
+            return _induct(_Normwise(operator, final_values), choices, problem.policy, run)
         if not (operator.may_have_dead_ends or tolerance.relative):
             state = _Normwise(operator, final_values.copy(), problem.method.make is QIteration)
             found = _induct(state, choices, problem.policy, run)
@@ -81,6 +82,8 @@ class _Normwise(Iterate):
         if not np.ndim(self.bound) and lasting and self.operator.has_terminals:
             ends = self.operator.terminal_errors(self.values)
             errors = np.where(self.operator.terminal, ends, errors + largest_finite(ends))
+        if not self.operator.has_pairs and (lost := self.values == -np.inf).any():
+            errors = np.where(lost, 0.0, errors)
         return Answer(self.values, self.choice, errors)
 
 
@@ -157,11 +160,11 @@ def _induct(state: _Normwise, choices: Integers, policy: Policy | None, run: Run
 
 
 def _room_for_choices(operator: BellmanOperator, horizon: int) -> Integers:
-    pairs, dtype = operator.pairs, operator.choice_type
-    if (size := horizon * pairs.state_count * dtype.itemsize) > MAX_STAGE_BYTES:
+    count, dtype = len(operator.terminal), operator.choice_type
+    if (size := horizon * count * dtype.itemsize) > MAX_STAGE_BYTES:
         raise InputError(
-            f"a policy for each of {horizon:,} steps and {pairs.state_count:,} states takes "
+            f"a policy for each of {horizon:,} steps and {count:,} states takes "
             f"{size / 2**30:,.0f} GB, over the limit of {MAX_STAGE_BYTES >> 30} GB",
             "shorten the horizon, or use a discount or average reward in its place",
         )
-    return np.empty((horizon, pairs.state_count), dtype)
+    return np.empty((horizon, count), dtype)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import Floats, Mask
+from mdpsolve.numerics.arrays import Floats, Indices, Mask
 from mdpsolve.operators.base import BellmanOperator
 from mdpsolve.solvers.criteria.base import CriterionSolver, Found, Problem
 from mdpsolve.solvers.iterate import Iterate
@@ -23,6 +23,11 @@ class StationarySolver(CriterionSolver):
             if isinstance(method, ValueIteration):
                 return sweeps_with_dead_ends(problem)
             return self._around_dead_ends(problem)
+        if not operator.has_pairs and operator.may_have_dead_ends:
+            rest, doomed = operator.without_doomed()
+            problem.values[doomed] = 0.0
+            found = self.solve(problem._replace(operator=rest))
+            return _with_doomed(found, doomed, found.answer.choice)
         if method is None:
             return self.optimum(problem)
         state = self.textbook_iterate(problem, method)
@@ -60,16 +65,19 @@ class StationarySolver(CriterionSolver):
         taken[kept] = rest.pairs.taken(found.answer.choice)
         choice = operator.pairs.first_choice(taken, np.zeros(len(doomed), np.uint32))
 
-        def lifted(answer: Answer) -> Answer:
-            errors = np.where(doomed, 0.0, answer.errors)
-            return Answer(np.where(doomed, -np.inf, answer.values), choice, errors)
-
         def q_values(_: BellmanOperator) -> Floats:
             assert found.q_values
             whole = np.full(len(kept), -np.inf)
             whole[safe] = found.q_values(rest)[safe[kept]]
             return whole
 
-        later = lifted(found.later)
-        bias = None if found.bias is None else later.values
-        return Found(lifted(found.answer), later, bias, q_values=found.q_values and q_values)
+        return _with_doomed(found, doomed, choice)._replace(q_values=found.q_values and q_values)
+
+
+def _with_doomed(found: Found, doomed: Mask, choice: Indices) -> Found:
+    def lifted(answer: Answer) -> Answer:
+        errors = np.where(doomed, 0.0, answer.errors)
+        return Answer(np.where(doomed, -np.inf, answer.values), choice, errors)
+
+    later = lifted(found.later)
+    return Found(lifted(found.answer), later, None if found.bias is None else later.values)

@@ -18,6 +18,7 @@ from mdpsolve.numerics.arrays import NOTHING
 from mdpsolve.solvers.iterate import Check, Iterate, StoppingRule
 from mdpsolve.solvers.loop import Incumbent, Method, iterate
 from mdpsolve.solvers.methods.backward import backward_value_iteration, common_residual
+from mdpsolve.solvers.methods.opening import Opening
 from mdpsolve.solvers.methods.policy_iteration import PolicyIteration
 from mdpsolve.solvers.methods.topological import topological_value_iteration
 from mdpsolve.solvers.methods.value_iteration import ValueIteration, sweep_policy
@@ -50,8 +51,13 @@ class Auto(Method):
         # The residual and the work at the Newton steps' last halving, and the steps since.
         self._halved_to, self._work, self._idle = math.inf, 0.0, 0
         self._safe_until: float | None = None
+        self._opening: Opening | None = Opening()
 
     def step(self, state: Iterate, check: Check, best: Incumbent, run: Run) -> bool:
+        opening = None if state.operator.has_pairs else self._opening
+        if opening and opening.step(state, check, run):
+            return True
+        self._opening = None
         if self._safe_until is not None:
             if check.residual <= self._halved_to / _OVERTAKEN:
                 self._newton, self._safe_until = InexactNewton(rough=False), None

@@ -1,6 +1,7 @@
 """The rows of any of a rule spec's states at any step, built a bounded block at a time."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.scope import Scope
 from mdpsolve.spec.rules.space import BLOCK, Choices, Pairs
 from mdpsolve.spec.rules.summation import MAX_OUTCOMES
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import InputError, TooLarge
 
 # Beyond these, building would take many minutes: actions to test, and outcomes to sum.
 MAX_CANDIDATES = 2e10
@@ -30,7 +31,7 @@ MAX_SUMMED = 1e11
 _BLOCK_ENTRIES = 1 << 19
 # Enough for a rough size, at a small part of the cost of building.
 _SAMPLED_STATES = 64
-_SAMPLED_PAIRS = 128
+_SAMPLED_PAIRS, _FEW_PAIRS, _MANY_ENTRIES = 128, 8, 2000
 # Multiples of the golden ratio spread evenly, in step with no variable's stride.
 _GOLDEN = 0.6180339887498949
 
@@ -70,6 +71,8 @@ class BlockBuilder(Form):
     terminals: Terminals
     choices: Choices
     dynamics: Dynamics
+    # The variables that `where` uses.
+    restricted: list[str]
     # What rules an action out, in the spec's own units.
     barring: float
     # The lines to blame for the model's size, and for a state's actions.
@@ -79,6 +82,14 @@ class BlockBuilder(Form):
     def acting(self, states: Integers, step: int) -> Integers:
         """Those of these states that are not terminal."""
         return states[~self.terminals.at(step).mask[states]]
+
+    @cached_property
+    def storable(self) -> PerState | TooLarge:
+        """The size of the first step's rows, or why they cannot be stored."""
+        try:
+            return self.estimate(self.acting(np.arange(len(self.states)), 0))
+        except TooLarge as refusal:
+            return refusal
 
     def estimate(self, acting: Integers, step: int = 0, to_store: bool = True) -> PerState:
         """From a sample, so that rows that are too many `to_store` are refused at once."""
@@ -93,10 +104,14 @@ class BlockBuilder(Form):
         if found:
             if to_store:
                 self._limit_summing(acting, step, len(candidates.state) / count, found / count)
-            some = pairs.changed(itemgetter(sorted_distinct((fractions * found).astype(int))))
-            possible = self.possible(some)
-            if share := possible.mean():
-                width = self._mean_width(some.changed(itemgetter(possible)))
+            # Where pairs have very many outcomes, a few must do.
+            for taken in (_FEW_PAIRS, _SAMPLED_PAIRS)[found * len(acting) < count * BLOCK :]:
+                chosen = sorted_distinct((fractions[:taken] * found).astype(int))
+                possible = self.possible(some := pairs.changed(itemgetter(chosen)))
+                if share := possible.mean():
+                    width = self._mean_width(some.changed(itemgetter(possible)))
+                if width > _MANY_ENTRIES:
+                    break
         kept = share * found / count
         size = PerState(len(candidates.state) / count, kept, kept * width)
         if not to_store:
@@ -105,7 +120,7 @@ class BlockBuilder(Form):
         ensure_fits(len(acting), pair_total, entry_total, self.source.file, self.line, self.solving)
         if tested > MAX_CANDIDATES:
             cause = f"there are about {tested:.3g} actions for 'allowed' to test"
-            raise self.source.error(cause, "bound the decisions' ranges", self.choice_line)
+            raise TooLarge(cause, "bound the decisions' ranges", self.source.file, self.choice_line)
         return size
 
     @property
@@ -146,7 +161,7 @@ class BlockBuilder(Form):
             if total > MAX_SUMMED:
                 cause = f"about {total:.2g} outcomes must be summed; the limit is {MAX_SUMMED:.0g}"
                 fix = "use fewer states, narrower draws, or coarser units"
-                raise self.graph[each.draws[-1]].origin.error(cause, fix)
+                raise TooLarge.of(self.graph[each.draws[-1]].origin.error(cause, fix).faults)
 
     def marks(self, fractions: Floats) -> Integers:
         # A state from each of many equal runs stands for its run, by its number of pairs.
@@ -160,7 +175,10 @@ class BlockBuilder(Form):
         return np.array(np.interp(fractions * work[-1], work, runs), np.int64)
 
     def part(self, first: int, stop: int) -> Part:
-        return self.rows_of(Wanted(np.arange(first, stop, dtype=np.int64)))
+        each = self.storable if stop - first == len(self.states) else None
+        if isinstance(each, TooLarge):
+            raise each
+        return self.rows_of(Wanted(np.arange(first, stop, dtype=np.int64)), each)
 
     def rows_of(self, wanted: Wanted, each: PerState | None = None) -> Part:
         """Their states count from 0. Without `each`, their size is estimated and checked first."""

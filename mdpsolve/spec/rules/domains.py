@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.numerics.arrays import Floats, Integers, distinct, sorted_distinct
+from mdpsolve.numerics.arrays import Floats, Integers, Item, Mask, distinct, sorted_distinct
 from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import TRUTHS
 from mdpsolve.spec.rules.keys import Keys, name_code
@@ -99,7 +99,7 @@ class Listed(Domain):
         self._positions = {label: position for position, label in enumerate(labelled)}
         self.size, self.names = len(items), [item for item in items if isinstance(item, str)]
         self._values = np.array([name_code(v) if isinstance(v, str) else v for v in items], float)
-        self._keys, self.whole = Keys(self._values), not (self._values % 1).any()
+        self.keys, self.whole = Keys(self._values), not (self._values % 1).any()
         worded = self.names or labelled.keys() <= TRUTHS.keys()
         self._column = np.array(self._labels if worded else exact.plain(items))
 
@@ -113,7 +113,7 @@ class Listed(Domain):
         return [self._labels[position] for position in positions.tolist()]
 
     def place(self, values: Floats) -> Placed:
-        found = self._keys.find(values)
+        found = self.keys.find(values)
         return Placed(np.where(found < 0, np.nan, found))
 
     def find(self, label: str) -> int | None:
@@ -246,6 +246,23 @@ class Combinations(Names):
 
     def values(self, indices: Integers) -> dict[str, Floats]:
         return {name: self.domains[name].values(at) for name, at in self.positions(indices).items()}
+
+    def by_position(self, name: str, items: NDArray[Item]) -> NDArray[Item]:
+        """For each combination, the item at its position in this name's domain."""
+        stride = self.strides[name]
+        if self.codes is not None:
+            return items.take(self.codes // stride % len(items))
+        return np.tile(np.repeat(items, stride), self.all_count // (stride * len(items)))
+
+    def examples(self, among: Mask, names: Set[str]) -> Integers:
+        """Enough of the marked combinations to show all that those have of these names."""
+        if self.codes is not None or not among.all():
+            return np.flatnonzero(among)
+        found = np.zeros(1, np.int64)
+        for name, domain in self.domains.items():
+            if name in names:
+                found = np.add.outer(found, self.strides[name] * np.arange(domain.size)).ravel()
+        return found
 
     def index_of(self, codes: Integers) -> Integers:
         """The combinations with these codes; -1 for those that were not picked."""

@@ -1,8 +1,8 @@
 """The rules form: reading its keys, and making its model."""
 
-import os
 from collections.abc import Collection, Mapping
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,11 +20,12 @@ from mdpsolve.spec.rules.queries import CompiledRules
 from mdpsolve.spec.rules.scope import Scope
 from mdpsolve.spec.rules.space import Choices, by_state, list_states
 from mdpsolve.spec.rules.start import start_weights
+from mdpsolve.spec.rules.storage import unstored
 from mdpsolve.spec.source import Source
 from mdpsolve.support.names import first_few
 
-# Set by tests, to leave every rule spec's rows unstored.
-_FORCE_IMPLICIT = "MDPSOLVE_TEST_IMPLICIT"
+if TYPE_CHECKING:
+    from mdpsolve.spec.rules.implicit import ImplicitRules
 
 
 class RuleForm(BlockBuilder):
@@ -65,9 +66,8 @@ class RuleForm(BlockBuilder):
             from mdpsolve.model.implicit import Timeline
 
             self.time = Timeline(self.clock.name, Combinations({self.clock.name: domain}))
-        self.is_implicit = bool(
-            self.time or (os.environ.get(_FORCE_IMPLICIT) and not self.is_timed)
-        )
+        used = {graph[ref].data for ref in graph[where.ref].givens} if where else set()
+        self.restricted = [name for name in variables if name in used]
         self.barring = -source.sign * np.inf
         self.terminals = Terminals(self.clock, self.states, terminal, terminal_reward, source.sign)
         # Under `time`, these are what the horizon meets.
@@ -147,12 +147,17 @@ class RuleForm(BlockBuilder):
             )
         }
 
-    def built(self) -> dict[str, Any]:
-        if not self.is_implicit:
-            return super().built()
-        from mdpsolve.spec.rules.implicit import ImplicitRules
+    @cached_property
+    def _unstored(self) -> "ImplicitRules | None":
+        return unstored(self)
 
-        implicit = ImplicitRules(self)
+    @property
+    def is_implicit(self) -> bool:
+        return self._unstored is not None
+
+    def built(self) -> dict[str, Any]:
+        if not (implicit := self._unstored):
+            return self.whole(self.part(0, len(self.states)))
         fields = {"transitions": implicit, "states": self.states, "actions": self.actions}
         return fields | {"terminal_value": implicit.terminal_value_at(0), "time": self.time}
 

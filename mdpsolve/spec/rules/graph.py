@@ -5,6 +5,7 @@ that is not taken, so it is an error only if it reaches a result that counts.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from copy import copy
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -55,7 +56,7 @@ class Lookup(NamedTuple):
 
 
 class Step(NamedTuple):
-    """`data` is a constant's value, a given's name, a draw's distribution or a Lookup."""
+    """`data` is a constant's value, a given's name, a draw's distribution, or a function."""
 
     operation: str
     inputs: tuple[Ref, ...]
@@ -116,6 +117,11 @@ _ALWAYS_WHOLE = {*_TESTS, "round", "floor", "ceil", "//", "in", "undefined"}
 _KEEP_WHOLE = {"+", "-", "*", "%", "negative", "complement", "min", "max", "abs", "number", "if"}
 
 
+def _key(operation: str, inputs: tuple[Ref, ...], data: Any) -> tuple[str, tuple[Ref, ...], Any]:
+    """What equal steps have in common."""
+    return operation, inputs, None if isinstance(data, Lookup) else data
+
+
 class FormulaGraph:
     def __init__(self) -> None:
         self.steps: list[Step] = []
@@ -163,7 +169,7 @@ class FormulaGraph:
         kinds: Kinds | None = None,
     ) -> Ref:
         """A new step, or the same one made before. A draw is always new."""
-        key = operation, tuple(inputs), None if isinstance(data, Lookup) else data
+        key = _key(operation, tuple(inputs), data)
         if key in self._known and operation != "draw":
             return self._known[key]
         ref = self._known[key] = Ref(len(self.steps))
@@ -191,6 +197,29 @@ class FormulaGraph:
 
     def given(self, name: str, kinds: Kinds | None = None) -> Ref:
         return self.add("given", [], Origin(name), name, kinds)
+
+    def copied(self) -> "FormulaGraph":
+        """One that can gain steps of its own."""
+        twin = copy(self)
+        twin.steps, twin._known, twin._orders = list(self.steps), dict(self._known), {}
+        return twin
+
+    def starting_from(self, known: Collection[Ref], roots: Iterable[Ref]) -> "FormulaGraph":
+        """A copy for these roots, in which the `known` steps are givens. Refs stay as they are."""
+        twin, none = copy(self), frozenset[Ref]()
+        steps, twin._known, twin._orders = list(self.steps), {}, {}
+        twin.steps = steps
+        for ref in known:
+            given = {"operation": "given", "inputs": (), "givens": none | {ref}, "draws": none}
+            steps[ref] = steps[ref]._replace(**given)  # type: ignore[arg-type]
+        for ref in self.below(roots, known):
+            step = steps[ref]
+            if inputs := [steps[each] for each in step.inputs]:
+                draws = (step.draws & {ref}).union(*(each.draws for each in inputs))
+                givens = none.union(*(each.givens for each in inputs))
+                steps[ref] = step._replace(givens=givens, draws=draws)
+            twin._known[_key(*step[:3])] = ref
+        return twin
 
     def below(self, roots: Iterable[Ref], known: Collection[Ref] = ()) -> list[Ref]:
         """In order, these steps and all that they need beyond the `known` ones."""
@@ -242,7 +271,7 @@ class FormulaGraph:
                 result = np.where(infinite, np.nan, result)
         elif operation == "number":
             result = only_numbers(*inputs)
-        elif isinstance(step.data, Lookup):
+        elif callable(step.data):
             result = step.data(*inputs)
         else:
             result = np.array(step.data if operation == "constant" else np.nan)

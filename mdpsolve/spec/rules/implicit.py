@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mdpsolve.model.implicit import StepRows
-from mdpsolve.model.transitions import ActionLists, Stored
+from mdpsolve.model.transitions import ActionLists, Storage, Stored
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.numerics.communicator import Size
 from mdpsolve.spec.form import Part
@@ -19,6 +20,11 @@ from mdpsolve.spec.rules.builder import BlockBuilder, PerState, Wanted
 from mdpsolve.spec.rules.domains import Domain
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.space import BLOCK, Pairs
+from mdpsolve.spec.rules.summation import MAX_OUTCOMES
+from mdpsolve.support.errors import TooLarge
+
+if TYPE_CHECKING:
+    from mdpsolve.numerics.staged.engine import Staging
 
 # Listing this many candidates takes a fraction of a second.
 _MAX_COUNTED = 4_000_000
@@ -29,13 +35,36 @@ _ASIDE = ("name", "description", "expect", "start", "params", "discount", "horiz
 class ImplicitRules:
     """The `Implicit` of a model. It holds nothing for each pair."""
 
+    is_staged = False
+
     def __init__(self, form: BlockBuilder) -> None:
         self.form = form
+
+    def staging(self) -> Staging:
+        raise AssertionError("the caller asks `is_staged` first")
+
+    @property
+    def why_not_stored(self) -> TooLarge | None:
+        return storable if isinstance(storable := self.form.storable, TooLarge) else None
+
+    def lent(self) -> Stored | None:
+        form = self.form
+        return None if form.time or form.storage is Storage.STAGED else self._whole
+
+    @cached_property
+    def _whole(self) -> Stored:
+        return _step_rows(self.form.part(0, len(self.form.states))).stored
 
     @cached_property
     def _each(self) -> PerState:
         form = self.form
-        return form.estimate(form.acting(np.arange(len(form.states)), 0), to_store=False)
+        if isinstance(form.storable, PerState):
+            return form.storable
+        try:
+            return form.estimate(form.acting(np.arange(len(form.states)), 0), to_store=False)
+        except TooLarge:
+            most = float(math.prod(form.choices.most_values.values()))
+            return PerState(most, most, most * min(MAX_OUTCOMES, len(form.states)))
 
     @property
     def size(self) -> Size:

@@ -134,8 +134,13 @@ class Choices:
         self.graph, self.states, self.stated, self.conditions = graph, states, stated, conditions
         self.file, self.line, self._occasions = file, line, occasions
         self.actions = Combinations({})
+        # The most values that each decision has in any one state.
+        self.most_values: dict[str, int] = {}
         for name, domain in stated.items():
-            widest = domain if isinstance(domain, Domain) else self._widest(domain)
+            widest, most = (
+                (domain, domain.size) if isinstance(domain, Domain) else self._widest(domain)
+            )
+            self.most_values[name] = most
             self.actions = Combinations(self.actions.domains | {name: widest})
             if (count := self.actions.all_count) > MAX_COMBINATIONS:
                 cause = f"the model is too large: the decisions have {count:,} combinations"
@@ -148,26 +153,32 @@ class Choices:
         size = max(1, BLOCK // (len(terms) * (len(self.actions) if decided else 1)))
         earlier = [self.stated[name] for name in self.actions.domains if decided]
         used = [term for each in earlier if not isinstance(each, Domain) for term in each]
+        seen = givens | {
+            self.graph[ref].data for term in used for ref in self.graph[term.ref].givens
+        }
         for moment, acting in self._occasions(terms + used):
-            for first in range(0, len(acting), size):
-                some = first + np.flatnonzero(acting[first : first + size])
-                yield (self.candidates if decided else self._undecided)(some, moment)
+            states = self.states.examples(acting, seen)
+            for first in range(0, len(states), size):
+                yield (self.candidates if decided else self._undecided)(
+                    states[first : first + size], moment
+                )
 
-    def _widest(self, domain: Bounds | Options) -> Domain:
+    def _widest(self, domain: Bounds | Options) -> tuple[Domain, int]:
         if isinstance(domain, Options):
             contexts = self._contexts(domain)
             found = [sorted_distinct(self._options(domain, pairs)) for pairs in contexts]
             points = sorted_distinct(np.concatenate(found))
             apart = np.diff(points, prepend=-np.inf) > 1e-12 * abs(points).max(initial=0)
-            return Points(points[apart]) if len(points) else Range(0, 0)
-        least, most = np.inf, -np.inf
+            return Points(points[apart]) if len(points) else Range(0, 0), len(domain)
+        least, most, span = np.inf, -np.inf, 0.0
         for pairs in self._contexts(list(domain)):
             low, high = self._bounds(domain, pairs)
             least = min(least, low[low <= high].min(initial=np.inf))
             most = max(most, high[low <= high].max(initial=-np.inf))
+            span = max(span, (high - low).max(initial=0))
         if least <= most and max(-least, most) > LARGEST_WHOLE:
             raise domain.high.origin.error("the range is too large", "keep its ends within 4e15")
-        return Range(int(least), int(most)) if least <= most else Range(0, 0)
+        return Range(int(least), int(most)) if least <= most else Range(0, 0), int(span) + 1
 
     def _values(self, term: Term, pairs: Pairs, decided: bool = False) -> Floats:
         def place(at: int) -> str:

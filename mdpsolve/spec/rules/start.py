@@ -14,14 +14,14 @@ from mdpsolve.spec.rules.scope import Scope
 
 def start_weights(scope: Scope, states: Combinations, values: dict[str, Node]) -> Floats:
     """Each state's weight. A variable that is left out is uniform."""
-    weight, positions = np.ones(len(states)), states.positions(np.arange(len(states)))
+    weight = np.ones(len(states))
     keyed: dict[str, Node] = {}
     for key, node in values.items():
         family = scope.compiled.get(key)
         keyed.update(_spread(scope, family, node) if isinstance(family, Members) else [(key, node)])
     for member in scope.assigned(keyed, states.domains, "variable"):
         weights = _weights(scope.within(member), states.domains[member.name])
-        weight *= weights.take(positions[member.name])
+        weight *= states.by_position(member.name, weights)
     return weight
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, distinct
 from mdpsolve.spec.rules.draws import BLOCK_CELLS, Family
 from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Values
+from mdpsolve.support.errors import TooLarge
 
 MAX_OUTCOMES = 20_000_000
 
@@ -100,7 +101,9 @@ class Summation:
                 pending.extend((sheet.cut(first, first + size), stage) for first in firsts)
             elif cells > MAX_OUTCOMES:
                 cause = f"one action has over {MAX_OUTCOMES:,} outcomes here"
-                raise step.origin.error(cause, "use narrower draws, or coarser units")
+                raise TooLarge.of(
+                    step.origin.error(cause, "use narrower draws, or coarser units").faults
+                )
             else:
                 pending.append((self._draw(sheet, stage, arguments, traced), stage + 1))
 

@@ -1,0 +1,1 @@
+"""From a rule spec to a chain of stages, for models that are solved without their matrix."""

@@ -1,0 +1,55 @@
+"""Whether a rule spec is held as its matrix or as a chain of stages."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mdpsolve.model.transitions import Storage
+from mdpsolve.spec.rules.builder import BlockBuilder, PerState
+from mdpsolve.support.errors import TooLarge
+
+if TYPE_CHECKING:
+    from mdpsolve.spec.rules.implicit import ImplicitRules
+
+# Nanoseconds on one core. For the matrix: to build it, by candidate and by entry; to build a step
+# at all; and for an entry in a backup, of which a stored solve needs fewer.
+_CANDIDATE, _ENTRY, _STEP, _STORED_BACKUP, _STORED_BACKUPS = 30, 25, 4e5, 1.0, 10
+# Planning and loading kernels take about this long, so a matrix that is quicker needs no rival.
+_START_OF_STAGES = 8e8
+
+
+def unstored(form: BlockBuilder) -> ImplicitRules | None:
+    """The form's transitions, unless its rows are to be built now."""
+    as_matrix = None
+    if form.time:
+        from mdpsolve.spec.rules.implicit import ImplicitRules
+
+        as_matrix = ImplicitRules(form)
+    forced = form.storage is Storage.STAGED
+    if form.storage is Storage.MATRIX or (form.is_timed and not forced):
+        return as_matrix
+    storable = None if forced else form.storable
+    matrix_time = _matrix_time(form, storable) if isinstance(storable, PerState) else float("inf")
+    if matrix_time < _START_OF_STAGES or (
+        form.solving.needs_matrix and isinstance(storable, PerState)
+    ):
+        return as_matrix
+    from mdpsolve.spec.rules.staging.transitions import StagedRules
+
+    staged = StagedRules(form)
+    try:
+        staged.check()
+    except TooLarge:
+        if isinstance(storable, PerState):
+            return as_matrix
+        raise
+    needs = staged.needs
+    staged_time = _START_OF_STAGES + needs.set_up + needs.run * staged.backups
+    return staged if staged_time < matrix_time else as_matrix
+
+
+def _matrix_time(form: BlockBuilder, each: PerState) -> float:
+    candidates, _, entries = (len(form.states) * count for count in each)
+    building = _STEP + _CANDIDATE * candidates + _ENTRY * entries
+    backups = form.solving.horizon or _STORED_BACKUPS
+    return building * form.clock.steps + _STORED_BACKUP * entries * backups
