@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mdpsolve import InputError, fit, load, solve
+from mdpsolve.support.names import by_value
 
 INPUTS = Path(__file__).with_name("inputs")
 
