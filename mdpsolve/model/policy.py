@@ -29,9 +29,9 @@ class Policy:
 
     Where rows are stored, a choice is counted among its state's pairs. A policy that draws its
     action then has a `mixture`, and its choices are the likeliest. Where they are not, a choice is
-    an action, or -1 if terminal; and the one policy that draws is `even`. That, and the policy of
-    a solve that was cut short, are `loose`: a choice that is not allowed gives way to the first
-    action that is.
+    an action, or -1 if terminal; and a policy that draws is `even`, or has a mixture for the pairs
+    of its `support`. An even policy, and that of a solve that was cut short, are `loose`: a choice
+    that is not allowed gives way to the first action that is.
     """
 
     transitions: Stored | Implicit
@@ -39,6 +39,7 @@ class Policy:
     mixture: Floats | None = None
     even: bool = False
     loose: bool = False
+    support: ActionLists | None = None
 
     @classmethod
     def of_actions(cls, process: Process, actions: Integers) -> Self:
@@ -60,6 +61,14 @@ class Policy:
         """Take each pair with this probability in its state."""
         likeliest = cls.of_pairs(process, process.rows.best_pairs(probability))
         return replace(likeliest, mixture=probability)
+
+    @classmethod
+    def of_chances(cls, process: Process, lists: ActionLists, chance: Floats) -> Self:
+        """Take each of these allowed actions with its probability. Each state has its list."""
+        if process.implicit:
+            likeliest = np.append(lists.action, -1)[lists.best_pairs(chance)]
+            return replace(cls.of_actions(process, likeliest), mixture=chance, support=lists)
+        return cls.of_probabilities(process, _among(held(process.transitions).lists, lists, chance))
 
     @classmethod
     def uniform(cls, process: Process) -> Self:
@@ -87,7 +96,12 @@ class Policy:
     @property
     def is_uniform(self) -> bool:
         mixture = self.mixture
-        return self.even or (mixture is not None and np.array_equal(mixture, _evenly(self.index)))
+        if mixture is None:
+            return self.even
+        if not self.support:
+            return np.array_equal(mixture, _evenly(self.index))
+        pairs = self.transitions.count_pairs(np.arange(len(self.choices)), 0)
+        return pairs == len(mixture) and np.array_equal(mixture, _evenly(self.support))
 
     def actions_at(self, step: int | slice, states: Integers | slice = slice(None)) -> Integers:
         """The chosen action of these states at a step, or at each of some; -1 if terminal."""
@@ -103,16 +117,36 @@ class Policy:
 
     def chances(self, states: Integers, step: int = 0) -> tuple[ActionLists, Floats]:
         """For a policy that draws: these states' actions, and the probability of each."""
-        if self.even:
-            lists = self.transitions.actions_in(states, step)
+        if isinstance(self.transitions, Stored):
+            lists, pairs = self.transitions.lists.take(states)
+            return lists, self.probability[pairs]
+        lists = self.transitions.actions_in(states, step)
+        if not self.support or self.mixture is None:
             return lists, _evenly(lists)
-        lists, pairs = held(self.transitions).lists.take(states)
-        return lists, self.probability[pairs]
+        own, pairs = self.support.take(states)
+        return lists, _among(lists, own, self.mixture[pairs])
+
+    def drawn(self, states: Integers, step: int, generator: np.random.Generator) -> Integers:
+        """Where rows are not stored: an action for each of these states, none of them terminal."""
+        if not self.is_random:
+            return self.actions_at(step, states)
+        actions, marks = np.empty(len(states), np.int64), generator.random(len(states))
+        if self.support and self.mixture is not None:
+            lists, pairs = self.support.take(states)
+            reached = np.append(0.0, np.cumsum(self.mixture[pairs]))
+            at = np.searchsorted(reached, reached[lists.first_pair[:-1]] + marks, "right")
+            return lists.action.take(np.minimum(at, lists.first_pair[1:]) - 1)
+        for some, lists in listed_in_chunks(self.transitions, states, step):
+            offsets = (marks[some] * np.diff(lists.first_pair)).astype(np.int64)
+            actions[some] = lists.action[lists.first_pair[:-1] + offsets]
+        return actions
 
     def at_step(self, step: int, process: Process) -> Policy:
         """Its choices at a step, as a policy of the stored process of that step."""
         if self.even:
             return Policy.uniform(process)
+        if self.support and self.mixture is not None:
+            return Policy.of_chances(process, self.support, self.mixture)
         return Policy.of_actions(process, self.actions_at(step))
 
     def _choices_at(self, step: int | slice, states: Integers | slice) -> Integers:
@@ -135,16 +169,24 @@ class Policy:
 
     def pairs_at(self, step: int | slice, states: Integers | slice = slice(None)) -> Integers:
         """The chosen pair of these states at a step, counted from 0; -1 if terminal."""
+        if not isinstance(self.transitions, Stored):
+            actions, own = self.actions_at(step, states), np.arange(self.choices.shape[-1])[states]
+            own = np.broadcast_to(own, actions.shape).ravel()
+            return held(self.transitions).lists.find(own, actions.ravel()).reshape(actions.shape)
         first, stop = self.index.first_pair[:-1][states], self.index.first_pair[1:][states]
         pairs = np.add(first, self._choices_at(step, states), dtype=np.int64)
         pairs[..., first == stop] = -1
         return pairs
 
     def probability_at(self, step: int) -> Floats:
-        if self.mixture is not None:
-            return self.mixture
-        choices = self.choices[step] if self.staged else self.choices
-        return self.index.taken(choices).astype(np.float64)
+        if self.even:
+            return _evenly(self.index)
+        if (mixture := self.mixture) is not None:
+            support = self.support
+            return _among(held(self.transitions).lists, support, mixture) if support else mixture
+        probability, pairs = np.zeros(self.index.pair_count), self.pairs_at(step)
+        probability[pairs[pairs >= 0]] = 1.0
+        return probability
 
     def chain(self, process: AnyProcess) -> AnyProcess:
         """The process whose one pair in each state is the first step's mix of pairs."""
@@ -168,6 +210,13 @@ class Policy:
             reward,
         )
         return followed.with_rows(mixture.with_rewards(reward, noise + error), rounding=rounding)
+
+
+def _among(lists: ActionLists, some: ActionLists, chance: Floats) -> Floats:
+    """The probability of each pair of the lists, given those of some of them."""
+    whole = np.zeros(len(lists.action))
+    whole[lists.find(some.pair_state(), some.action)] = chance
+    return whole
 
 
 def _evenly(index: PairIndex) -> Floats:

@@ -69,9 +69,9 @@ class StepwiseOperator(StoredOperator):
         return actions.astype(self.choice_type)
 
     def following(self, policy: Policy, step: int) -> StoredOperator:
-        if policy.even:
+        if policy.is_random:
             model = self._model.of_step(step, self.at_step(step)._built)
-            chain = Policy.uniform(model).chain(model)
+            chain = policy.at_step(step, model).chain(model)
             built = StepRows(Stored(chain.rows, chain.pair_action), chain.rounding)
         else:
             built = self._implicit.rows_taking(policy.actions_at(step), step)

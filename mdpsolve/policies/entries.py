@@ -9,9 +9,8 @@ import numpy as np
 
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy, action_type
-from mdpsolve.model.process import held
-from mdpsolve.model.transitions import listed_in_chunks
-from mdpsolve.numerics.arrays import Floats, Integers, Mask, distinct, is_one
+from mdpsolve.model.transitions import ActionLists, listed_in_chunks
+from mdpsolve.numerics.arrays import Floats, Integers, Mask, distinct, is_one, pointers
 from mdpsolve.support.errors import Fault, InputError, option, suggest
 from mdpsolve.support.names import Names
 
@@ -83,13 +82,11 @@ class Entries(NamedTuple):
         model = self.model
         if model.time:
             return of_stages([self] * len(model.time.steps))
-        if model.implicit:
-            fix = "give one action a state"
-            return Policy.of_actions(model, self.sure("a model without stored rows takes no", fix))
         states, actions, probabilities = self._completed()
-        by_pair = np.zeros(model.rows.pair_count)
-        by_pair[held(model.transitions).lists.find(states, actions)] = probabilities
-        return Policy.of_probabilities(model, by_pair)
+        order = np.argsort(states * np.int64(len(model.actions)) + actions, kind="stable")
+        counts = np.bincount(states, minlength=len(model.states))
+        lists = ActionLists(pointers(counts), actions[order])
+        return Policy.of_chances(model, lists, probabilities[order])
 
     def sure(self, refusal: str, fix: str) -> Integers:
         """Each state's one action; -1 if terminal."""

@@ -76,8 +76,11 @@ def _of_policy(model: Model, policy: Policy) -> Policy:
         return policy
     if policy.even:
         return Policy.uniform(model)
-    if policy.is_random or policy.choices.shape[-1] != len(model.states):
+    if (count := len(model.states)) != policy.choices.shape[-1]:
         raise other
+    if policy.is_random:
+        lists, chance = policy.chances(np.arange(count))
+        return Entries(model, lists.pair_state(), lists.action, chance).policy()
     return _of_array(model, policy.actions_at(slice(None) if policy.staged else 0))
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.process import TimedDraws
-from mdpsolve.model.transitions import listed_in_chunks
 from mdpsolve.numerics.arrays import NOTHING, Floats, Integers, Mask, owners, pointers
 from mdpsolve.numerics.sampling import Sampler
 
@@ -151,13 +150,7 @@ class ImplicitRunner(EpisodeRunner):
         return (stopped, np.where(terminal, states, DEAD_END)[stopped]) if stopped.any() else None
 
     def _advance(self, episodes: Integers, states: Integers, step: int) -> tuple[Integers, Floats]:
-        if not self._policy.even:
-            actions = self._policy.actions_at(step, states)
-        else:
-            actions, marks = np.empty(len(states), np.int64), self.generator.random(len(states))
-            for some, lists in listed_in_chunks(self._implicit, states, step):
-                offsets = (marks[some] * np.diff(lists.first_pair)).astype(np.int64)
-                actions[some] = lists.action[lists.first_pair[:-1] + offsets]
+        actions = self._policy.drawn(states, step, self.generator)
         return self._implicit.draw(states, actions, step, self.generator)
 
 
