@@ -12,6 +12,7 @@ from mdpsolve.cli.exits import tell
 from mdpsolve.model.solution import Progress
 from mdpsolve.report.numbers import bound_text
 from mdpsolve.report.text import plain
+from mdpsolve.support.activity import activity_text
 
 _QUIET_SECONDS = 0.7
 _REFRESH_SECONDS = 0.15
@@ -53,7 +54,9 @@ class Meter:
         text = plain(self._task)
         if latest := self._latest:
             text += f": iteration {latest.iteration:,}, bound {bound_text(latest.error_bound)}"
-        return f"{text}: {self._done:,} of {self._total:,}" if self._total else text
+        if self._total:
+            text += f": {self._done:,} of {self._total:,}"
+        return f"{text} ({activity})" if (activity := activity_text()) else text
 
     def show_until(self, finished: threading.Event) -> None:
         began = monotonic()

@@ -13,8 +13,9 @@ from mdpsolve.model.model import Model
 from mdpsolve.model.pair_values import HeldPairValues, PairSource, PairTable, PairValues
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.process import held
-from mdpsolve.model.transitions import PAIRS_AT_ONCE, ActionLists
+from mdpsolve.model.transitions import PAIRS_AT_ONCE, ActionLists, Storage
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, pointers, ranges
+from mdpsolve.support.activity import doing
 
 # The version of results as JSON, which are also policy files.
 SCHEMA = 1
@@ -63,6 +64,8 @@ class Result:
     stop: Stop = Stop.REACHED
     # What a reader should know: which loops are infinite, or why the run stopped short.
     notes: tuple[str, ...] = ()
+    # What the solve used: a staged model builds its matrix for a question that needs it.
+    storage: Storage = Storage.MATRIX
 
     def or_raise(self, strict: bool) -> Self:
         """Itself, unless Ctrl-C ended the run or, if `strict`, it did not converge."""
@@ -138,7 +141,8 @@ class Solution(Result):
     @cached_property
     def may_tie(self) -> Mask:
         """The states that may have several optimal actions. In others, only the chosen one is."""
-        return self._source.may_tie()
+        with doing("looking for ties"):
+            return self._source.may_tie()
 
     def tied_actions(self, states: Integers) -> ActionLists:
         """The actions of these states that may be optimal, the chosen ones included."""

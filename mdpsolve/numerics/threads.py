@@ -4,7 +4,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
 from queue import SimpleQueue
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.numerics.resources import allowed_cores, usable_cores
+from mdpsolve.support.activity import Activity, doing
 from mdpsolve.support.signals import interrupts_deferred
 
 Result = TypeVar("Result")
@@ -22,6 +23,7 @@ Span = tuple[int, int]
 # Waking a thread costs as much as this many inner-loop steps.
 _MIN_WORK_A_THREAD = 60_000
 _MIN_NANOSECONDS_A_THREAD, _MAX_NANOSECONDS_A_SLICE = 100_000, 10_000_000
+_MIN_NANOSECONDS_TO_SHOW = 5e8
 
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 _jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -75,13 +77,16 @@ def share(
     def take_slices(thread: int) -> None:
         try:
             for begin in waiting:
+                activity.done = (begin - first) / (stop - first)
                 work(begin, min(begin + size, stop), thread)
         finally:
             # After a failure, leave nothing for the other threads.
             for _ in waiting:
                 pass
 
-    together([partial(take_slices, thread) for thread in range(threads)])
+    is_long = nanoseconds > _MIN_NANOSECONDS_TO_SHOW
+    with doing() if is_long else nullcontext(Activity("")) as activity:
+        together([partial(take_slices, thread) for thread in range(threads)])
 
 
 def together(calls: Sequence[Callable[[], Result]]) -> list[Result]:

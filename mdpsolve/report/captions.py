@@ -7,6 +7,7 @@ from mdpsolve.model.criteria import Criterion
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective
 from mdpsolve.model.solution import Progress, Result, Solution, Status
+from mdpsolve.model.transitions import Storage
 from mdpsolve.report.blocks import BREAK, Blocks, Heading, Note, Picture
 from mdpsolve.report.numbers import are_uneven, bound_text, seconds_text
 from mdpsolve.report.plots import Drawing
@@ -95,7 +96,8 @@ def closing(solution: Solution) -> Blocks:
 
 def work_done(result: Result, bound: str) -> Note:
     work = counted(result.iterations, "iteration")
-    return Note.aside(f"{result.method}: {work}, {bound}, {seconds_text(result.seconds)}")
+    method = result.method + ", in stages" * (result.storage is Storage.STAGED)
+    return Note.aside(f"{method}: {work}, {bound}, {seconds_text(result.seconds)}")
 
 
 def trace_line(progress: Progress) -> str:
@@ -125,8 +127,6 @@ def answer_fields(result: Result, **bounds: float) -> dict[str, Any]:
         if result.relative_error_bound is not None:
             bounds["relative_error_bound"] = result.relative_error_bound
     fields = question_fields(result.model)
-    fields.update(
-        storage=result.model.storage, method=result.method, status=result.status, **bounds
-    )
+    fields.update(storage=result.storage, method=result.method, status=result.status, **bounds)
     fields.update(iterations=result.iterations, seconds=result.seconds)
     return {**fields, "notes": result.notes} if result.notes else fields

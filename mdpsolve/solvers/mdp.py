@@ -13,6 +13,7 @@ from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.pair_values import PairSource, PairValues
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.solution import Solution, Status, Stop
+from mdpsolve.model.transitions import Storage
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.numerics.communicator import SERIAL, Communicator
 from mdpsolve.numerics.jit import expect_work
@@ -26,6 +27,7 @@ from mdpsolve.solvers.methods.value_iteration import GaussSeidel
 from mdpsolve.solvers.run import Checkpointer, LimitOptions, Limits
 from mdpsolve.solvers.ties import lookahead
 from mdpsolve.solvers.tolerance import Answer, Tolerance, largest_finite, natural_scale
+from mdpsolve.support.activity import doing
 from mdpsolve.support.errors import InputError, blaming, option, whole_number
 
 # The sweeps that a solve without a horizon is expected to take, in deciding whether to compile.
@@ -64,14 +66,29 @@ def solve_mdp(
     if need := _need_for_matrix(model, entry, limits, policy, sweeps):
         model.require_room(need)
         return attempt(in_stages=False)
+    build_stages(model, limits.threads)
     solution = attempt(in_stages=True)
     # With the matrix, each state can have a bound of its own, and a gain of its own.
     if solution.status is Status.NOT_CONVERGED and not solution.stop.cut_short:
         if not model.implicit.why_not_stored:
-            return attempt(in_stages=False)
+            return attempt(in_stages=False) if comm is SERIAL else solution
         why = "a sharper answer needs the whole matrix, which does not fit"
         return replace(solution, notes=(*solution.notes, why))
     return solution
+
+
+def build_stages(model: Model, threads: int | None) -> None:
+    """Like the building of a matrix, this is no part of a solve's time."""
+    assert model.implicit
+    with limit_threads(threads), blaming(model.file), doing("building the stages"):
+        model.implicit.staging()
+
+
+def solves_in_stages(model: Model, method: str) -> bool:
+    """Whether this method finds the optimum without the matrix."""
+    if model.storage is not Storage.STAGED:
+        return False
+    return not _need_for_matrix(model, method_named(method, model.criterion), Limits(), None, None)
 
 
 def _need_for_matrix(
@@ -151,6 +168,7 @@ def _solve(
         iterations=run.iterations,
         seconds=run.seconds,
         notes=tuple(run.notes),
+        storage=Storage.STAGED if in_stages else Storage.MATRIX,
         values=_in_users_units(model, answer.values if found.bias is None else found.bias),
         gains=None if gains is None else _in_users_units(model, gains),
         error_bounds=np.broadcast_to(answer.errors, len(answer.values)),
