@@ -9,7 +9,7 @@ from mdpsolve.support.errors import InputError
 
 
 class TableFile(NamedTuple):
-    """A table that a param names. `param` is its name, if the table is its whole value."""
+    """A table that a spec names. `param` is the name of the param whose whole value it is."""
 
     file: str
     param: str | None = None

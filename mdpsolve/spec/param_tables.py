@@ -11,13 +11,14 @@ from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import constant_number
 from mdpsolve.spec.formula import is_name
 from mdpsolve.spec.keys import ParamTable, TableFile, distinct_keys, names_in
+from mdpsolve.spec.named_tables import asking_for_sheet
 from mdpsolve.spec.usage import Usage, folded
 from mdpsolve.support.csvfile import read_table
 from mdpsolve.support.csvlayout import is_numbers
 from mdpsolve.support.csvmatrix import as_matrix
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import look_alikes, typed_apart
-from mdpsolve.support.table import AmbiguousSheet, Table
+from mdpsolve.support.table import Table
 
 # Begins with a word, but is no amount such as EUR 5.
 _PROSE = re.compile(r"(?![A-Z]{3} ?-?[\d.,]+$|(?i:inf|infinity|nan)$)[^\W\d]{2}|[^\W\d]$")
@@ -60,11 +61,8 @@ def _sheet(path: str, named: TableFile) -> Table:
 
     expected, usual = filter(None, [named.key]), filter(None, [named.sheet, named.param])
     sheet = None if named.inherited else named.sheet
-    try:
+    with asking_for_sheet(named):
         return read_table(path, expected, sheet=sheet, usual_sheets=usual, fits=fits)
-    except AmbiguousSheet as error:
-        fix = f"say which: {{file: {named.file}, sheet: NAME}}"
-        raise InputError.of([error.faults[0]._replace(fix=fix)]) from None
 
 
 def _without_remarks(

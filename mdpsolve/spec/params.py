@@ -16,10 +16,11 @@ from mdpsolve.spec.evaluate import BUILT_IN, Evaluator
 from mdpsolve.spec.formula import Formula, Origin, is_name
 from mdpsolve.spec.keys import ParamTable, TableFile, distinct_keys
 from mdpsolve.spec.keys import names_in as names_in
+from mdpsolve.spec.named_tables import named_table
 from mdpsolve.spec.nodes import MAX_DEPTH, Node, parse_yaml
 from mdpsolve.spec.source import Source
 from mdpsolve.support.errors import InputError
-from mdpsolve.support.tablefiles import is_table_file, is_workbook
+from mdpsolve.support.tablefiles import is_table_file
 
 if TYPE_CHECKING:
     from mdpsolve.spec.usage import Usage
@@ -28,7 +29,6 @@ MAX_VALUES = 20_000_000
 
 # Text that is a name, unless a param is among its words: `on call`, `on-call` or `1:30`.
 WORDS = re.compile(r"[^\W\d]\w*([- ]\w+)*|\d+(:\d+)+")
-_FILE_KEYS = ("file", "sheet", "key")
 
 
 _Tables = dict[TableFile, ParamTable]
@@ -194,26 +194,13 @@ class _Reader:
 
     def table_file(self, node: Node) -> TableFile | None:
         """The table that a value names: as a file's name, or as {file, sheet, key}."""
-        if isinstance(node.value, str) and is_table_file(node.value):
-            name = self.names.get(id(node))
-            written = self.written.get(name or "")
-            if written and isinstance(written.value, dict) and (old := self.table_file(written)):
-                return old._replace(file=node.value, param=name, inherited=True)
-            return TableFile(node.value, name)
-        if not (isinstance(node.value, dict) and _names_table(node.value.get("file"))):
+        if not (named := named_table(self.source, node, "key")):
             return None
-        source = self.source
-        for key in (key for key in node.value if key not in _FILE_KEYS):
-            if _names_table(node.value[key]):
-                return None  # a mapping of tables, one of which happens to be called `file`
-            fix = source.suggest(key, _FILE_KEYS)
-            raise source.error(f"a table has no key '{key}'", fix, node.value[key].key_line)
-        texts = {key: source.text(item, f"the table's {key}") for key, item in node.value.items()}
-        if "sheet" in texts and not is_workbook(texts["file"]):
-            raise source.error("only a workbook has sheets", "remove it", node.value["sheet"].line)
-        return TableFile(
-            texts["file"], self.names.get(id(node)), texts.get("sheet"), texts.get("key")
-        )
+        name = self.names.get(id(node))
+        written = self.written.get(name or "") if isinstance(node.value, str) else None
+        if written and isinstance(written.value, dict) and (old := self.table_file(written)):
+            return old._replace(file=named.file, param=name, inherited=True)
+        return named._replace(param=name)
 
     def table(self, named: TableFile, tables: _Tables) -> exact.Constant:
         if named not in tables:
@@ -241,7 +228,3 @@ class _Reader:
         from mdpsolve.spec.usage import Usage
 
         return Usage(self.source.root)
-
-
-def _names_table(node: Node | None) -> bool:
-    return node is not None and isinstance(node.value, str) and is_table_file(node.value)

@@ -24,6 +24,7 @@ from mdpsolve.spec import exact
 from mdpsolve.spec.expect import AsWritten, read_expect
 from mdpsolve.spec.form import Form, Part
 from mdpsolve.spec.memory import Solving, telling_of_shortage
+from mdpsolve.spec.named_tables import named_table
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.params import bind_params
 from mdpsolve.spec.program import FORM_KEYS, NULLS, Program, read_program
@@ -153,7 +154,7 @@ def _draft(source: Source, program: Program, posed: bool) -> Draft:
     if "final_reward" in fields:
         with source.noting():
             shared["final_value"] = source.sign * form.final_value(fields["final_reward"]) + 0.0
-    in_csv = forms[0] == "transitions" and isinstance(fields[forms[0]].value, str)
+    in_csv = forms[0] == "transitions" and named_table(source, fields[forms[0]])
     unstated = frozenset(["reward"] if in_csv and not source.pays_anything else [])
     overridden = program.params is not program.declared
     as_written = cache(partial(_as_written, program)) if overridden else None

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from mdpsolve.numerics.arrays import Integers
+from mdpsolve.spec.named_tables import asking_for_sheet, named_table
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.source import Source
 from mdpsolve.support.csvcolumns import HEADER_NAMES, with_usual_names
 from mdpsolve.support.csvfile import ENDED, PAYOFFS, UNREADABLE, Table, plain_number, read_table
 from mdpsolve.support.errors import InputError
 from mdpsolve.support.names import by_value, look_alikes, made_distinct, numbered, typed_apart
-from mdpsolve.support.tablefiles import is_table_file
 
 # Stands for a number whose fault has been noted.
 FAULTY = "\0"
@@ -56,8 +56,9 @@ class Records:
 
 def read_records(source: Source, node: Node) -> Records:
     """The value of `transitions`: nested mappings, a list of records, or a file's name."""
-    if isinstance(node.value, str) and is_table_file(node.value):
-        return read_csv_records(source, source.beside(node.value))
+    if named := named_table(source, node):
+        with asking_for_sheet(named):
+            return read_csv_records(source, source.beside(named.file), named.sheet)
     records = Records(source.file)
     if isinstance(node.value, list):
         for item in node.value:
@@ -126,9 +127,11 @@ def _add_record(
         records.line.append(node.line)
 
 
-def read_csv_records(source: Source, path: str) -> Records:
+def read_csv_records(source: Source, path: str, sheet: str | None = None) -> Records:
     """A CSV file or workbook with columns from, action and to, and perhaps prob and a payoff."""
-    table = read_table(path, HEADER_NAMES, usual_sheets=["transitions"], fits=_has_transitions)
+    table = read_table(
+        path, HEADER_NAMES, sheet=sheet, usual_sheets=["transitions"], fits=_has_transitions
+    )
     table = with_usual_names(table)
     named = list(map(table.require, _NAMING))
     prob, reward, cost = map(table.find, ("prob", "reward", "cost"))

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from unicodedata import normalize
 
+from mdpsolve.spec.keys import TableFile
+from mdpsolve.spec.named_tables import asking_for_sheet
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.source import ANY, Source
 from mdpsolve.support.csvcolumns import HEADER_NAMES, with_usual_names
@@ -17,14 +19,15 @@ from mdpsolve.support.names import Names
 _Entry = tuple[list[str], str, int]
 
 
-def read_reward_table(source: Source, path: str) -> Table:
+def read_reward_table(source: Source, named: TableFile) -> Table:
     """Among a workbook's sheets, that of the transitions is passed over."""
-    return read_table(
-        source.beside(path),
-        HEADER_NAMES,
-        usual_sheets=("rewards", "costs"),
-        fits=lambda table: len(table.header) > 1 and with_usual_names(table).find("prob") is None,
-    )
+
+    def fits(table: Table) -> bool:
+        return len(table.header) > 1 and with_usual_names(table).find("prob") is None
+
+    path, usual = source.beside(named.file), ("rewards", "costs")
+    with asking_for_sheet(named):
+        return read_table(path, HEADER_NAMES, sheet=named.sheet, usual_sheets=usual, fits=fits)
 
 
 def reward_tree(source: Source, table: Table, states: Names, actions: Names, acting: int) -> Node:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mdpsolve.model.process import Outcomes
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, is_one, pointers
@@ -14,8 +13,10 @@ from mdpsolve.spec import exact
 from mdpsolve.spec.evaluate import finite
 from mdpsolve.spec.form import Form, Part, RowBlock, joined
 from mdpsolve.spec.formula import Origin
+from mdpsolve.spec.named_tables import named_table
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.observations import read_observations
+from mdpsolve.spec.payoffs import Decimals, Payoffs
 from mdpsolve.spec.records import FAULTY, Records, check_spelling
 from mdpsolve.spec.ruled_out import fatal_states, stored_outcomes, without_ruled_out
 from mdpsolve.spec.source import (
@@ -28,9 +29,6 @@ from mdpsolve.spec.source import (
 )
 from mdpsolve.support.errors import Fault, InputError
 from mdpsolve.support.names import ListedNames, Names, look_alikes, typed_apart
-from mdpsolve.support.tablefiles import is_table_file
-
-Decimals = NDArray[np.object_]
 
 _ZERO, _ONE, _NAN = Decimal(0), Decimal(1), Decimal("nan")
 # Reads a plain number at once. A formula is NaN to it, and a number near the limit infinite.
@@ -203,83 +201,26 @@ class TableForm(Form):
             self._fault(cause, fix, line)
         return probability, totals
 
-    def _reward_tree(self, node: Node, levels: list[tuple[Names, str]]) -> Any:
-        """A number, or a mapping from positions (and "*") to such trees."""
-        source = self.source
-        if isinstance(node.value, dict) and levels:
-            tree = {}
-            for name, below in node.value.items():
-                try:
-                    key = name if name == ANY else source.position(name, *levels[0], below.key_line)
-                    tree[key] = self._reward_tree(below, levels[1:])
-                except InputError as error:
-                    if len(levels) == 3 and name in self.actions and name not in self.states:
-                        fix = f'to pay for an action in every state, write "*": {{{name}: ...}}'
-                        error.faults = [error.faults[0]._replace(fix=fix)]
-                    source.note(error.faults)
-            return tree
-        return self._decimal(source.text(node, "a reward"), node.line, source.file, pays=True)
+    def _payoffs(self) -> Payoffs:
+        pairs = list(zip(self.pair_state.tolist(), self.pair_action.tolist(), strict=True))
+        shape = self.states, self.actions, self.terminal, pairs, self.widths, self.to
+        return Payoffs(self.source, *shape, partial(self._decimal, pays=True))
 
     def _add_rewards(self, node: Node) -> None:
         source = self.source
-        if not (isinstance(name := node.value, str) and is_table_file(name)):
-            self._add_reward_tree(node)
-            return
-        from mdpsolve.spec.reward_tables import read_reward_table, reward_tree
+        if named := named_table(source, node):
+            from mdpsolve.spec.reward_tables import read_reward_table, reward_tree
 
-        table = source.once("rewards", lambda: read_reward_table(source, name))
-        acting = int(np.count_nonzero(~self.terminal))
-        tree = reward_tree(source, table, self.states, self.actions, acting)
-        with source.inside(table.file):
-            self._add_reward_tree(tree, padded=True)
-
-    def _add_reward_tree(self, node: Node, padded: bool = False) -> None:
-        levels = [(self.states, "state"), (self.actions, "action"), (self.states, "state")]
-        tree = self._reward_tree(node, levels)
-        if isinstance(node.value, dict):
-            pairs = zip(self.pair_state.tolist(), self.pair_action.tolist(), strict=True)
-            self._check_rewards(node.value, tree, set(pairs), padded)
-        self.paid = self.paid + self._by_outcome(tree)
-
-    def _by_outcome(self, tree: Any) -> Decimals:
-        """What a tree of `_reward_tree` gives each outcome."""
-        pairs = list(zip(self.pair_state.tolist(), self.pair_action.tolist(), strict=True))
-        by_pair = [_below(_below(tree, state), action) for state, action in pairs]
-        paid = np.repeat(np.fromiter(by_pair, object, len(pairs)), self.widths)
-        if any(isinstance(each, dict) for each in by_pair):
-            paid = np.fromiter(map(_below, paid, self.to.tolist()), object, len(paid))
-        return paid
-
-    def _check_rewards(
-        self, named: dict[str, Node], tree: Any, pairs: set[tuple[int, int]], padded: bool
-    ) -> None:
-        """Set the terminal states' values, and refuse rewards for actions that a state lacks.
-
-        A `padded` table has a cell for every action, so there a 0 or an infinity says nothing.
-        """
-        for name, node in named.items():
-            if (state := self.states.find(name)) is None or state not in tree:
-                continue
-            if padded and isinstance(paid := tree[state], dict):
-                tree[state] = {
-                    action: each
-                    for action, each in paid.items()
-                    if action == ANY or (state, action) in pairs or not _is_padding(each)
-                }
-                if not tree[state]:
-                    continue
-            if not isinstance(node.value, dict):
-                if self.terminal[state]:
-                    self.terminal_value[state] = self.source.sign * float(tree[state]) + 0.0
-            elif self.terminal[state]:
-                cause = f"the terminal state '{name}' has no actions to pay for"
-                self.source.fault(cause, "give it one number, its value", node.line)
-            else:
-                for action in tree[state]:
-                    if action != ANY and (state, action) not in pairs:
-                        cause = f"the state '{name}' has no action '{self.actions[action]}'"
-                        line = node.value[self.actions[action]].key_line
-                        self.source.fault(cause, "add it under transitions, or remove it", line)
+            table = source.once("rewards", lambda: read_reward_table(source, named))
+            acting = int(np.count_nonzero(~self.terminal))
+            tree = reward_tree(source, table, self.states, self.actions, acting)
+            with source.inside(table.file):
+                paid, values = self._payoffs().read(tree, padded=True)
+        else:
+            paid, values = self._payoffs().read(node)
+        self.paid = self.paid + paid
+        for state, value in values.items():
+            self.terminal_value[state] = source.sign * float(value) + 0.0
 
     def _check_same_actions(self, line: int | None) -> None:
         if self.barring.any() or self.fatal is not None:
@@ -354,16 +295,6 @@ class TableForm(Form):
         if node is None and self.observations:
             return ~self.terminal / np.count_nonzero(~self.terminal)
         return super().start(node)
-
-
-def _is_padding(tree: Any) -> bool:
-    if isinstance(tree, dict):
-        return all(map(_is_padding, tree.values()))
-    return not tree or bool(tree.is_infinite())
-
-
-def _below(tree: Any, position: int) -> Any:
-    return tree.get(position, tree.get(ANY, _ZERO)) if isinstance(tree, dict) else tree
 
 
 def _run_starts(major: Integers, minor: Integers) -> Integers:

@@ -11,9 +11,10 @@ from mdpsolve.numerics.arrays import Floats, Mask
 from mdpsolve.spec import exact
 from mdpsolve.spec.form import Part, RowBlock, joined
 from mdpsolve.spec.nodes import Node
+from mdpsolve.spec.payoffs import Decimals
 from mdpsolve.spec.records import Records
 from mdpsolve.spec.source import Source
-from mdpsolve.spec.table import Decimals, TableForm
+from mdpsolve.spec.table import TableForm
 from mdpsolve.spec.timing import NO_TIME, negative, stored_timed, timeless, timeless_loop
 from mdpsolve.support.errors import InputError
 
@@ -101,9 +102,6 @@ class TimedTableForm(TableForm):
                 rates = self._shared(rates, np.array(list(map(bool, texts)))[self.order])
         if node is None:
             return rates
-        # With rates it is paid before the next state is known.
-        levels = [(self.states, "state"), (self.actions, "action"), (self.states, "state")]
-        tree = self._reward_tree(node, levels[: 2 if self.exponential else 3])
         if isinstance(node.value, dict):
             acting = {}
             for name, below in node.value.items():
@@ -112,9 +110,9 @@ class TimedTableForm(TableForm):
                     self.source.fault(cause, "give its value under rewards or costs", below.line)
                 else:
                     acting[name] = below
-            pairs = zip(self.pair_state.tolist(), self.pair_action.tolist(), strict=True)
-            self._check_rewards(acting, tree, set(pairs), False)
-        summed: Decimals = rates + self._by_outcome(tree)
+            node = Node(acting, node.line)
+        # With rates it is paid before the next state is known.
+        summed: Decimals = rates + self._payoffs().read(node, 2 if self.exponential else 3)[0]
         return summed
 
     def _shared(self, rates: Decimals, given: Mask) -> Decimals:

@@ -48,6 +48,10 @@ class InputError(ValueError):
         return "\n".join(map(str, self.faults))
 
 
+class AmbiguousSheet(InputError):
+    """Several sheets of a workbook may hold the table."""
+
+
 class TooLarge(InputError):
     """A model that would take too much memory or time in this form. Another may still serve."""
 

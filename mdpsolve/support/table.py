@@ -53,10 +53,6 @@ def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-class AmbiguousSheet(InputError):
-    """Several sheets of a workbook may hold the table."""
-
-
 @dataclass(frozen=True, eq=False)
 class Table:
     """The cells under a header, by column, and the line of each row."""

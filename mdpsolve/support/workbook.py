@@ -12,10 +12,10 @@ import numpy as np
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from mdpsolve.support.csvlayout import OPENING_ROWS, find_header, folded_name, is_numbers
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import AmbiguousSheet, InputError
 from mdpsolve.support.files import collector_paused, reading
 from mdpsolve.support.names import first_few
-from mdpsolve.support.table import UNSAVED, AmbiguousSheet, Table, unguard
+from mdpsolve.support.table import UNSAVED, Table, unguard
 from mdpsolve.support.tablefiles import WORKBOOK_SUFFIXES
 from mdpsolve.support.xlsx import MAX_CELLS, MAX_UNPACKED_BYTES, Archive, open_archive
 

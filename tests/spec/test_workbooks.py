@@ -261,3 +261,26 @@ def test_the_reader_is_imported_only_for_a_workbook():
     )
     command = [sys.executable, "-c", code, INPUTS / "bare-matrix.yaml"]
     assert subprocess.run(command, capture_output=True, text=True).stdout.strip() == "False"
+
+
+def test_transitions_and_rewards_name_their_sheets(book):
+    moves = [row[:4] for row in MOVES]
+    stuck = [moves[0], ["a", "go", "a", 1], ["b", "go", "b", 1]]
+    low, high = ([["state", "reward"], ["a", 1.5 * k], ["b", 3 * k]] for k in (1, 2))
+    path = book(transitions=stuck, Base=moves, Low=low, High=high)
+    text = "transitions: {file: m.xlsx, sheet: base}\n"
+    assert values(spec(path, text + "rewards: {file: m.xlsx, sheet: Low}")) == VALUES
+    assert values(spec(path, text + "rewards: {file: m.xlsx, sheet: High}")) / 2 == VALUES
+    for more, words in [
+        ("rewards: m.xlsx", "say which: {file: m.xlsx, sheet: NAME}"),
+        ("rewards: {file: m.xlsx, sheet: Mid}", "no sheet 'Mid'"),
+        ("rewards: {file: m.xlsx, key: state}", "line 2: a table has no key 'key'"),
+        ("", "reward"),
+    ]:
+        with pytest.raises(InputError, match=re.escape(words)):
+            values(spec(path, text + more))
+
+
+def test_a_state_may_be_called_file(tmp_path):
+    text = "transitions: {file: {go: sheet}, sheet: {go: sheet}}\nrewards: {file: 1, sheet: 3}"
+    assert values(spec(tmp_path / "m", text)) == VALUES
