@@ -1,3 +1,4 @@
+# Wear is hidden, and inspections err. When is one worth its price?
 name: Inspection
 description: A machine wears unseen. Run it, pay for a noisy inspection, or replace it.
 discount: 0.95

@@ -226,7 +226,8 @@ class Evaluator:
         elif exact.is_table(table := self.value(tree)):
             values, count = table, len(table)
         else:
-            raise self.error("an index needs a constant domain", _DOMAINS)
+            fix = f"{_DOMAINS}; a family is looped over by index, as in x[i] for i in lo..hi"
+            raise self.error("an index needs a constant domain", fix)
         if count > most:
             again = f", {self.copies:,} times over" * (self.copies > 1)
             cause = f"the domain is too large: it has {min(count, 1e300):,.12g} values{again}"

@@ -10,6 +10,7 @@ from fractions import Fraction
 from typing import Any
 
 from mdpsolve.support.errors import suggest
+from mdpsolve.support.names import first_few
 
 # A Fraction (or an infinite float), a name, or a list or mapping of constants.
 Constant = Any
@@ -90,7 +91,10 @@ def show(value: Constant) -> str:
 
 def as_number(value: Constant) -> Constant:
     if is_table(value):
-        raise Undefined(f"{show(value)} is used as a number", "pick one entry, as in p[key]")
+        fix = "pick one entry, as in p[key]"
+        if isinstance(value, dict) and value:
+            fix += f"; the keys are {first_few(map(show, value), len(value), 6)}"
+        raise Undefined(f"{show(value)} is used as a number", fix)
     if isinstance(value, str):
         if value == "pi":
             return PI  # listed as a name, as in a param, but used as a number
@@ -126,7 +130,10 @@ def _index(table: Constant, key: Constant) -> Constant:
     if isinstance(table, list):
         if isinstance(key, Fraction) and key.denominator == 1 and 0 <= key < len(table):
             return table[key.numerator]
-        raise Undefined(f"the list has no index {show(key)}", f"use 0 to {len(table) - 1}")
+        fix = f"use 0 to {len(table) - 1}"
+        if isinstance(key, Fraction) and key in table:
+            fix += "; as a domain, a list gives its values, and 0..len(list) - 1 its positions"
+        raise Undefined(f"the list has no index {show(key)}", fix)
     if key not in entries(table):
         known = (str(plain(each)) for each in table)
         raise Undefined(f"there is no key {show(key)}", suggest(str(plain(key)), known))

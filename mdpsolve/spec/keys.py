@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from mdpsolve.spec import exact
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import Fault, InputError
 
 
 class TableFile(NamedTuple):
@@ -23,6 +23,8 @@ class ParamTable(NamedTuple):
     entries: Any
     # Its keys and cells that are names.
     names: dict[str, None]
+    # Why its keys cannot be the steps of a time, if they cannot.
+    broken_series: Fault | None = None
 
 
 def names_in(value: Any) -> Iterator[str]:
@@ -43,6 +45,6 @@ def distinct_keys(texts: list[str], file: str, lines: list[int | None]) -> list[
             raise InputError("a key is empty", "name each row and column", file, line)
         if key in keys:
             cause = f"the key '{text}' is given twice, on lines {keys[key]} and {line}"
-            raise InputError(cause, "keep one", file, line)
+            raise InputError(cause, "keep one, or rename one", file, line)
         keys[key] = line
     return list(keys)

@@ -27,14 +27,28 @@ def mapping_node(spec: Mapping[Any, Any]) -> Node:
     return _node(spec, (), count(1))
 
 
-def _node(value: Any, keys: _Keys, numbers: Iterator[int]) -> Node:
-    number = next(numbers)
+def builtin(value: Any, place: _Keys | str) -> Any:
+    """NumPy's and pandas's values as Python's own. Dates among keys are named as in a workbook."""
     if hasattr(value, "axes"):  # a pandas Series or DataFrame
         if not all(labels.is_unique for labels in value.axes):
-            raise InputError("this table has a label twice", "give each once", _place(keys))
+            raise InputError("this table has a label twice", "give each once", _place(place))
         value = value.to_dict() if value.ndim == 1 else value.to_dict("index")
     elif hasattr(value, "tolist"):
-        value = value.tolist()
+        return value.tolist()
+    if isinstance(value, Mapping) and any(hasattr(key, "strftime") for key in value):
+        from mdpsolve.support.moments import key_names
+
+        named = dict(zip(key_names(list(value)), value.values(), strict=True))
+        if len(named) < len(value):
+            fix = "give each time once, to the second"
+            raise InputError("two keys name the same time", fix, _place(place))
+        return named
+    return value
+
+
+def _node(value: Any, keys: _Keys, numbers: Iterator[int]) -> Node:
+    number = next(numbers)
+    value = builtin(value, keys)
     if not isinstance(value, Mapping | list | tuple | range):
         return Node(_text(value, keys), number)
     if len(keys) >= MAX_DEPTH:
@@ -64,8 +78,8 @@ def _text(value: Any, keys: _Keys) -> str:
     raise InputError(f"a {type(value).__name__} has no meaning here", fix, _place(keys))
 
 
-def _place(keys: _Keys) -> str:
-    return MAPPING + "".join(f"[{key!r}]" for key in keys)
+def _place(keys: _Keys | str) -> str:
+    return keys if isinstance(keys, str) else MAPPING + "".join(f"[{key!r}]" for key in keys)
 
 
 @contextmanager

@@ -16,12 +16,13 @@ from mdpsolve.spec.usage import Usage, folded
 from mdpsolve.support.csvfile import read_table
 from mdpsolve.support.csvlayout import is_numbers
 from mdpsolve.support.csvmatrix import as_matrix
-from mdpsolve.support.errors import InputError
+from mdpsolve.support.errors import Fault, InputError
 from mdpsolve.support.names import look_alikes, typed_apart
 from mdpsolve.support.table import Table
 
 # Begins with a word, but is no amount such as EUR 5.
 _PROSE = re.compile(r"(?![A-Z]{3} ?-?[\d.,]+$|(?i:inf|infinity|nan)$)[^\W\d]{2}|[^\W\d]$")
+_SUMMARY = re.compile(r"(?i:total|sum|average|avg|mean|median|(min|max)(imum)?)[.:]?")
 
 
 def read_param_table(path: str, named: TableFile, usage: Usage) -> ParamTable:
@@ -36,6 +37,8 @@ def read_param_table(path: str, named: TableFile, usage: Usage) -> ParamTable:
         raise InputError("the table has no values", fix, table.file, table.header_line)
     key = key or 0
     values = [at for at in range(len(table.header)) if at != key]
+    if key and not table.header[0] and len(values) > 1:
+        values.remove(0)  # a data frame's row numbers
     if named.param and len(values) > 1:
         values = _without_remarks(table, key, values, named.param, usage)
     table.note_unread(key, *values)
@@ -116,7 +119,21 @@ def _keyed(table: Table, usage: Usage) -> ParamTable:
             for row, *line in zip(rows, *texts, strict=True)
         }
     _check_spelling(table, rows, columns)
-    return ParamTable(result, dict.fromkeys(names_in([*rows, *columns, *cells.values()])))
+    names = dict.fromkeys(names_in([*rows, *columns, *cells.values()]))
+    return ParamTable(result, names, _broken_series(table, row_names))
+
+
+def _broken_series(table: Table, keys: list[str]) -> Fault | None:
+    """A gap or a summary does a look-up no harm, but would take or add a step of time."""
+    for row, (key, *cells) in enumerate(zip(keys, *table.columns[1:], strict=True)):
+        if _SUMMARY.fullmatch(key):
+            cause, fix = f"the row '{key}' looks like a summary, not a time", "remove or rename it"
+        elif not any(cells):
+            cause, fix = f"the time '{key}' has no value", "fill it in, or remove the row"
+        else:
+            continue
+        return Fault(cause, fix, table.file, int(table.lines[row]))
+    return None
 
 
 def _headings(table: Table, rows: list[Any], usage: Usage) -> list[str]:

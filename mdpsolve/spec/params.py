@@ -16,6 +16,7 @@ from mdpsolve.spec.evaluate import BUILT_IN, Evaluator
 from mdpsolve.spec.formula import Formula, Origin, is_name
 from mdpsolve.spec.keys import ParamTable, TableFile, distinct_keys
 from mdpsolve.spec.keys import names_in as names_in
+from mdpsolve.spec.mapping import builtin
 from mdpsolve.spec.named_tables import named_table
 from mdpsolve.spec.nodes import MAX_DEPTH, Node, parse_yaml
 from mdpsolve.spec.source import Source
@@ -105,7 +106,10 @@ def _as_plain(node: Node) -> Any:
 
 
 def _as_node(value: Any, name: str, depth: int = 0) -> Node:
-    value = value.tolist() if hasattr(value, "tolist") else value
+    # A Series without labels of its own is a list.
+    is_list = getattr(value, "ndim", 0) == 1 and hasattr(value, "axes")
+    is_list = is_list and list(value.index) == list(range(len(value)))
+    value = value.tolist() if is_list else builtin(value, f"the value set for {name}")
     if isinstance(value, str | os.PathLike | Real | Decimal):
         text = str(value)
         # A table named by the caller, unlike one named in the spec, is first sought where they are.
@@ -211,6 +215,8 @@ class _Reader:
                 self.tables[named] = read_param_table(path, named, self.usage)
             tables[named] = self.tables[named]
         self.source.listed.update(tables[named].names)
+        if fault := tables[named].broken_series:
+            self.source.broken_series.append((tables[named].entries, fault))
         return tables[named].entries
 
     @cached_property

@@ -57,6 +57,8 @@ class Source:
         self.params: dict[str, Any] = {}
         # Keys and listed values, which stand for themselves in formulas.
         self.listed: dict[str, None] = {}
+        # The params' tables whose keys cannot be the steps of a time, each with the reason.
+        self.broken_series: list[tuple[Any, Fault]] = []
         self._faults: dict[Fault, None] = {}
         self._payoff_key: tuple[str, int | None] | None = None
         # These two hold what no param can change, and are shared with every copy.
@@ -69,6 +71,7 @@ class Source:
         """The source for one binding of params."""
         other = copy(self)
         other.params, other.listed, other._faults = {}, {}, dict(self._faults)
+        other.broken_series = []
         return other
 
     def parse(self, origin: Origin) -> Formula:
@@ -173,11 +176,11 @@ class Source:
             found[twin] = value
         return found
 
-    def mapping(self, node: Node | None, what: str) -> dict[str, Node]:
+    def mapping(self, node: Node | None, what: str, fix: str = "") -> dict[str, Node]:
         if node is None or node.value == "":
             return {}
         if not isinstance(node.value, dict):
-            fix = "write 'key: value' lines, with a space after each colon"
+            fix = fix or "write 'key: value' lines, with a space after each colon"
             raise self.error(f"{what} must be a mapping, not {_kind(node)}", fix, node.line)
         return node.value
 
@@ -189,6 +192,12 @@ class Source:
             fix = "give a value; write decimals with a point, and put a space after each colon"
             raise self.error(f"{what} is empty", fix, node.line)
         return node.value
+
+    def formula_text(self, node: Node, what: str) -> str:
+        """A formula, which may be written as one of YAML's lists."""
+        if isinstance(node.value, list):
+            return f"[{', '.join(self.text(item, what) for item in node.value)}]"
+        return self.text(node, what)
 
     def names(self, node: Node, kind: str) -> dict[str, int | None]:
         """One name or a list of distinct names, and their lines."""

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mdpsolve.support.csvlayout import is_numbers
 from mdpsolve.support.errors import InputError
@@ -24,6 +25,8 @@ def as_matrix(table: Table) -> Table | None:
         _refuse_numbered_columns(table)
         columns = [[first, *cells] for first, cells in zip(header, columns, strict=True)]
         lines = np.append(table.header_line, lines)
+    if len(columns) == 1:
+        _refuse_gaps(table.file, lines)
     if len(lines) == 1:
         columns, lines = [[cells[0] for cells in columns]], lines.repeat(len(columns))
     columns = [counted(len(lines)), *columns]
@@ -32,6 +35,15 @@ def as_matrix(table: Table) -> Table | None:
 
 def counted(count: int) -> list[str]:
     return list(map(str, range(count)))
+
+
+def _refuse_gaps(file: str, lines: NDArray[np.int64]) -> None:
+    """In one column an empty cell is an empty row, and skipping it would renumber the rest."""
+    steps = np.diff(lines)
+    if len(steps) and steps.min() < steps.max():
+        line = int(lines[np.argmax(steps > steps.min())] + steps.min())
+        fix = "fill it in, or remove the row"
+        raise InputError("the column of numbers has an empty cell", fix, file, line)
 
 
 def _refuse_numbered_columns(table: Table) -> None:

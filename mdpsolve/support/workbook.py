@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import date, datetime, time, timedelta
 from itertools import compress, islice, zip_longest
 from typing import Any
 
@@ -14,6 +13,7 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 from mdpsolve.support.csvlayout import OPENING_ROWS, find_header, folded_name, is_numbers
 from mdpsolve.support.errors import AmbiguousSheet, InputError
 from mdpsolve.support.files import collector_paused, reading
+from mdpsolve.support.moments import moment_names
 from mdpsolve.support.names import first_few
 from mdpsolve.support.table import UNSAVED, Table, unguard
 from mdpsolve.support.tablefiles import WORKBOOK_SUFFIXES
@@ -94,7 +94,9 @@ def _telling_of_damage(place: str) -> Iterator[None]:
     except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # a panic in the reader is no Exception
-        cause = f"the workbook is damaged: {str(error)[:200] or 'a part is missing'}"
+        # Of a part that ends early, the reader gives only the name of the open tag.
+        detail = str(error)[:200] if " " in str(error) else "a part is missing or cut short"
+        cause = f"the workbook is damaged: {detail}"
         raise InputError(cause, _SAVE_AGAIN, place) from None
 
 
@@ -186,7 +188,7 @@ def _texts(cells: Sequence[Any], plain: set[str], broken: set[str]) -> list[str]
     numbers = {cell: _number(cell) for cell in distinct if isinstance(cell, int | float)}
     plain.update(numbers.values())
     texts = {cell: unguard(cell.strip()) for cell in distinct if isinstance(cell, str)}
-    moments = _moments(distinct.difference(numbers, texts))
+    moments = moment_names(distinct.difference(numbers, texts))
     return list(map({**numbers, **texts, **moments}.__getitem__, cells))
 
 
@@ -196,31 +198,3 @@ def _number(value: float) -> str:
         return str(int(value))
     shown = f"{value:.15g}"
     return shown if shown == f"{value:.12g}" else repr(value)
-
-
-def _moments(cells: set[Any]) -> dict[Any, str]:
-    """Dates and times in ISO form, to the second, and all as short as the longest allows."""
-    days: dict[Any, str] = {}
-    seconds: dict[Any, int] = {}
-    for cell in cells:
-        if isinstance(cell, timedelta):
-            seconds[cell] = round(cell.total_seconds())
-            continue
-        if isinstance(cell, time):
-            moment = datetime.combine(date.min, cell)
-        else:
-            moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
-        # Times that are filled down by adding an hour drift by fractions of a second.
-        moment = min(moment, datetime.max - timedelta(seconds=1)) + timedelta(seconds=0.5)
-        seconds[cell] = 3600 * moment.hour + 60 * moment.minute + moment.second
-        if not isinstance(cell, time):
-            days[cell] = moment.date().isoformat()
-    has_clock = any(seconds[cell] for cell in days)
-    has_seconds = any(each % 60 for each in seconds.values())
-    texts = {}
-    for cell, count in seconds.items():
-        minutes, second = divmod(abs(count), 60)
-        clock = "-" * (count < 0) + f"{minutes // 60:02}:{minutes % 60:02}"
-        clock += f":{second:02}" * has_seconds
-        texts[cell] = clock if cell not in days else days[cell] + f" {clock}" * has_clock
-    return texts

@@ -294,3 +294,41 @@ def test_rules_and_formulas_over_a_built_model():
     assert np.allclose(found.values, mdpsolve.evaluate(model, table).values)
     with pytest.raises(InputError, match=r"no rule decides fix\[2\]"):
         mdpsolve.evaluate(model, rules=["fix[1] = 0"])
+
+
+LETS = """
+    discount: 0.5
+    params: {n: 3, rate: {low: 1, high: 2}}
+    variables:
+      x[i in %s]: 0..1
+    let:
+      last: before + 1
+      before: n - 2
+      sizes: [1, last]
+      low: 7
+      high: 8
+      moving: last + x[1]
+      flag: x == 1
+      ring: ring + 1
+      y[k in [low, high]]: rate[k]
+    reward: sum(x) + y['high']
+"""
+
+
+@pytest.mark.parametrize("domain", ["1..last", "sizes", "[1, last]", "[j for j in 1..last]"])
+def test_a_domain_uses_constant_lets(domain):
+    text = re.sub(r" +(flag|ring):.*\n", "", LETS)
+    assert choices(load(text % domain)) == choices(load(text % "1..2"))
+    assert mdpsolve.solve(load(text % domain, params={"n": 3})).values[-1] == pytest.approx(8)
+
+
+@pytest.mark.parametrize(
+    ("domain", "words"),
+    [
+        ("1..moving", "line 5: in 'x[i in 1..moving]': a family's domain can use only params"),
+        ("1..flag", "constant let names, unlike 'x'"),
+        ("1..ring", "line 14: 'ring' depends on itself"),
+    ],
+)
+def test_a_domain_refuses_other_lets(domain, words):
+    assert_says(refusal(LETS % domain), words)

@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import linprog
 
 import mdpsolve
-from tests.spec.helpers import ROOT, assert_says, refusal
+from tests.spec.helpers import ROOT, assert_says, load, refusal
 
 
 def generated(seed):
@@ -173,3 +173,45 @@ def test_the_shipped_battery_against_a_linear_program():
     limits = np.vstack([charge, -charge]), [10] * 24 + [0] * 24
     best = -linprog(np.append(price, 2 - price), *limits, bounds=(0, 3)).fun
     assert mdpsolve.solve(model).start_value == pytest.approx(best) == model.expect.start_value
+
+
+SERIES = """
+    params: {price: %s}
+    time: {t: %s}
+    variables: {x: 0..0}
+    reward: price[t]
+"""
+
+
+@pytest.mark.parametrize(
+    ("table", "domain", "words"),
+    [
+        ("t,p\n00:00,1\n01:00,\n02:00,3", "price", "line 3: the time '01:00' has no value"),
+        ("t,p\n2020,1\n2021,3\nAverage,2", "price", "line 4: the row 'Average' looks like"),
+        ("p\n1\n2\n\n4", "0..len(price) - 1", "line 4: the column of numbers has an empty"),
+        ("p\n30\n20", "price", "0..len(list) - 1 its positions"),
+        ("p\n30\n30", "price", "write 0..len(price) - 1"),
+        ("t,low,high\n1,2,3", "price", "the keys are 'low', 'high'"),
+    ],
+)
+def test_a_series_neither_loses_nor_gains_steps(table, domain, words):
+    with pytest.raises(mdpsolve.InputError) as caught:
+        mdpsolve.solve(load(SERIES % ("p.csv", domain), {"p.csv": table}))
+    assert_says(caught.value, words)
+
+
+@pytest.mark.parametrize(
+    ("param", "table", "domain"),
+    [
+        ("{file: p.csv, key: t}", ",t,p\n0,mon,1\n1,tue,3", "price"),
+        ("p.csv", "t,p\n1,1\n2,\n3,3\nAverage,2", "[1, 3]"),
+        ("p.csv", "p\n\n1\n\n2\n\n1\n\n", "0..2"),
+    ],
+)
+def test_series_as_they_are_saved(param, table, domain):
+    model = load(SERIES % (param, domain), {"p.csv": table})
+    assert mdpsolve.solve(model).values == pytest.approx([4])
+
+
+def test_time_without_a_name():
+    assert_says(refusal("time: 1..3\nvariables: {x: 0..1}"), "line 1", "write time: {age: 25..85}")

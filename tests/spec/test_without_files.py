@@ -90,3 +90,29 @@ def test_a_checkpoint_belongs_to_its_mapping(tmp_path):
     assert swept("k * pay[1]") == swept("k * pay[1]") == approx([6, 12])
     with pytest.raises(InputError, match="another"):
         swept("k * k * pay[1]")
+
+
+@pytest.mark.parametrize(
+    ("index", "second"),
+    [
+        (pd.date_range("2024-01-01", periods=3), "2024-01-02"),
+        (pd.date_range("2024-01-01", periods=3).date, "2024-01-02"),
+        (pd.date_range("2024-01-01", periods=3, freq="h"), "2024-01-01 01:00"),
+        (pd.date_range("2024-01-01", periods=3, tz="UTC"), "2024-01-02 00:00:00+00:00"),
+        (pd.period_range("2024-01", periods=3, freq="M"), "2024-02"),
+        ([1, 2, 3], "2"),
+    ],
+)
+def test_a_series_gives_time_its_labels(index, second):
+    def spec(price):
+        rules = {"time": {"t": "price"}, "variables": {"s": "0..0"}, "reward": "price[t]"}
+        return {"discount": 0.5, "params": {"price": price}, **rules}
+
+    price = pd.Series([1.0, 4.0, 20.0], index)
+    for model in load(spec(price)), load(spec({"now": 1}), params={"price": price}):
+        assert solve(model).values == approx([8])
+        assert model.step_of(second) == 1
+
+
+def test_a_series_without_labels_is_set_as_a_list():
+    assert load(annuity(pay=[0, 0]), params={"pay": pd.Series([3, 5])}).params["pay"] == [3, 5]

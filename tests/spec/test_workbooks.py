@@ -284,3 +284,8 @@ def test_transitions_and_rewards_name_their_sheets(book):
 def test_a_state_may_be_called_file(tmp_path):
     text = "transitions: {file: {go: sheet}, sheet: {go: sheet}}\nrewards: {file: 1, sheet: 3}"
     assert values(spec(tmp_path / "m", text)) == VALUES
+
+
+def test_a_sheet_that_is_cut_short(book):
+    with pytest.raises(InputError, match="damaged: a part is missing or cut short"):
+        values(edited(book(MOVES), r"(?<=<t>prob).*", ""))

@@ -42,7 +42,8 @@ def chain_of(
         raise origin.error(f"{method} takes finite constants", "give numbers or params")
     count, rho, sigma = arguments
     if count % 1 or not 2 <= count <= MAX_POINTS:
-        raise origin.error("this is no number of points", f"give n from 2 to {MAX_POINTS:,}")
+        fix = f"write {method}(n, rho, sigma), with n from 2 to {MAX_POINTS:,}"
+        raise origin.error(f"{float(count):g} is no number of points", fix)
     if abs(float(rho)) >= 1 or sigma <= 0 or reach <= 0:
         fix = "give rho between -1 and 1, and " + "n_std and " * ("n_std" in options)
         raise origin.error("this is no stationary process", f"{fix}sigma above 0")

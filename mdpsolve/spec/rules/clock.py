@@ -14,7 +14,7 @@ from mdpsolve.spec.ruled_out import fatal_states
 from mdpsolve.spec.rules.declared import Stated
 from mdpsolve.spec.rules.domains import Combinations, Domain
 from mdpsolve.spec.rules.graph import FormulaGraph, Term
-from mdpsolve.spec.rules.scope import Scope
+from mdpsolve.spec.rules.scope import NAME_THE_TIME, Scope
 from mdpsolve.spec.rules.space import ALWAYS, Moment, by_state
 
 
@@ -49,7 +49,7 @@ def read_clock(scope: Scope, domains: Mapping[str, Stated], node: Node | None) -
         return Clock(scope.graph)
     names, error = list(scope.sections["time"]), scope.source.error
     if len(names) != 1 or "[" in names[0]:
-        raise error("'time' takes one name", "write time: {age: 25..85}", node.key_line)
+        raise error("'time' takes one name", NAME_THE_TIME, node.key_line)
     domain = domains[names[0]]
     assert isinstance(domain, Domain)
     if domain.size > MAX_STEPS:

@@ -18,11 +18,13 @@ from mdpsolve.spec.rules.graph import Kinds, Ref, Term
 from mdpsolve.spec.rules.members import Member
 from mdpsolve.spec.rules.scope import Scope
 from mdpsolve.spec.source import Source
+from mdpsolve.support.errors import InputError
 
 MAX_VARYING_POINTS = 10_000
 LARGEST_WHOLE = 2**52
 
 _DOMAINS = "write lo..hi, a list, linspace(lo, hi, n) or points(list)"
+_BY_POSITION = "keep one; to go by the list's positions, write 0..len({}) - 1"
 
 
 class Bounds(NamedTuple):
@@ -119,7 +121,10 @@ class DomainReader:
             return domain
         if not exact.is_table(value):
             raise origin.error("this is not a domain", _DOMAINS)
-        return self._listed(origin, list(value))
+        for table, fault in self.source.broken_series:
+            if table is value and name in self.scope.sections["time"]:
+                raise InputError.of([fault])
+        return self._listed(origin, list(value), twice=_BY_POSITION.format(origin.text))
 
     def _process(
         self, name: str, method: str, origin: Origin, arguments: list[Any], options: dict[str, Any]
@@ -172,7 +177,11 @@ class DomainReader:
         return _distinct_points(origin, np.array(items, float), items)
 
     def _listed(
-        self, origin: Origin, items: list[Any], labels: list[str | None] | None = None
+        self,
+        origin: Origin,
+        items: list[Any],
+        labels: list[str | None] | None = None,
+        twice: str = "keep one",
     ) -> Listed | Options:
         if any(map(varies, items)):
             compiler = self.scope.compiler(Formula(origin))
@@ -184,7 +193,7 @@ class DomainReader:
         for item, label in zip(items, labels or [None] * len(items), strict=True):
             label = label or str(exact.plain(item))
             if (code := self.graph.encode(item)) in seen:
-                raise origin.error(f"'{label}' is listed twice", "keep one")
+                raise origin.error(f"'{label}' is listed twice", twice)
             seen.add(code)
             labelled[label] = item
         return Listed(labelled)

@@ -41,6 +41,8 @@ class Key:
         self.origin, self.constants, self.listed = origin, constants, listed
         # The names among the indices of the family that it covers, which no param hides.
         self.keys: Collection[str] = ()
+        # Where it declares a family: the rules' own names that it uses, as constants or errors.
+        self.lets: Mapping[str, Any] = {}
         formula = self.formula = parse(origin)
         tree, parts = formula.tree, list[ast.expr]()
         while isinstance(tree, ast.Subscript):
@@ -56,11 +58,15 @@ class Key:
     def values(self, bracket: Bracket, indices: Indices, rows: int) -> list[exact.Constant]:
         """What a bracket ranges over, given the indices before it, in one of so many `rows`."""
         formula, tree = self.formula, bracket.tree
-        known = {**self.constants, **indices}
+        plain = {**self.constants, **indices}
+        known = {**self.lets, **plain}
+        if not bracket.word and (word := formula.word(tree)) in self.listed and word not in plain:
+            known = plain
         if bracket.word and isinstance(tree, ast.List | ast.Tuple):
             # As in a variable's domain, a param's name among other names is a name too.
             words = [word for item in tree.elts if (word := formula.word(item))]
-            if any(word not in known and word not in TRUTHS for word in words):
+            valued = known if len(words) < len(tree.elts) else plain
+            if any(word not in valued and word not in TRUTHS for word in words):
                 known |= {word: word for word in words}
         part = formula.part(tree)
         if not bracket.word and (word := formula.word(tree)) in self.keys and word not in indices:

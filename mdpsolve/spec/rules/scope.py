@@ -24,6 +24,7 @@ from mdpsolve.support.errors import InputError
 SECTIONS = ("time", "variables", "decisions", "random", "let")
 _WITH_DOMAINS = SECTIONS[:3]
 MAX_NAMES = 10_000
+NAME_THE_TIME = "write time: {age: 25..85}"
 
 # Takes the scope within a name, and whether its domain may depend on the state.
 ReadDomain = Callable[["Scope", bool], Ref]
@@ -44,9 +45,11 @@ class Scope(Mapping[str, Any]):
         self._section_of = dict.fromkeys(source.params, "params")
         # The first error in each definition, which all its members share.
         self._failures: dict[Node, InputError] = {}
+        self._fields = fields
         for section in SECTIONS:
             with source.noting():
-                self._declare(section, source.mapping(fields.get(section), section))
+                fix = NAME_THE_TIME if section == "time" else ""
+                self._declare(section, source.mapping(fields.get(section), section, fix))
         texts = [text for key, node in fields.items() if key != "params" for text in _texts(node)]
         self._quoted = {"".join(found) for text in texts for found in _QUOTED.findall(text)}
         self._list_names()
@@ -93,6 +96,7 @@ class Scope(Mapping[str, Any]):
         return list(found.values())
 
     def _family(self, text: str, node: Node, families: dict[str, Any]) -> list[Member]:
+        from mdpsolve.spec.rules.constants import constants_for
         from mdpsolve.spec.rules.families import Key, declared_by
 
         source, name = self.source, text.partition("[")[0].strip()
@@ -100,6 +104,7 @@ class Scope(Mapping[str, Any]):
             return []
         try:
             key = Key(Origin(text, source.file, node.key_line), source.params, source.listed)
+            key.lets = constants_for(key, source, self._fields, SECTIONS)
             families[name], members = declared_by(key, node, families.get(name))
         except InputError as error:
             families[name], members = error, []
@@ -260,9 +265,8 @@ class Scope(Mapping[str, Any]):
     def _define(self, name: str, node: Node, random: bool) -> Any:
         if random and isinstance(node.value, dict):
             return self._weighted(name, node, node.value)
-        if not random and isinstance(node.value, list):
-            node = Node(f"[{', '.join(self.source.text(n, name) for n in node.value)}]", node.line)
-        formula = self.parse(text := self.source.text(node, name), node.line)
+        text = (self.source.text if random else self.source.formula_text)(node, name)
+        formula = self.parse(text, node.line)
         if random and formula.function(formula.tree) == "multinomial":
             from mdpsolve.spec.rules.multinomial import shared_out
 

@@ -143,7 +143,7 @@ class Choices:
             self.most_values[name] = most
             self.actions = Combinations(self.actions.domains | {name: widest})
             if (count := self.actions.all_count) > MAX_COMBINATIONS:
-                cause = f"the model is too large: the decisions have {count:,} combinations"
+                cause = f"the model is too large: the decisions have {count:,} combinations or more"
                 raise InputError(cause, f"keep them under {MAX_COMBINATIONS:,}", file, line)
 
     def _contexts(self, terms: list[Term]) -> Iterator[Pairs]:
