@@ -59,14 +59,20 @@ def distinct(columns: Iterable[NDArray[Any]], count: int) -> tuple[Integers, Int
         else:
             values, part = np.unique(column, return_inverse=True)
             span = len(values)
+        if size * span >= 2**62:
+            code, size = _ranks(code)
         code, size = code * span + part, size * span
-        if size > 4 * count:
-            values, code = np.unique(code, return_inverse=True)
-            size = len(values)
+    if size > 4 * count > 0:
+        code, size = _ranks(code)
     example = np.full(size, -1)
     example[code] = np.arange(count)
     present = example >= 0
     return example[present], (np.cumsum(present) - 1).take(code)
+
+
+def _ranks(code: Integers) -> tuple[NDArray[np.int64], int]:
+    values, rank = np.unique(code, return_inverse=True)
+    return rank.astype(np.int64, copy=False), len(values)
 
 
 def ranges(starts: Integers, counts: Integers) -> Integers:

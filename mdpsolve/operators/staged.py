@@ -9,6 +9,7 @@ reach, and any other falls short of the best by far more than its error.
 
 from __future__ import annotations
 
+import math
 from copy import copy
 from functools import cached_property
 from typing import Any, Self
@@ -40,8 +41,12 @@ from mdpsolve.operators.base import (
     Cycle,
     PolicySweep,
 )
+from mdpsolve.operators.stored import StoredOperator
 from mdpsolve.support.errors import InputError
 
+# A policy's rows are stored only up to this size. An entry costs a sweep this many nanoseconds,
+# with a share of building it.
+_MAX_POLICY_ENTRIES, _AN_ENTRY = 15e6, 4.0
 _NO_CODES = np.zeros(0, np.uint32)
 
 
@@ -68,6 +73,7 @@ class StagedOperator(BellmanOperator):
         self._doomed: Mask | None = None
         # The states that the last backup found to be worth -inf.
         self._hopeless: Mask | None = None
+        self._last_policy: tuple[Integers, StoredOperator] | None = None
         self.step = -1
         self.at_step(0)
 
@@ -95,7 +101,8 @@ class StagedOperator(BellmanOperator):
 
     @property
     def backup_work(self) -> float:
-        return self._staging.backup_work
+        sweep = _AN_ENTRY * self._policy_entries if self._sweeps_rows else self._staging.sweep_cost
+        return self._staging.backup_cost / sweep
 
     @property
     def diameter(self) -> int:
@@ -186,7 +193,8 @@ class StagedOperator(BellmanOperator):
                 phase.keeping(~doomed)._replace(landing=dooming(phase.landing, risked))
                 for phase in twin.phases
             ]
-        twin.__dict__.pop("has_terminals", None)
+        for stale in ("has_terminals", "_policy_entries"):
+            twin.__dict__.pop(stale, None)
         return twin, doomed
 
     def restart(self, exhaustive: bool = False) -> None:
@@ -207,7 +215,31 @@ class StagedOperator(BellmanOperator):
     def _actions(self, phase: Phase, choice: Indices) -> Integers:
         return self._staging.actions(phase.states, choice.take(phase.states), self.step)
 
+    @cached_property
+    def _policy_entries(self) -> float:
+        """About how many a policy's rows have; infinite if they cannot stand in for its stages."""
+        states, pairs, entries = self.size
+        plain = self._doomed is None and not self._model.timing
+        return entries / max(pairs, 1) * states if plain else math.inf
+
+    @property
+    def _sweeps_rows(self) -> bool:
+        """The stages after the decisions work for every action, where a policy needs just one."""
+        entries = self._policy_entries
+        return entries <= _MAX_POLICY_ENTRIES and _AN_ENTRY * entries < self._staging.sweep_cost
+
+    def _stored_policy(self, choice: Indices) -> tuple[StoredOperator, Indices]:
+        """The operator of a policy's own rows, and its one choice."""
+        actions = self.recorded(choice)
+        if not (self._last_policy and np.array_equal(actions, self._last_policy[0])):
+            self._last_policy = None
+            rows = self._implicit.rows_taking(actions, self.step).stored.rows
+            self._last_policy = actions, StoredOperator(rows, self.discount)
+        return self._last_policy[1], np.zeros(len(choice), np.uint32)
+
     def policy_sweep(self, choice: Indices) -> PolicySweep:
+        if self._sweeps_rows:
+            return StoredOperator.policy_sweep(*self._stored_policy(choice))
         ahead = [self.engine.following(p, self._actions(p, choice), False) for p in self.phases]
 
         def sweep(
@@ -227,6 +259,9 @@ class StagedOperator(BellmanOperator):
         return sweep
 
     def solve_policy(self, choice: Indices, damping: float, rhs: Floats, goal: Goal) -> Solved:
+        # With the rows there is a preconditioner, which a chain that mixes slowly needs.
+        if self._policy_entries <= _MAX_POLICY_ENTRIES:
+            return StoredOperator.solve_policy(*self._stored_policy(choice), damping, rhs, goal)
         sweep = self.policy_sweep(choice)
 
         def product(vector: Floats) -> Floats:
@@ -238,7 +273,7 @@ class StagedOperator(BellmanOperator):
 
     def with_discount(self, discount: float) -> Self:
         twin = copy(self)
-        twin.discount = discount
+        twin.discount, twin._last_policy = discount, None
         return twin
 
     def following(self, policy: Policy, step: int) -> BellmanOperator:

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import mdpsolve
-from mdpsolve.numerics.staged import computed, schedule, tiling
+from mdpsolve.numerics.staged import computed, schedule, table, tiling
 from mdpsolve.numerics.staged.lanes import WIDTH, Op
-from mdpsolve.numerics.staged.table import TableStage
 from mdpsolve.solvers import mdp
 from mdpsolve.spec.rules.staging import ends, lowering, planner, tabulation
 from tests.staged.generated import CRITERIA, generated
@@ -27,7 +26,7 @@ STYLES = {
     },
     "computed": {
         (planner, "MIN_COMPUTED"): 0,
-        (planner, "_LISTING"): 1e9,
+        (tabulation, "_NANOSECONDS_AN_OUTCOME"): 1e6,
         (lowering, "MAX_TABLE"): 8,
         (computed, "_MAX_LANES"): 4,
         (computed, "_MANY_OPTIONS"): 5,
@@ -40,7 +39,11 @@ STYLES = {
 _TABLES = {(kind, run) for kind in ("choice", "draw") for run in ("run", "cell")}
 # The rarer functions have a test of their own.
 _RARE = {Op.SIN, Op.COS, Op.EXP}
-MET = {"tables": _TABLES, "tiled": {"tiles", "clock"}, "computed": {"tiles", "clock", *Op} - _RARE}
+MET = {
+    "tables": {*_TABLES, "transposed"},
+    "tiled": {"tiles", "clock"},
+    "computed": {"tiles", "clock", *Op} - _RARE,
+}
 
 
 def in_style(monkeypatch, style):
@@ -62,7 +65,7 @@ def agree(found, known, slack):
 def compare(spec, monkeypatch, method="auto"):
     """Gives the staged model, or None if its states have different gains."""
     stored, staged = (mdpsolve.load(spec, storage=each) for each in ("matrix", "staged"))
-    known = mdpsolve.solve(stored, tol=1e-10)
+    known = mdpsolve.solve(stored, tol=1e-9)
     if (
         known.gains is not None
         and np.ptp(known.gains[np.isfinite(known.gains)] if np.isfinite(known.gains).any() else [0])
@@ -104,7 +107,9 @@ def kinds_in(model):
         pending += node.body
         if node.tiles:
             kinds.add("tiles")
-        elif isinstance(stage := node.call._stage, TableStage):
+        elif isinstance(node.call, table._TransposingPass):
+            kinds.add("transposed")
+        elif isinstance(stage := node.call._stage, table.TableStage):
             kinds.add(
                 (
                     "choice" if stage.chooses else "draw",

@@ -13,8 +13,9 @@ import numpy as np
 from mdpsolve.numerics.arrays import Floats, Indices, Integers, Mask
 from mdpsolve.numerics.communicator import Communicator
 from mdpsolve.numerics.jit import kernel
+from mdpsolve.numerics.staged.probe import Probe
 from mdpsolve.numerics.staged.schedule import TileSchedule, aligned
-from mdpsolve.numerics.staged.stage import Buffer, ByAxis, Frame, Preference, Stage, packed, whole
+from mdpsolve.numerics.staged.stage import Buffer, ByAxis, Preference, Stage
 from mdpsolve.numerics.staged.tiling import Layout, cells
 from mdpsolve.numerics.threads import share, thread_count
 
@@ -63,13 +64,12 @@ class Staging(Protocol):
     # If a clock goes round and round through all its turns, their number.
     period: int
     codes_are_actions: bool
+    # About the nanoseconds that a backup takes, and a sweep of one policy.
+    backup_cost: float
+    sweep_cost: float
 
     @property
     def cuts(self) -> Sequence[Layout]: ...
-
-    @property
-    def backup_work(self) -> float:
-        """What a backup costs, in sweeps of one policy."""
 
     def fatal_at(self, step: int) -> Mask | None:
         """The terminal states that are worth -inf, which no phase has."""
@@ -129,7 +129,7 @@ class Engine:
     def following(self, phase: Phase, actions: Integers, paid: bool) -> LookAhead:
         """To those of an action for each of the phase's states; without any reward, unless `paid`.
 
-        Only the routes that differ from the last policy's are worked out again.
+        It holds until the next is asked for, as only the routes that differ are worked out again.
         """
         key = paid, int(phase.states[0]) if len(phase.states) else 0
         known, taken, route = self._followed.get(key, (None, actions, None))
@@ -145,20 +145,18 @@ class Engine:
     def _along(self, route: Route, phase: Phase, paid: bool) -> LookAhead:
         if route.stage:
             cuts = [route.stage.before, self._staging.cuts[-1]]
-            schedule, probe = TileSchedule([route.stage], cuts, self._source), None
+            schedule = TileSchedule([route.stage], cuts, self._source)
+
+            def values_at(starts: ByAxis) -> Floats:
+                return schedule.run(starts, Preference()).values.take(route.cell)
         else:
-            schedule = self._draws(paid)
-            probe = _Probe(self._staging.cuts[self._decided], schedule.visited_frame, route.cell)
-        reward, cell = route.reward, route.cell[: 0 if probe else None].copy()
+            values_at = Probe(self._draws(paid), route.cell).values
 
         def look_ahead(values: Floats, shift: Shift) -> Floats:
             self._land(phase, values, shift)
-            if probe:
-                found = probe.values(schedule, phase.starts)
-            else:
-                found = schedule.run(phase.starts, Preference()).values.take(cell)
+            found = values_at(phase.starts)
             with np.errstate(invalid="ignore"):
-                return np.add(found, reward, out=found) if len(reward) else found
+                return np.add(found, route.reward, out=found) if paid else found
 
         return look_ahead
 
@@ -179,55 +177,6 @@ class Engine:
 
         share(work, 0, len(self._source), len(self._source), thread_count())
         self.reach = max(reaches)
-
-
-class _Probe:
-    """Picks some cells out of a cut that is only ever held a tile at a time."""
-
-    def __init__(self, layout: Layout, frame: Frame, cell: Integers) -> None:
-        self._count = len(cell)
-        self._tiled = {axis: n for axis, n in frame.extents.items() if n < axis.size}
-        self._within, self._order = cell, None
-        if not self._tiled:
-            return
-        self._within, tile = np.zeros(len(cell), np.uint32), np.zeros(len(cell), np.uint32)
-        counts = {axis: -(-axis.size // extent) for axis, extent in self._tiled.items()}
-        self._tile_strides = packed(counts)
-        for axis, stride in packed(whole(layout)).items():
-            position = (cell // stride % axis.size).astype(np.uint32)
-            if extent := self._tiled.get(axis):
-                tile += (number := position // extent) * self._tile_strides[axis]
-                position -= np.minimum(number * extent, axis.size - extent)
-            self._within += position * frame.source[axis]
-        total = cells(list(counts), counts)
-        self._order = np.argsort(tile.astype(np.min_scalar_type(total)), kind="stable").astype(
-            np.uint32
-        )
-        self._within = self._within.take(self._order)
-        self._ends = np.append(0, np.cumsum(np.bincount(tile, minlength=total)))
-
-    def _span(self, starts: ByAxis) -> slice:
-        number = sum(
-            -(-starts[axis] // n) * self._tile_strides[axis] for axis, n in self._tiled.items()
-        )
-        return slice(self._ends[number], self._ends[number + 1])
-
-    def values(self, schedule: TileSchedule, starts: ByAxis) -> Floats:
-        found = np.empty(self._count)
-
-        def visit(starts: ByAxis, tile: Floats) -> None:
-            if self._order is None:
-                tile.take(self._within, out=found, mode="clip")
-            else:
-                span = self._span(starts)
-                found[self._order[span]] = tile.take(self._within[span])
-
-        def wanted(starts: ByAxis) -> bool:
-            known = starts.keys() >= self._tiled.keys() and self._order is not None
-            return not known or (span := self._span(starts)).start < span.stop
-
-        schedule.run(starts, Preference(), visit, wanted)
-        return found
 
 
 def dooming(landing: Indices, doomed: Mask) -> Indices:

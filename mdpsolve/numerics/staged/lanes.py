@@ -58,7 +58,7 @@ class Op(IntEnum):
     DEFINED = auto()
     # a * b, and 0 if a is 0 whatever b is.
     WEIGH = auto()
-    # In the table at b, whose first number is its length: how many are below a; number a.
+    # A table's first number is its length. How many at c are below a, about b; number a of b.
     LOCATE = auto()
     TAKE = auto()
     # The number at a in every lane; the numbers at a plus the lanes' offsets in row b.
@@ -203,15 +203,42 @@ def _compute(op: int, n: int, pool: Floats, d: int, a: int, b: int, c: int) -> N
         for k in range(n):
             x, y = pool[a + k], pool[b + k]
             pool[d + k] = x * y if x != 0 else 0.0
+    elif op == Op.TAKE:
+        size, b = pool[b], b + unsigned(1)
+        for k in range(n):
+            x = pool[a + k]
+            inside = (x >= 0) & (x < size)
+            y = pool[b + unsigned(int(x if inside else 0.0))]
+            pool[d + k] = y if inside else np.nan
+    elif op == Op.LOCATE:
+        for k in range(n):
+            x, guess = pool[a + k], pool[b + k]
+            known = (x == x) & (guess == guess)
+            pool[d + k] = (
+                _count_below(x, pool, int(c) + 1, int(pool[c]), int(guess)) if known else x
+            )
     else:
         for k in range(n):
-            pool[d + k] = _one_at_a_time(op, pool[a + k], pool, b, k)
+            pool[d + k] = _one_at_a_time(op, pool[a + k], pool[b + k])
 
 
 @helper
-def _one_at_a_time(op: int, x: float, pool: Floats, b: int, k: int) -> float:
+def _count_below(x: float, pool: Floats, first: int, size: int, guess: int) -> int:
+    """In a sorted table. The search widens from a guess."""
+    low, high, step = guess, guess, 1
+    while low > 0 and not pool[unsigned(first + low - 1)] < x:
+        low, high, step = max(low - step, 0), low - 1, 2 * step
+    while high < size and pool[unsigned(first + high)] < x:
+        low, high, step = high + 1, min(high + step, size), 2 * step
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if pool[unsigned(first + middle)] < x else (low, middle)
+    return low
+
+
+@helper
+def _one_at_a_time(op: int, x: float, y: float) -> float:
     """The operations that do not vectorise."""
-    one = unsigned(1)
     if x != x:
         return x
     if op == Op.LOG:
@@ -222,16 +249,6 @@ def _one_at_a_time(op: int, x: float, pool: Floats, b: int, k: int) -> float:
         return float(np.sin(x))
     if op == Op.COS:
         return float(np.cos(x))
-    if op == Op.TAKE:
-        return float(pool[b + one + unsigned(int(x))]) if 0 <= x < pool[b] else np.nan
-    if op == Op.LOCATE:
-        low, count = b + one, unsigned(int(pool[b]))
-        while count > 0:
-            half = count >> one
-            below = pool[low + half] < x
-            low, count = (low + half + one, count - half - one) if below else (low, half)
-        return float(low - b - one)
-    y = pool[b + k]
     return y if y != y else _unless_overflow(x**y if op == Op.POWER else x % y, x, y)
 
 

@@ -6,12 +6,10 @@ axes that come last in memory form a contiguous run, over which the inner loops 
 
 from collections.abc import Sequence
 from copy import copy
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import NOTHING, Floats, Indices
-from mdpsolve.numerics.jit import helper, kernel, unsigned
 from mdpsolve.numerics.staged.stage import (
     Axis,
     Buffer,
@@ -25,33 +23,27 @@ from mdpsolve.numerics.staged.stage import (
     packed,
     whole,
 )
-from mdpsolve.numerics.vectors import VECTOR, larger, largest, loaded, plus_scaled, repeated, store
+from mdpsolve.numerics.staged.table_kernels import (
+    SPAN,
+    StageTable,
+    Walk,
+    average,
+    choose,
+    gather,
+    scatter,
+)
+from mdpsolve.numerics.staged.tiling import LONG_RUN, cells
+from mdpsolve.numerics.vectors import VECTOR
 
 # A run that is long enough grows no further than lets all the columns stay in the first cache.
-_LONG_RUN, _CACHED_CELLS = 64, 4096
+_CACHED_CELLS = 8192
+# The cells of a block that is transposed; and what starting a row costs, in entries.
+_BLOCK_CELLS, _A_ROW = 1 << 16, 3
 
 
-class StageTable(NamedTuple):
-    """A draw's entries have probabilities, and its rows rewards. An option has a code."""
-
-    first_entry: Indices
-    column: Indices
-    reward: Floats
-    probability: Floats = NOTHING
-    code: Indices = np.zeros(0, np.uint32)
-
-
-class _Walk(NamedTuple):
-    """A job is one row at one cell of the carried axes that are outside the run."""
-
-    outer_target: Offsets
-    outer_source: Offsets
-    row: Offsets
-    row_target: Offsets
-    column_source: Offsets
-    run: int
-    # Whether each row's entries lie side by side in the source.
-    in_line: bool
+def cell_cost(width: float, carried: int, chooses: bool) -> float:
+    """Nanoseconds for a cell whose row has `width` entries, beside this many carried cells."""
+    return 0.4 + width * ((0.3 if chooses else 0.08) + 1 / carried)
 
 
 class TableStage(Stage):
@@ -72,7 +64,8 @@ class TableStage(Stage):
         self.before, self.rows, self.columns = before, rows, columns
         self.after = [*(axis for axis in before if axis not in rows), *columns]
         self.table, self.chooses, self.rounding, self._peak = table, chooses, rounding, peak
-        self.cost = 0.5 + 0.2 * len(table.column) / (len(table.first_entry) - 1)
+        carried = cells([axis for axis in before if axis not in rows], {})
+        self.cost = cell_cost(len(table.column) / (len(table.first_entry) - 1), carried, chooses)
 
     @property
     def peak(self) -> float:
@@ -84,37 +77,34 @@ class TableStage(Stage):
         return twin
 
     def bind(self, frame: Frame) -> Pass:
-        return _TablePass(self, frame)
+        walk, width = _walk(self, frame), len(self.table.column) / (len(self.table.first_entry) - 1)
+        rows, columns = len(walk.row), len(walk.column_source)
+        is_short = walk.run < VECTOR and not (walk.in_line and width >= VECTOR)
+        # Copying a cell costs about as much as two entries that are not vectorised.
+        pays = (width + _A_ROW) * rows > 2 * (rows + columns) and max(rows, columns) <= _BLOCK_CELLS
+        if is_short and pays and walk.run * len(walk.outer_target) >= VECTOR:
+            return _TransposingPass(self, walk, frame.threads)
+        return _TablePass(self, walk)
 
 
-class _TablePass:
-    def __init__(self, stage: TableStage, frame: Frame) -> None:
-        outer = {axis: n for axis, n in frame.extents.items() if axis not in stage.rows and n > 1}
-        rows = {axis: n for axis, n in frame.extents.items() if axis in stage.rows}
-        run, place = 1, offsets(whole(stage.columns), frame.source)
-        for axis, extent in reversed(list(outer.items())):
-            too_long = run >= _LONG_RUN and run * extent * len(place) > _CACHED_CELLS
-            if too_long or not frame.target[axis] == frame.source[axis] == run:
-                break
-            run *= outer.pop(axis)
-        self._stage, self._row_strides = stage, packed(whole(stage.rows))
-        self._walk = walk = _Walk(
-            offsets(outer, frame.target),
-            offsets(outer, frame.source),
-            offsets(rows, self._row_strides),
-            offsets(rows, frame.target),
-            place,
-            run,
-            run == 1 and stage.chooses and _in_line(stage.table, place),
-        )
-        self.jobs = len(walk.outer_target) * len(walk.row)
-
-    def __call__(self, first: int, stop: int, thread: int, tile: TileView) -> None:
-        given = first, stop, self._stage.table, self._walk, offset(tile.starts, self._row_strides)
-        if self._stage.chooses:
-            _choose(*given, tile.target, tile.source, *tile.preference)
-        else:
-            _average(*given, tile.target.values, tile.source.values)
+def _walk(stage: TableStage, frame: Frame) -> Walk:
+    outer = {axis: n for axis, n in frame.extents.items() if axis not in stage.rows and n > 1}
+    rows = {axis: n for axis, n in frame.extents.items() if axis in stage.rows}
+    run, place = 1, offsets(whole(stage.columns), frame.source)
+    for axis, extent in reversed(list(outer.items())):
+        too_long = run >= LONG_RUN and run * extent * len(place) > _CACHED_CELLS
+        if too_long or not frame.target[axis] == frame.source[axis] == run:
+            break
+        run *= outer.pop(axis)
+    return Walk(
+        offsets(outer, frame.target),
+        offsets(outer, frame.source),
+        offsets(rows, packed(whole(stage.rows))),
+        offsets(rows, frame.target),
+        place,
+        run,
+        run == 1 and stage.chooses and _in_line(stage.table, place),
+    )
 
 
 def _in_line(table: StageTable, place: Offsets) -> bool:
@@ -122,128 +112,53 @@ def _in_line(table: StageTable, place: Offsets) -> bool:
     return bool(np.isin(jumps, table.first_entry).all())
 
 
-@kernel
-def _average(
-    first: int, stop: int, table: StageTable, walk: _Walk, base: int, target: Floats, source: Floats
-) -> None:
-    """target = reward + the sum of probability * source."""
-    first_entry, column, reward, probability, _ = table
-    place, run, rows = walk.column_source, unsigned(walk.run), len(walk.row)
-    one, width = unsigned(1), unsigned(VECTOR)
-    outer, at = unsigned(first // rows), unsigned(first % rows)
-    for _job in range(stop - first):
-        row = walk.row[at] + unsigned(base)
-        to, origin = walk.outer_target[outer] + walk.row_target[at], walk.outer_source[outer]
-        begin, end, paid = unsigned(first_entry[row]), unsigned(first_entry[row + one]), reward[row]
-        at += one
-        if at == rows:
-            outer, at = outer + one, unsigned(0)
-        if run < width:
-            for k in range(run):
-                total = paid
-                for entry in range(begin, end):
-                    total += probability[entry] * source[origin + k + place[column[entry]]]
-                target[to + k] = total
-            continue
-        # Four vectors at a time. At the end of the run they overlap, and agree where they do.
-        last = run - width
-        for k in range(unsigned(0), run, unsigned(4 * VECTOR)):
-            a, b = min(k, last), min(k + width, last)
-            c, d = min(b + width, last), min(b + width + width, last)
-            w = x = y = z = repeated(paid)
-            for entry in range(begin, end):
-                p, line = probability[entry], origin + place[column[entry]]
-                w, x = plus_scaled(w, p, source, line + a), plus_scaled(x, p, source, line + b)
-                y, z = plus_scaled(y, p, source, line + c), plus_scaled(z, p, source, line + d)
-            store(target, to + a, w)
-            store(target, to + b, x)
-            store(target, to + c, y)
-            store(target, to + d, z)
+class _TablePass:
+    def __init__(self, stage: TableStage, walk: Walk) -> None:
+        self._stage, self._walk, self._row_strides = stage, walk, packed(whole(stage.rows))
+        self.jobs = len(walk.outer_target) * len(walk.row)
+
+    def __call__(self, first: int, stop: int, thread: int, tile: TileView) -> None:
+        given = first, stop, self._stage.table, self._walk, offset(tile.starts, self._row_strides)
+        if self._stage.chooses:
+            choose(*given, tile.target, tile.source, *tile.preference)
+        else:
+            average(*given, tile.target.values, tile.source.values)
 
 
-@helper
-def _best_in_line(
-    reward: Floats, start: int, later: Floats, line: int, count: int, margin: float, latest: bool
-) -> tuple[float, int]:
-    """The greatest value and the entry to take, in a row whose columns lie side by side."""
-    width, last = unsigned(VECTOR), unsigned(count - VECTOR)
-    most = repeated(-np.inf)
-    for k in range(unsigned(0), unsigned(count), width):
-        k = min(k, last)
-        most = larger(plus_scaled(loaded(reward, start + k), 1.0, later, line + k), most)
-    greatest, k = largest(most), unsigned(0)
-    for step in range(unsigned(0), unsigned(count), width):
-        k = last - min(step, last) if latest else min(step, last)
-        values = plus_scaled(loaded(reward, start + k), 1.0, later, line + k)
-        if largest(larger(values, repeated(-np.inf))) >= greatest - margin:
-            break
-    at = k
-    for step in range(width):
-        at = k + (width - unsigned(1) - step if latest else step)
-        if reward[start + at] + later[line + at] >= greatest - margin:
-            break
-    return greatest, start + at
+class _TransposingPass:
+    """Where the carried cells do not lie side by side, blocks are copied so that they do."""
 
+    def __init__(self, stage: TableStage, walk: Walk, threads: int) -> None:
+        within = np.arange(walk.run, dtype=np.uint64)
+        self._outer = [np.add.outer(each, within).ravel() for each in walk[:2]]
+        self._inner = walk.row_target, walk.column_source
+        rows, columns = map(len, self._inner)
+        # An odd multiple, so that the lines do not all fall in one set of the cache.
+        most = min(_BLOCK_CELLS // max(rows, columns), len(self._outer[0]) + SPAN, 1024)
+        self._run = run = SPAN * (max(most // SPAN - 1, 0) | 1)
+        zero, lines = within[:1], np.arange(max(rows, columns), dtype=np.uint64) * run
+        self._pass = _TablePass(
+            stage, Walk(zero, zero, walk.row, lines[:rows], lines[:columns], run, False)
+        )
+        self._blocks = [
+            [
+                Buffer(np.zeros(n * run), np.zeros(n * run * stage.chooses, np.uint32))
+                for n in (rows, columns)
+            ]
+            for _ in range(threads)
+        ]
+        self.jobs = -(-len(self._outer[0]) // run)
 
-@kernel
-def _choose(
-    first: int,
-    stop: int,
-    table: StageTable,
-    walk: _Walk,
-    base: int,
-    target: Buffer,
-    source: Buffer,
-    margin: float,
-    latest: bool,
-) -> None:
-    """target = the greatest reward + source. The earliest within `margin` of it is taken."""
-    first_entry, column, reward, _, code = table
-    (best, chosen), (later, later_code) = target, source
-    place, run, rows, one = walk.column_source, unsigned(walk.run), len(walk.row), unsigned(1)
-    outer, at = unsigned(first // rows), unsigned(first % rows)
-    more, way = len(later_code) > 0, 1 if latest else -1
-    for _job in range(stop - first):
-        row = walk.row[at] + unsigned(base)
-        to, origin = walk.outer_target[outer] + walk.row_target[at], walk.outer_source[outer]
-        count = int(first_entry[row + one] - first_entry[row])
-        begin = int(first_entry[row]) + (0 if latest else count - 1)
-        at += one
-        if at == rows:
-            outer, at = outer + one, unsigned(0)
-        if run == one:
-            best[to], taken = -np.inf, unsigned(0)
-            if count >= VECTOR and walk.in_line:
-                start = unsigned(first_entry[row])
-                line = origin + place[column[start]]
-                best[to], taken = _best_in_line(reward, start, later, line, count, margin, latest)
-            elif count:
-                most = -np.inf
-                for entry in range(first_entry[row], first_entry[row + one]):
-                    value = reward[entry] + later[origin + place[column[entry]]]
-                    most = value if value > most else most
-                best[to], taken = most, unsigned(begin + way * (count - 1))
-                for _step in range(count - 1):
-                    if reward[taken] + later[origin + place[column[taken]]] >= most - margin:
-                        break
-                    taken = unsigned(int(taken) - way)
-            chosen[to] = code[taken] if count else 0
-            if more and count:
-                chosen[to] += later_code[origin + place[column[taken]]]
-            continue
-        for k in range(run):
-            best[to + k], chosen[to + k] = -np.inf, 0
-        for step in range(count):
-            entry = unsigned(begin + way * step)
-            paid, own, a = reward[entry], code[entry], origin + place[column[entry]]
-            if more:
-                for k in range(run):
-                    value, most, held = paid + later[a + k], best[to + k], chosen[to + k]
-                    offered = np.uint32(own + later_code[a + k])
-                    chosen[to + k] = offered if value >= most - margin else held
-                    best[to + k] = value if value > most else most
-            else:
-                for k in range(run):
-                    value, most, held = paid + later[a + k], best[to + k], chosen[to + k]
-                    chosen[to + k] = own if value >= most - margin else held
-                    best[to + k] = value if value > most else most
+    def __call__(self, first: int, stop: int, thread: int, tile: TileView) -> None:
+        (target, source), (rows, columns), run = self._blocks[thread], self._inner, self._run
+        source = source._replace(codes=source.codes[: None if len(tile.source.codes) else 0])
+        block = TileView(tile.starts, target, source, tile.preference)
+        for job in range(first, stop):
+            to, origin = (each[job * run : (job + 1) * run] for each in self._outer)
+            gather(tile.source.values, origin, columns, source.values, run)
+            if len(source.codes):
+                gather(tile.source.codes, origin, columns, source.codes, run)
+            self._pass(0, self._pass.jobs, thread, block)
+            scatter(tile.target.values, to, rows, target.values, run)
+            if len(target.codes):
+                scatter(tile.target.codes, to, rows, target.codes, run)

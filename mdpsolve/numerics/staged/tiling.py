@@ -12,6 +12,8 @@ from mdpsolve.numerics.staged.stage import Axis, ByAxis, Stage
 
 # A tile of this many cells stays in cache, and takes far longer to fill than Python takes to ask.
 TILE_CELLS = 1 << 17
+# Contiguous cells that make an inner loop worth its start; and the tiles that make a cut large.
+LONG_RUN, _LARGE = 64, 32
 
 Layout = Sequence[Axis]
 
@@ -41,16 +43,13 @@ def layouts(first: Sequence[Axis], stages: Sequence[Stage]) -> list[Layout]:
     result = [by_heat(first)]
     for stage in stages:
         kept = [axis for axis in result[-1] if axis in stage.after]
-        new = by_heat([axis for axis in stage.after if axis not in kept])
-        touched = [at for at, axis in enumerate(result[-1]) if axis not in kept]
-        if touched and stage.runs_along_carried:
-            kept[touched[0] : touched[0]] = new
-        else:
-            for axis in new:
-                colder = (
-                    at for at, each in enumerate(kept) if heat.get(each, 0) < heat.get(axis, 0)
-                )
-                kept.insert(next(colder, len(kept)), axis)
+        # A table's run is made of the axes after the last that it touches. They must stay last.
+        after = [axis in kept for axis in reversed(result[-1])]
+        run = after.index(False) if stage.runs_along_carried and not all(after) else 0
+        for axis in by_heat([axis for axis in stage.after if axis not in kept]):
+            room = kept[: len(kept) - run]
+            colder = (at for at, each in enumerate(room) if heat.get(each, 0) < heat.get(axis, 0))
+            kept.insert(next(colder, len(room)), axis)
         result.append(kept)
     return list(result)
 
@@ -64,16 +63,20 @@ def segments(cuts: Sequence[Layout], first: int, last: int, tiled: ByAxis) -> li
     if first >= last:
         return [Segment(first, last)] * (first == last)
     largest = max(range(first + 1, last + 1), key=lambda at: cells(cuts[at], tiled))
-    size, least, best = cells(cuts[largest], tiled), math.inf, None
-    for axis in cuts[largest] if size > 2 * TILE_CELLS else ():
+    size, layout, options = cells(cuts[largest], tiled), cuts[largest], []
+    for place, axis in enumerate(layout if size > 2 * TILE_CELLS else ()):
         living = [at for at in range(first, last + 1) if axis in cuts[at]]
         begin, end = living[0], living[-1]
         ends = [at for at in (begin, end + 1) if first < at <= last]
         held = max((cells(cuts[at], tiled) for at in ends), default=0)
-        if axis not in tiled and axis.size > 1 and held < min(least, size / 2):
-            count = min(axis.size, round(size / TILE_CELLS))
-            least, best = held, Segment(begin, end, axis, _even_extent(axis.size, count))
-    if best is None:
+        # Slicing one of the last axes breaks up the runs, which only memory is worth.
+        breaks = cells(layout[place + 1 :], tiled) < LONG_RUN
+        worthwhile = held < size / 2 and size > _LARGE * TILE_CELLS if breaks else held <= size
+        if worthwhile and axis not in tiled and axis.size > 1 and begin < largest:
+            extent = _even_extent(axis.size, min(axis.size, round(size / TILE_CELLS)))
+            merit = min(held, size / 2), breaks, begin - end, place
+            options.append((merit, Segment(begin, end, axis, extent)))
+    if (best := min(options, default=(None, None))[1]) is None:
         return segments(cuts, first, largest - 1, tiled) + segments(cuts, largest, last, tiled)
     earlier, later = (first, best.first - 1), (best.last + 1, last)
     return [*segments(cuts, *earlier, tiled), best, *segments(cuts, *later, tiled)]

@@ -14,7 +14,7 @@ from mdpsolve.solvers.iterate import Check, Iterate
 from mdpsolve.solvers.run import Run
 
 # A backup that costs more sweeps of a policy than this is worth sparing.
-_DEAR_BACKUP = 2.0
+_DEAR_BACKUP = 4.0
 # Backups go on while this many of them halve the residual. The first may take twice as long.
 _PATIENCE = 5
 

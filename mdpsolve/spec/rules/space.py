@@ -106,12 +106,20 @@ def list_states(
     if count > MAX_COMBINATIONS:
         cause = f"the variables have {min(count, 1e300):.3g} combinations for 'where' to test"
         raise InputError(cause, f"keep them under {MAX_COMBINATIONS:,}", file, line)
-    kept, total = [], 0
-    for first in range(0, count, BLOCK):
-        some = np.arange(first, min(first + BLOCK, count))
-        kept.append(some[by_state(graph, where, states, some) != 0])
+    # The last variables' combinations are listed once, and the others' broadcast against them.
+    width = max(stride for stride in states.strides.values() if stride <= BLOCK)
+    inner = known_values(graph, states, np.arange(width))
+    inner = {ref: each for ref, each in inner.items() if states.strides[graph[ref].data] < width}
+    kept, total, size = [], 0, 4 * BLOCK // width * width
+    for first in range(0, count, size):
+        starts = np.arange(first, min(first + size, count), width)
+        known = {ref: each[:, None] for ref, each in known_values(graph, states, starts).items()}
+        (values,) = graph.compute([where.ref], known | inner)
+        if not np.isfinite(values).all():
+            by_state(graph, where, states, np.arange(first, min(first + size, count)))
+        kept.append(first + np.flatnonzero(np.broadcast_to(values != 0, (len(starts), width))))
         total += len(kept[-1])
-        if first % (256 * BLOCK) == 0:
+        if not first % (64 * size):
             ensure_fits(total, 0, 0, file, line)
     if not total:
         raise where.origin.error("no state meets this condition", "loosen it")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -78,6 +78,7 @@ class StageChain:
         self.cuts = cast(list[Sequence[Quantities]], cuts)
         acting = ~terminals.at(0).mask | terminals.vary
         self._phases = outline.ends.phases(self.cuts[0], self.cuts[-1], acting, outline.turns)
+        self.backup_cost, self.sweep_cost = self._costs()
         self.peak = max(
             float(p.reward.max(initial=0, where=p.reward < np.inf)) for p in self._phases
         )
@@ -105,16 +106,13 @@ class StageChain:
         self.stages.append(TableStage(cut.axes, move.rows, found.axes, *given))
         return rest
 
-    @property
-    def backup_work(self) -> float:
+    def _costs(self) -> tuple[float, float]:
         costs = [stage.cost * cells_of(stage.before) for stage in self.stages]
-        sweep = sum(
-            cost for cost, stage in zip(costs, self.stages, strict=True) if not stage.chooses
-        )
+        sweep = sum(costs[sum(stage.chooses for stage in self.stages) :])
         if self._finishing:
             sweep = costs[-1] / self._finishing.turn_count
-        at_ends = _AT_ENDS * cells_of(self.cuts[0])
-        return (sum(costs) + at_ends) / (sweep + at_ends)
+        at_ends, turns = _AT_ENDS * cells_of(self.cuts[0]), len(self._phases)
+        return turns * (sum(costs) + at_ends), turns * (sweep + at_ends)
 
     def phases(self, step: int) -> Sequence[Phase]:
         phases, terminals = self._phases, self._terminals
@@ -173,7 +171,8 @@ class StageChain:
         layout = [] if self._finishing else self.cuts[sum(stage.chooses for stage in self.stages)]
         refs, strides = [ref for axis in layout for ref in axis.values], packed(whole(layout))
         roots = [*refs, *[self._paid_at_once] * paid]
-        reward, cell = np.empty(len(states) * paid), np.zeros(len(states), np.int64)
+        kind: Any = np.uint32 if cells_of(layout) <= 2**32 else np.uint64
+        reward, cell = np.empty(len(states) * paid), np.zeros(len(states), kind)
 
         def work(first: int, stop: int, _: int) -> None:
             for begin in range(first, stop, BLOCK):
@@ -183,7 +182,7 @@ class StageChain:
                 )
                 values = dict(zip(refs, found, strict=False))
                 for axis in layout:
-                    cell[some] += axis.find(values) * strides[axis]
+                    cell[some] += (axis.find(values) * strides[axis]).astype(kind)
                 if paid:
                     reward[some] = found[-1]
 

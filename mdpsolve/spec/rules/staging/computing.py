@@ -10,12 +10,13 @@ from functools import reduce
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import ROUNDOFF, SUM_TOLERANCE, as_floats, distinct
+from mdpsolve.numerics.arrays import ROUNDOFF, SUM_TOLERANCE, Floats, as_floats, distinct
 from mdpsolve.numerics.staged.assembler import MAX_TABLE, Expression
 from mdpsolve.numerics.staged.computed import Body, ComputedStage
 from mdpsolve.numerics.staged.stage import Axis
+from mdpsolve.spec.rules.domains import Range
 from mdpsolve.spec.rules.draws import Categorical
-from mdpsolve.spec.rules.graph import Ref
+from mdpsolve.spec.rules.graph import Lookup, Ref
 from mdpsolve.spec.rules.staging.cuts import Outlook, Quantities, Support, cells_of, over
 from mdpsolve.spec.rules.staging.lowering import Lowering
 from mdpsolve.spec.rules.staging.operations import Builder, Placing, Split
@@ -23,9 +24,12 @@ from mdpsolve.spec.rules.staging.step import StepFormulas
 from mdpsolve.spec.source import REST_TOLERANCE
 
 MAX_BRANCHES = 256
-# Nanoseconds for each lane: of a plain operation, and of one that reads at scattered places.
-_PLAIN, _SCATTERED = 0.08, 0.5
+# The most cells of a draw's table.
+_MAX_LISTED = 1 << 24
+# Nanoseconds for each lane: of a plain operation, of one that searches a table, and of others.
+_PLAIN, _SEARCH = 0.08, 3.0
 _SLOW = {"exp": 6.0, "log": 6.0, "sin": 10.0, "cos": 10.0, "**": 15.0, "%": 5.0, "/": 0.3}
+_SLOW["read"] = 0.5
 
 
 class Unsuitable(Exception):
@@ -56,6 +60,7 @@ class Computation:
             ref: [axis] for ref, axis in outlook.axis_of.items()
         }
         self._turns: list[Axis] = [*cut.undecided]
+        self._drawn: dict[Ref, Floats] = {}
         self._rounding = 0.0
         if turning:
             self._add_turns(turning)
@@ -67,11 +72,18 @@ class Computation:
         self._lowering = Lowering(self._graph, self._leaves, list(self._roots.values()))
         if not self._lowering.is_possible:
             raise Unsuitable
-        operations = [self._graph[ref].operation for ref in self._lowering.computed]
-        self.lane_cost = 4 * _PLAIN + sum(
-            _SCATTERED if each == "read" else _SLOW.get(each, _PLAIN) for each in operations
-        )
         self.turn_count = cells_of(self._turns)
+        self.lane_cost = 4 * _PLAIN + sum(map(self._cost, self._lowering.computed))
+
+    def _cost(self, ref: Ref) -> float:
+        """For each lane and turn. What is the same in all turns is computed once."""
+        step = self._graph[ref]
+        searches = isinstance(step.data, Lookup) or (
+            isinstance(step.data, Placing) and not isinstance(step.data.domain, Range)
+        )
+        cost = _SEARCH if searches else _SLOW.get(step.operation, _PLAIN)
+        turns = step.operation == "read" or not self._lowering.support[ref].isdisjoint(self._turns)
+        return cost if turns else cost / self.turn_count
 
     def _varies(self, ref: Ref) -> bool:
         return not self._outlook.support[ref] <= {self._outlook.context}
@@ -81,7 +93,7 @@ class Computation:
         return [axis for axis in (*outlook.known, *outlook.cut.undecided) if axis in support]
 
     def _add_turns(self, draw: Ref) -> None:
-        """Tables of the draw's values and probabilities, by its arguments' axes and its turn."""
+        """The draw's values and probabilities, for each case of its arguments."""
         step = self._outlook.graph[draw]
         axes = self._axes_under(step.inputs)
         if cells_of(axes) > MAX_TABLE:
@@ -89,16 +101,18 @@ class Computation:
         shape = [axis.listed for axis in axes]
         inputs = self._outlook.graph.compute(step.inputs, over(axes))
         arguments = [np.broadcast_to(each, shape).ravel() for each in inputs]
-        if cells_of(axes) * step.data.width(*arguments) > 16 * MAX_TABLE:
+        examples, case = distinct(arguments, len(arguments[0]))
+        arguments = [each.take(examples) for each in arguments]
+        if cells_of(axes) * step.data.width(*arguments) > _MAX_LISTED:
             raise Unsuitable
-        tables = np.broadcast_arrays(*step.data.probabilities(*arguments), arguments[0][None])
-        self._turns, self._probability = [Axis(len(tables[0]))], self._graph.given("#probability")
-        self._drawn = {
-            ref: Expression(None, (), [*axes, *self._turns], table.T.reshape(*shape, -1))
-            for ref, table in zip((draw, self._probability), tables, strict=False)
-        }
-        self._leaves |= {ref: list(node.axes) for ref, node in self._drawn.items()}
-        self._rounding = (step.data.error_a_value + 2 * ROUNDOFF) * (len(tables[0]) + 1)
+        values, probability, _ = np.broadcast_arrays(*step.data.probabilities(*arguments), examples)
+        self._turns, self._probability = [Axis(len(values))], self._graph.given("#probability")
+        self._case, self._drawn = (
+            case.reshape(shape),
+            {draw: values, self._probability: probability},
+        )
+        self._leaves |= dict.fromkeys(self._drawn, (*axes, *self._turns))
+        self._rounding = (step.data.error_a_value + 2 * ROUNDOFF) * (len(values) + 1)
 
     def _made(self, live: Sequence[Ref]) -> dict[Ref, Quantities]:
         """A new axis for each live quantity that does not follow from one axis that is kept."""
@@ -125,7 +139,7 @@ class Computation:
         if self._graph[ref].draws:
             raise Unsuitable
         lowering = Lowering(self._graph, self._leaves, [ref])
-        if cells_of(axes := lowering.support[ref]) > 16 * MAX_TABLE:
+        if cells_of(axes := lowering.support[ref]) > 4 * MAX_TABLE:
             raise Unsuitable
         if not all(axis.is_exact for axis in axes if isinstance(axis, Quantities)):
             raise Unsuitable
@@ -201,7 +215,9 @@ class Computation:
         nodes = {
             r: Expression(None, (), [a], a.values[r]) for r, a in self._outlook.axis_of.items()
         }
-        return nodes | self._ranked | (self._drawn if self._turning else {})
+        for ref, table in self._drawn.items():
+            nodes[ref] = Expression(None, (), self._leaves[ref], table.T.take(self._case, axis=0))
+        return nodes | self._ranked
 
     def stage(self, recurs: Sequence[Axis] | None) -> ComputedStage:
         cut, nodes = self._outlook.cut, self._lowering.nodes(self._leaf_nodes(), self._order())

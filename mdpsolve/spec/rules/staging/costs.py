@@ -14,7 +14,7 @@ from mdpsolve.support.names import first_few
 
 # The values, a solver's work space, the policy, and where a state enters the chain.
 _BYTES_A_STATE = 80
-# A value, and a code or a state.
+# A value and a code, a value and a state, or a probability and a column.
 _BYTES_A_CELL = 12
 # On one core, for one backup or to set up: about a quarter of an hour.
 MAX_NANOSECONDS = 1e12
@@ -32,12 +32,11 @@ class Needs(NamedTuple):
 def needs_of(plan: StagePlan, form: BlockBuilder) -> Needs:
     cuts = _cuts(plan)
     held = held_cells([cut.axes for cut in cuts], 0, len(plan.moves) - 1, {}, thread_count())
-    # A table is held twice while it is put together.
-    tables = [move.table_bytes for move in plan.moves]
+    tables = _BYTES_A_CELL * sum(move.sample.entries for move in plan.moves if move.sample)
     memory = PROGRAM_BYTES + (_BYTES_A_STATE + form.solving.horizon) * len(form.states)
     memory += _BYTES_A_CELL * (held + cuts[0].cells + cuts[-1].cells)
     return Needs(
-        memory + sum(tables) + max(tables, default=0),
+        memory + tables + max((move.memory for move in plan.moves), default=0),
         sum(move.cost for move in plan.moves) + 3 * (cuts[0].cells + cuts[-1].cells),
         sum(move.set_up for move in plan.moves),
     )

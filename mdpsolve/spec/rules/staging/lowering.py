@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from mdpsolve.numerics.arrays import Floats
 from mdpsolve.numerics.staged.assembler import MAX_TABLE, Expression, constant, spanning
 from mdpsolve.numerics.staged.lanes import Op
 from mdpsolve.numerics.staged.stage import Axis
@@ -37,6 +38,7 @@ _DERIVED = {">", ">=", "!=", "not", "negative", "complement", "ceil", "//", "nea
 _SPECIAL = {"number", "undefined", "position", "index", "in", "len", "read"}
 # These have work to do in every backup, however few cells they depend on.
 _NEVER_TABLES = ("read", "note")
+_BUCKETS_A_POINT = 8
 
 
 class Lowering:
@@ -57,7 +59,7 @@ class Lowering:
         self.computed = graph.below(roots, tables)
         needed = {*roots, *(each for ref in self.computed for each in graph[ref].inputs)}
         self.tabled = sorted(needed & tables)
-        self._node = cache(self._new_node)
+        self._node, self._placed = cache(self._new_node), cache(self._new_placed)
 
     @property
     def is_possible(self) -> bool:
@@ -127,35 +129,59 @@ class Lowering:
                 return node(Op.IF, node(Op.EQUAL, last, last), entry, 0)
         return node(_SAME[operation], *inputs)
 
+    def _below(self, table: Floats, value: Expression) -> Expression:
+        """How many of a sorted table's numbers are below the value. Even buckets give a guess."""
+        node, count = self._node, _BUCKETS_A_POINT * len(table)
+        low, width = table[0], max((table[-1] / 2 - table[0] / 2) / count * 2, 1e-300)
+        bucket = node(Op.MULTIPLY, node(Op.SUBTRACT, value, low), 1 / width)
+        bucket = node(Op.MIN, node(Op.MAX, bucket, 0), count - 1)
+        guess = _taken(table.searchsorted(low + width * (np.arange(count) + 0.5)), bucket)
+        return Expression(Op.LOCATE, [value, guess], table=table)
+
+    def _is_near(
+        self, keys: Keys, at: Expression, point: Expression, value: Expression
+    ) -> Expression:
+        node, slack = self._node, keys.slack
+        allowed = slack[0] if slack.min() == slack.max() else _taken(slack, at)
+        return node(Op.AT_MOST, node(Op.ABS, node(Op.SUBTRACT, value, point)), allowed)
+
     def _found(self, keys: Keys, value: Expression, missing: float) -> Expression:
         """As `Keys.find`."""
         node = self._node
         if not len(keys.order):
             return node(None, missing)
-        nearest = Expression(Op.LOCATE, [value], table=np.append(keys.borders, np.inf))
-        gap = node(Op.ABS, node(Op.SUBTRACT, value, _taken(keys.sorted, nearest)))
-        found = node(Op.AT_MOST, gap, _taken(keys.slack, nearest))
-        return node(Op.IF, found, _taken(keys.order, nearest), missing)
+        nearest = self._below(keys.borders, value) if len(keys.borders) else node(None, 0)
+        found = self._is_near(keys, nearest, _taken(keys.sorted, nearest), value)
+        return node(Op.IF, found, _as_given(keys, nearest), missing)
 
-    def _placed(self, domain: Domain, value: Expression) -> tuple[Expression, ...]:
+    def _new_placed(self, domain: Domain, value: Expression) -> tuple[Expression, ...]:
         """As `domain.place`."""
         node = self._node
         if isinstance(domain, Range):
             return (node(Op.POSITION, value, domain.low, domain.size),)
         assert isinstance(domain, Listed | Points)
-        keys, found = domain.keys, self._found(domain.keys, value, -1)
-        missed = node(Op.LESS, found, 0)
-        # Beyond either end, one of these two is NaN.
-        upper = Expression(Op.LOCATE, [value], table=keys.sorted)
-        lower = node(Op.SUBTRACT, upper, 1)
+        keys = domain.keys
+        if isinstance(domain, Listed) or domain.size == 1:
+            found = self._found(keys, value, np.nan)
+            return found, found, node(Op.SUBTRACT, found, found)
+        lower = self._below(keys.sorted[1:], value)
+        lower = node(Op.MIN, lower, domain.size - 2)
+        upper = node(Op.ADD, lower, 1)
         below, above = _taken(keys.sorted, lower), _taken(keys.sorted, upper)
         share = node(Op.DIVIDE, node(Op.SUBTRACT, value, below), node(Op.SUBTRACT, above, below))
-        between = _taken(keys.order, lower) if isinstance(domain, Points) else node(None, np.nan)
-        return (
-            node(Op.IF, missed, between, found),
-            node(Op.IF, missed, _taken(keys.order, upper), found),
-            node(Op.IF, missed, share, 0),
-        )
+        share = node(Op.IF, self._is_near(keys, lower, below, value), 0, share)
+        share = node(Op.IF, self._is_near(keys, upper, above, value), 1, share)
+        # A value on the upper point must have that as its position, and one outside none.
+        outside = node(Op.MAX, node(Op.LESS, share, 0), node(Op.LESS, 1, share))
+        share = node(Op.IF, outside, np.nan, share)
+        whole = node(Op.FLOOR, share)
+        position = _as_given(keys, node(Op.ADD, lower, whole))
+        return position, _as_given(keys, upper), node(Op.SUBTRACT, share, whole)
+
+
+def _as_given(keys: Keys, rank: Expression) -> Expression:
+    """From a position among the sorted keys to one among them as they were given."""
+    return rank if (np.diff(keys.order) > 0).all() else _taken(keys.order, rank)
 
 
 def _taken(table: np.ndarray, position: Expression) -> Expression:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from mdpsolve.numerics.staged.table import cell_cost
 from mdpsolve.spec.rules.graph import Ref
 from mdpsolve.spec.rules.staging.computing import Computation, Unsuitable, can_write_out
 from mdpsolve.spec.rules.staging.cuts import Cut, Outlook, Quantities, Support, cells_of
@@ -16,17 +17,22 @@ from mdpsolve.spec.rules.staging.step import StepFormulas
 from mdpsolve.spec.rules.staging.tabulation import Lister, Tabulation
 
 _BEAM = 3
+# A pass for a term that ties many axes costs as much as a draw with this many values.
+_TYING = 20
 # For one draw or decision, the most sets of axes to try: the smallest, and then the largest.
 _SMALLEST, _LARGEST = 6, 2
-# Nanoseconds: to call a stage, write a cell, fill one of the last cut, and list an outcome.
-_CALL, _CELL, _LANDING, _LISTING = 10_000, 0.4, 3.0, 40
-BYTES_AN_ENTRY = 14
+# Nanoseconds: to call a stage, write a cell, and fill one of the last cut.
+_CALL, _CELL, _LANDING = 10_000, 0.4, 3.0
+# The most nanoseconds spent on listing only to be sure of sizes: in all, and for a cell of a cut.
+_MAX_TO_VERIFY, _TO_VERIFY_A_CELL = 2e8, 0.1
 # Tables beyond this size cost in proportion to it, since memory counts too.
-_MODEST_BYTES = 2e8
+_MODEST_BYTES = 5e8
 # A stage with fewer outcomes than this is always a table.
 MIN_COMPUTED = 20_000
 # The share of a computed stage's work that is left once its ceilings are known.
 _PRUNED = 0.3
+# No computed stage takes fewer nanoseconds for an outcome.
+_LEAST_LANE = 0.8
 
 
 class Move(NamedTuple):
@@ -39,10 +45,8 @@ class Move(NamedTuple):
     # Nanoseconds for a backup, and to set it up.
     cost: float
     set_up: float = 0.0
-
-    @property
-    def table_bytes(self) -> float:
-        return BYTES_AN_ENTRY * self.sample.entries if self.sample else 0.0
+    # The most bytes that it takes to set up.
+    memory: float = 0.0
 
 
 class StagePlan(NamedTuple):
@@ -69,7 +73,17 @@ class Planner:
         return self._outlooks[cut]
 
     def best(self, cut: Cut, is_first: bool) -> StagePlan:
-        """The cheapest way on from a cut that the search finds."""
+        """The cheapest way on from a cut, with its samples replaced while that costs little."""
+        budget = _MAX_TO_VERIFY
+        while True:
+            plan = self._search(cut, is_first)
+            ways = (move.way for move in plan.moves[:-1] if isinstance(move.way, Lister))
+            doubtful = next((way for way in ways if not way.known.is_exact), None)
+            if doubtful is None or (budget := budget - doubtful.known.nanoseconds) < 0:
+                return plan
+            doubtful.list_whole()
+
+    def _search(self, cut: Cut, is_first: bool) -> StagePlan:
         levels = {self._level(cut): [StagePlan(cut)]}
         finished = []
         while levels:
@@ -95,17 +109,27 @@ class Planner:
                     break
                 yield (plan := merged)
 
+    def _cost(self, move: Move) -> float:
+        return (move.cost + move.set_up / self._runs) * max(1, move.memory / _MODEST_BYTES)
+
     def _extended(self, plan: StagePlan, move: Move) -> StagePlan:
-        cost = (move.cost + move.set_up / self._runs) * max(1, move.table_bytes / _MODEST_BYTES)
-        return StagePlan(move.after, (*plan.moves, move), plan.cost + cost)
+        return StagePlan(move.after, (*plan.moves, move), plan.cost + self._cost(move))
 
     def _level(self, cut: Cut) -> int:
         return len(self.outlook(cut).pending)
 
     def _promise(self, plan: StagePlan) -> float:
         """Its cost, if each stage to come were to leave the cut's size as it is."""
-        cut = plan.cut
-        widths = [self._widths.get(draw, 8) for draw in self.outlook(cut).draws]
+        cut, outlook = plan.cut, self.outlook(plan.cut)
+        widths = [self._widths.get(draw, 8) for draw in outlook.draws]
+        # A term that ties many axes together takes a pass of its own, or spoils another.
+        supports = (outlook.support[term] for term in cut.terms)
+        spans = [
+            [a for a in each if isinstance(a, Quantities)]
+            for each in supports
+            if each.isdisjoint(outlook.pending)
+        ]
+        widths += [_TYING] * any(cells_of(axes) >= MIN_COMPUTED for axes in spans)
         widths += [2 * options.size for options in cut.undecided]
         return plan.cost + cut.cells * (_LANDING + sum(_CELL + 0.15 * each for each in widths))
 
@@ -176,7 +200,10 @@ class Planner:
 
     def _ways(self, outlook: Outlook, known: Support, may_compute: bool) -> Iterator[Move]:
         yield (tabled := self._tabled(outlook, known))
-        if may_compute and tabled.sample and tabled.sample.outcomes >= MIN_COMPUTED:
+        sample = tabled.sample
+        assert sample
+        least = _LEAST_LANE * outlook.cut.cells * sample.outcomes / cells_of(tabled.rows)
+        if may_compute and sample.outcomes >= MIN_COMPUTED and self._cost(tabled) > least:
             draws = [draw for draw in outlook.draws if draw in known]
             turning = next((draw for draw in draws if not can_write_out(outlook, draw)), None)
             yield from self._computed(outlook, known, turning)
@@ -188,16 +215,20 @@ class Planner:
         if (key := (known, bool(cut.undecided), *terms, None, *live)) not in self._listers:
             awaited, choosing = outlook.awaited_by(live, known), options if cut.undecided else None
             self._listers[key] = Lister(outlook.graph, rows, choosing, terms, awaited)
-        sample = (lister := self._listers[key]).known
+        lister = self._listers[key]
+        # Beside a large cut, listing a small table costs nothing, and a wrong guess much.
+        cheap = lister.known.nanoseconds <= min(_TO_VERIFY_A_CELL * cut.cells, _MAX_TO_VERIFY / 8)
+        if cheap and not lister.known.is_exact and all(axis.is_exact for axis in rows):
+            lister.list_whole()
+        sample = lister.known
         carried = [axis for axis in cut.axes if axis not in known]
         width = sample.entries / cells_of(rows)
         self._widths |= {
             draw: sample.outcomes / cells_of(rows) for draw in outlook.draws if draw in known
         }
-        an_entry = (0.3 if cut.undecided else 0.12) + 1 / cells_of(carried)
         after = _after(cut, [*carried, *sample.axes], known, terms)
-        cost = _CALL + cut.cells * (_CELL + width * an_entry)
-        return Move(outlook, after, rows, lister, sample, cost, _LISTING * sample.outcomes)
+        cost = _CALL + cut.cells * cell_cost(width, cells_of(carried), bool(cut.undecided))
+        return Move(outlook, after, rows, lister, sample, cost, sample.nanoseconds, sample.memory)
 
     def _computed(self, outlook: Outlook, known: Support, turning: Ref | None) -> Iterator[Move]:
         with suppress(Unsuitable):

@@ -10,7 +10,7 @@ import numpy as np
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Integers, distinct, pointers
 from mdpsolve.numerics.jit import kernel
 from mdpsolve.numerics.staged.stage import offsets, whole
-from mdpsolve.numerics.staged.table import StageTable
+from mdpsolve.numerics.staged.table_kernels import StageTable
 from mdpsolve.numerics.threads import share, thread_count
 from mdpsolve.spec.rules.draws import MIN_CHANCE
 from mdpsolve.spec.rules.graph import FormulaGraph, Ref
@@ -20,7 +20,9 @@ from mdpsolve.spec.rules.summation import Sheet, Summation
 
 # The outcomes that are worked on at once, and that a sample has.
 _BLOCK, _SAMPLE = 1 << 16, 1 << 14
-_NANOSECONDS_AN_OUTCOME = 40
+_NANOSECONDS_AN_OUTCOME, _NANOSECONDS_A_SORT = 40, 150
+# It is held twice while the table is put together.
+_BYTES_AN_ENTRY = 24
 # Quantities get separate axes if that makes no more than this many times the combinations. Those
 # that different stages need are worth parting even at some cost, for each table is then smaller.
 _WASTE, _WASTE_TO_PART = 1.25, 2.0
@@ -38,6 +40,9 @@ class Tabulation(NamedTuple):
     entries: float
     rounding: float
     peak: float
+    # To list it whole.
+    nanoseconds: float
+    memory: float
 
 
 class _Block(NamedTuple):
@@ -189,7 +194,12 @@ class Lister:
             column[span], weight[span] = code[firsts[at] :].take(block.column), block.weight
         table = StageTable(pointers(counts), column, reward)
         table = table._replace(**{"probability" if self._options is None else "code": weight})
-        return Tabulation(axes, table, is_exact, outcomes, entries, rounding, peak)
+        # Real values must be sorted to be told apart, and each block's combinations are held.
+        real, held = sum(bool((each % 1 > 0).any()) for each in values), scale * firsts[-1]
+        time = outcomes * (_NANOSECONDS_AN_OUTCOME + _NANOSECONDS_A_SORT * real)
+        time += _NANOSECONDS_A_SORT * held * len(values) / 2
+        memory = _BYTES_AN_ENTRY * entries + held * (16 * len(values) + 40)
+        return Tabulation(axes, table, is_exact, outcomes, entries, rounding, peak, time, memory)
 
 
 def _largest(rewards: Floats) -> float:
@@ -214,22 +224,28 @@ def _grouped(
     values = {ref: each.take(examples) for ref, each in values.items()}
     met = None if met is None else np.bincount(joint, met)
 
-    @cache
     def combinations(*refs: Ref) -> tuple[Integers, Integers]:
+        if len(refs) == len(values):
+            return (every := np.arange(len(examples))), every
         return distinct([values[ref] for ref in refs], len(examples))
 
-    def size(*refs: Ref) -> int:
+    @cache
+    def estimates(*refs: Ref) -> tuple[float, float]:
+        """From how many were met just once or twice, Chao's lower one and Good's upper one."""
         found, which = combinations(*refs)
         if met is None:
-            return len(found)
-        # From how many were met just once or twice, Chao's lower estimate and Good's upper one.
-        once, twice = (np.count_nonzero(np.bincount(which, met) == times) for times in (1, 2))
-        least = len(found) + once * (once - 1) / (2 * twice + 2)
-        most = len(found) + once * entries / met.sum()
-        if len(refs) == 1:
-            return int(min(least, most))
+            return len(found), len(found)
+        times = np.bincount(which, met)
+        once, twice = np.count_nonzero(times == 1), np.count_nonzero(times == 2)
+        return len(found) + once * (once - 1) / (2 * twice + 2), len(
+            found
+        ) + once * entries / met.sum()
+
+    def size(*refs: Ref) -> int:
+        least, most = estimates(*refs)
+        product = math.prod(int(min(estimates(ref))) for ref in refs)
         # A plan must not count on a cut to shrink where that is in doubt.
-        return int(min(max(least, rows), most, math.prod(map(size, refs))))
+        return int(min(max(least, rows), most, product))
 
     axes, code = [], np.zeros(len(examples), np.int64)
     for refs in _independent(awaited, size):
