@@ -89,7 +89,7 @@ class EvaluationReport(SolutionReport):
             facts["Optimum"] = self.optimum_precision.text(best) + " (estimate)" * estimate
         if evaluation.losses is not None:
             facts["Loss"] = self._loss_text(evaluation.losses, best)
-        if self.shares is not None and self.shows_shares:
+        if self.shows_shares or evaluation.solved_means:
             for formula, mean in evaluation.means.items():
                 precision = Precision(evaluation.mean_error_bounds[formula], relative=True)
                 facts[f"Mean of {formula}"] = precision.text(mean)
@@ -99,7 +99,8 @@ class EvaluationReport(SolutionReport):
                 facts["Time"] = "shares and means are those of the horizon's steps"
             elif self.model.horizon:
                 facts["Time"] = "shares and means are those of the long run, beyond the horizon"
-            if evaluation.quantities and (ended := self.shares[self.actions < 0].sum()) > 0:
+            ended = 0.0 if self.shares is None else self.shares[self.actions < 0].sum()
+            if evaluation.quantities and ended > 0:
                 facts["Ended"] = f"{percent_text(ended)} of the time, where a quantity counts as 0"
         return facts
 
@@ -139,9 +140,9 @@ class EvaluationReport(SolutionReport):
         if self.occupancy:
             fields["shares"] = listing.numbers(self.occupancy.shares.values)
             fields["shares_error_bound"] = self.occupancy.shares.error_bound
-            if evaluation.quantities:
-                fields["means"] = evaluation.means
-                fields["mean_error_bounds"] = evaluation.mean_error_bounds
+        if (self.occupancy and evaluation.quantities) or evaluation.solved_means:
+            fields["means"] = evaluation.means
+            fields["mean_error_bounds"] = evaluation.mean_error_bounds
         return fields
 
     def policy_columns(self, states: Integers) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What a given policy earns, and what it loses against the optimum."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -16,13 +16,23 @@ from mdpsolve.model.solution import Interrupted, NotConverged, Solution, Status,
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.mdp import policy_values
-from mdpsolve.solvers.occupancy import Occupancy, occupancy
+from mdpsolve.solvers.occupancy import Occupancy
 from mdpsolve.solvers.run import LimitOptions
+from mdpsolve.studies.means import FollowedPolicy, has_staged_means, staged_mean
 from mdpsolve.studies.results import OfSolution, differences, headline, if_interrupted
 from mdpsolve.studies.solve import solve
-from mdpsolve.support.errors import InputError, Unfinished, blaming, check_keywords, option
+from mdpsolve.support.errors import (
+    InputError,
+    TooLarge,
+    Unfinished,
+    blaming,
+    check_keywords,
+    option,
+)
 
 _NO_SHARES = "no bound could be proven for the shares of time, so shares and means are left out"
+# The most transitions of a policy that are built for shares that nobody asked for.
+_MAX_UNASKED_ENTRIES = 5e6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,13 +42,17 @@ class Evaluation:
     policy: Policy
     solution: Solution
     optimum: Solution | None
-    # Each quantity's expected value for each pair.
+    # Each quantity's expected value for each pair that `occupancy` has.
     quantities: Mapping[str, Means] = field(default_factory=dict)
     shares_asked: bool = False
     # None unless it was asked for, and proven.
     occupancy: Occupancy | None = None
     # When the time limit ends, by `perf_counter`.
     deadline: float = inf
+    # The model's rounding, where it is not that of the rows that `occupancy` came from.
+    rounding: float = 0.0
+    # Each mean and its bound, if they were found without the shares.
+    solved_means: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     values = OfSolution[Floats]()
     q = OfSolution[Floats]()
@@ -129,20 +143,30 @@ class Evaluation:
         if self.shares_asked:
             return self.occupancy
         if (model := self.solution.model).implicit:
+            states, pairs, entries = model.size
+            taken = pairs if self.policy.is_random or self.policy.staged else states
+            if model.time or taken * entries > _MAX_UNASKED_ENTRIES * pairs:
+                return None
+        try:
+            return self._chain.occupancy(False, lambda: perf_counter() > self.deadline)
+        except TooLarge:
             return None
-        return occupancy(model, self.policy, False, lambda: perf_counter() > self.deadline)
+
+    @property
+    def _chain(self) -> FollowedPolicy:
+        return FollowedPolicy.of(self.solution.model, self.policy, "finding the shares of time")
 
     @cached_property
     def _means(self) -> dict[str, tuple[float, float]]:
-        rounding = self.solution.model.rounding
-        return {key: self._proven.mean(each, rounding) for key, each in self.quantities.items()}
+        rounding = max(self.solution.model.rounding, self.rounding)
+        means = {key: self._proven.mean(each, rounding) for key, each in self.quantities.items()}
+        return {**means, **self.solved_means}
 
     @cached_property
     def _proven(self) -> Occupancy:
         found = self.occupancy
         if not self.shares_asked:
-            model = self.solution.model.stored("finding the shares of time")
-            found = occupancy(model, as_policy(model, self.policy), True, lambda: False)
+            found = self._chain.occupancy(True, lambda: False)
         if found is None:
             noted = _noted(self.solution, _NO_SHARES)
             raise NotConverged(replace(noted, status=Status.NOT_CONVERGED))
@@ -171,12 +195,18 @@ def evaluate(
     """
     check_keywords("evaluate", options, LimitOptions)
     observed_model(model)
-    if means or shares:
+    what = option("shares") if shares else option("means", flag="--mean")
+    if (means or shares) and model.time:
         with blaming(model.file):
-            model = model.stored(option("means", flag="--mean") if means else option("shares"))
-    if means and model.rules is None:
+            model.stored(what)
+    if means and not (model.rules or model.implicit):
         raise InputError("a mean needs a rule spec, whose variables it can use", file=model.file)
+    # A fault in a formula is met before any long work.
     quantities = {formula: model.rules.mean(formula) for formula in means if model.rules}
+    if means and model.implicit:
+        from mdpsolve.spec.rules.followed import check_formulas
+
+        check_formulas(model, means)
     began, limit = perf_counter(), options.get("time_limit")
 
     def remaining() -> LimitOptions:
@@ -189,7 +219,15 @@ def evaluate(
         optimum = optimum or solve(model, tol=tol, **remaining())
         policy = optimum
     acting = as_policy(model, policy, rules)
-    solution = None
+    solution, chain = None, None
+    if means or shares:
+        try:
+            chain = FollowedPolicy.of(model, acting, what)
+        except TooLarge:
+            if shares or not has_staged_means(model, acting):
+                raise
+    if chain and model.implicit and (own := chain.model.rules):
+        quantities = {formula: own.mean(formula) for formula in means}
     try:
         solution = policy_values(model, acting, method, tol, **remaining())
         optimum = optimum or solve(model, tol=tol, **remaining())
@@ -202,18 +240,31 @@ def evaluate(
         cause = refusal.faults[0].cause
         solution = _noted(solution, f"there is no optimum to compare with: {cause}")
     deadline = inf if limit is None else began + limit
-    asked = shares or bool(quantities)
-    evaluation = Evaluation(acting, solution, optimum, quantities, asked, deadline=deadline)
-    if not asked:
-        return evaluation
+    evaluation = Evaluation(acting, solution, optimum, quantities, bool(chain), deadline=deadline)
     with if_interrupted(lambda: evaluation):
-        found = occupancy(model, acting, True, lambda: perf_counter() > deadline)
+        if not chain:
+            return _with_solved_means(evaluation, means, remaining) if means else evaluation
+        found = chain.occupancy(True, lambda: perf_counter() > deadline)
     if found is None:
         late = [Stop.TIME.value] * (perf_counter() > deadline)
         solution = _noted(solution, *late, _NO_SHARES)
         if options.get("strict", True):
             raise NotConverged(replace(solution, status=Status.NOT_CONVERGED))
-    return replace(evaluation, solution=solution, occupancy=found)
+    return replace(evaluation, solution=solution, occupancy=found, rounding=chain.model.rounding)
+
+
+def _with_solved_means(
+    evaluation: Evaluation, formulas: Sequence[str], limits: Callable[[], LimitOptions]
+) -> Evaluation:
+    solution, means = evaluation.solution, {}
+    for formula in formulas:
+        found = staged_mean(solution.model, evaluation.policy, formula, limits())
+        means[formula] = found.mean, found.error_bound
+        if not found.converged:
+            note = f"the mean of {formula} has a wider bound than was asked for"
+            solution = replace(_noted(solution, note), status=Status.NOT_CONVERGED)
+    solution.or_raise(limits().get("strict", True))
+    return replace(evaluation, solution=solution, solved_means=means)
 
 
 def _noted(solution: Solution, *notes: str) -> Solution:

@@ -67,8 +67,7 @@ class CompiledRules:
         return self._means(self._term(formula))
 
     def _term(self, formula: str) -> Term:
-        compiler = Compiler(parse(Origin(formula)), self.dynamics.graph, self.declared, self.listed)
-        return compiler.term(compiler.result(), True)
+        return compiled_term(formula, self.dynamics.graph, self.declared, self.listed)
 
     def _means(self, term: Term) -> Means:
         graph, count = self.dynamics.graph, len(self.pair_action)
@@ -81,6 +80,14 @@ class CompiledRules:
             if len(block.noise):
                 noise[first : first + BLOCK] = block.noise
         return Means(value, rounding, noise)
+
+
+def compiled_term(
+    formula: str, graph: FormulaGraph, declared: Mapping[str, Any], listed: Collection[str]
+) -> Term:
+    """A user's formula for a number, which may use all that the spec's reward may."""
+    compiler = Compiler(parse(Origin(formula)), graph, declared, listed)
+    return compiler.term(compiler.result(), True)
 
 
 class StateFormulas:
