@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,8 +13,9 @@ import numpy as np
 from mdpsolve.model.criteria import Criterion, stated_criterion
 from mdpsolve.model.process import Process
 from mdpsolve.model.question import Objective, Question
-from mdpsolve.model.transitions import Stored
+from mdpsolve.model.transitions import StorageNeeds, Stored
 from mdpsolve.numerics.arrays import Mask
+from mdpsolve.numerics.communicator import Size
 from mdpsolve.support.errors import InputError, blaming, option, whole_number
 from mdpsolve.support.names import ListedNames, Names, NumberedNames
 
@@ -60,6 +61,8 @@ class Model(Process):
     expect: Expectation | None = None
     # Only a model from a spec with params has one.
     recipe: Recipe | None = None
+    # Only a rule spec has this. It is given the model, and the size of one step.
+    storage_needs: Callable[[Model, Size], StorageNeeds] | None = None
 
     def __repr__(self) -> str:
         size = "no stored rows" if self.implicit else f"{self.rows.entry_count:,} transitions"

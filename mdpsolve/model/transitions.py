@@ -43,6 +43,17 @@ class Storage(StrEnum):
             raise InputError(cause, "drop it", file)
 
 
+class StorageNeeds(NamedTuple):
+    """About how many bytes a solve takes either way; None if there is no plan of stages."""
+
+    auto: Storage
+    matrix: float
+    staged: float | None = None
+    # On one core: to build the stages, and for one backup.
+    building_seconds: float = 0.0
+    backup_seconds: float = 0.0
+
+
 class _Lists(NamedTuple):
     first_pair: Indices
     action: Integers

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.model.model import Model
+from mdpsolve.model.transitions import StorageNeeds
 from mdpsolve.numerics.arrays import Floats, Mask
 from mdpsolve.report import captions
 from mdpsolve.report.blocks import BREAK, Blocks, DataTable, Facts, Heading, Note, Page
 from mdpsolve.report.numbers import ESTIMATE
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, columns_of
+from mdpsolve.spec.memory import gigabytes
 from mdpsolve.studies.check import Choice, Summary, timing_of
 from mdpsolve.support.errors import InputError
 
@@ -78,8 +80,24 @@ def _record(file: str, result: Summary | InputError) -> dict[str, Any]:
         "pairs": result.survey.pairs,
         "transitions": result.survey.transitions,
         **({"sampled_states": visited} if visited < len(model.states) else {}),
+        **({} if result.survey.complete else {"checked_states": visited}),
+        **_storage_fields(model, result.survey.needs),
         **({"observations": len(model.observations.names)} if model.observations else {}),
     }
+
+
+def _storage_fields(model: Model, needs: StorageNeeds | None) -> dict[str, Any]:
+    if not needs:
+        return {}
+    sizes = {"matrix_bytes": needs.matrix, "staged_bytes": needs.staged}
+    rounded = {key: each and round(each) for key, each in sizes.items()}
+    return {"storage": model.storage, "auto_storage": needs.auto, **rounded}
+
+
+def _memory_text(needs: StorageNeeds) -> str:
+    sizes = {"as a matrix": needs.matrix, "in stages": needs.staged}
+    known = ", ".join(f"{gigabytes(size)} {way}" for way, size in sizes.items() if size)
+    return f"about {known}; auto takes {needs.auto}"
 
 
 def _compiled(summary: Summary) -> dict[str, dict[str, dict[str, Any]]]:
@@ -152,8 +170,15 @@ def _facts(summary: Summary) -> dict[str, str]:
     facts["Transitions"] = (
         f"{about}{found.transitions:,}, in {about}{counted(found.pairs, 'state-action pair')}"
     ) + ", over all steps" * bool(model.time)
+    if found.needs:
+        facts["Memory"] = _memory_text(found.needs)
     if sampled:
-        facts["Checked"] = f"a sample of {counted(found.visited, 'state')}; solving checks the rest"
+        sample = f"a sample of {counted(found.visited, 'state')}"
+        facts["Checked"] = f"{sample}; solving checks the rest"
+        if found.complete:
+            facts["Checked"] = (
+                f"every state; the counts are estimates, and the range is of {sample}"
+            )
     if summary.reward_range:
         ends = _span(np.array(summary.reward_range))
         each = "an event" if _time_word(model) == "rate" else "a step"

@@ -18,8 +18,9 @@ from mdpsolve.model.criteria import (
 )
 from mdpsolve.model.model import Model
 from mdpsolve.model.question import Objective, Question
-from mdpsolve.model.transitions import Storage
+from mdpsolve.model.transitions import Storage, StorageNeeds
 from mdpsolve.numerics.arrays import Mask
+from mdpsolve.numerics.communicator import Size
 from mdpsolve.spec import exact
 from mdpsolve.spec.expect import AsWritten, read_expect
 from mdpsolve.spec.form import Form, Part
@@ -52,6 +53,13 @@ class Draft(NamedTuple):
     expect: Node | None = None
     as_written: AsWritten | None = None
 
+    def prepare(self, storage: Storage, *posing: Any) -> None:
+        """Say how it is to be held, and what `Model.posed` will be given. Both bear on its room."""
+        with blaming(self.form.source.file):
+            asked = self.shared["question"].posed(*posing).criterion
+        self.form.solving = Solving(asked.needs_graph, asked.horizon or 0, asked.needs_matrix)
+        self.form.storage = storage
+
     def model(self, part: Part | None = None, used: Mask | None = None) -> Model:
         """The model, with rows that are built now unless they are given, as to `form.whole`."""
         form = self.form
@@ -79,13 +87,9 @@ def read_spec(
     posed = discount is not None or horizon is not None or criterion is not None
     with collector_paused(), telling_of_shortage(os.fspath(path)):
         draft = open_spec(path, params or {}, posed)
-        with blaming(draft.form.source.file):
-            question = draft.shared["question"].posed(discount, horizon, criterion)
-        asked = question.criterion
-        draft.form.solving = Solving(asked.needs_graph, asked.horizon or 0, asked.needs_matrix)
-        draft.form.storage = storage
-        model = replace(draft.model(), question=question)
-    if model.final_value is not None and not (posed or question.criterion.is_staged):
+        draft.prepare(storage, discount, horizon, criterion)
+        model = draft.model().posed(discount, horizon, criterion)
+    if model.final_value is not None and not (posed or model.question.criterion.is_staged):
         _log.info("%s: the final value counts only where there is a horizon", model.file)
     return model
 
@@ -169,9 +173,17 @@ def _draft(source: Source, program: Program, posed: bool) -> Draft:
             shared[key] = source.text(fields[key], key).strip()
     source.check()
     shared |= _identity(source, criterion, unstated) | {"params": exact.plain(source.params)}
+    if forms[0] == "variables":
+        shared["storage_needs"] = partial(_storage_needs, form)
     if form.time:
         shared["question"] = replace(shared["question"], time=form.time.name)
     return Draft(form, shared, fields.get("expect"), as_written)
+
+
+def _storage_needs(form: Any, model: Model, size: Size) -> StorageNeeds:
+    from mdpsolve.spec.rules.storage_needs import storage_needs
+
+    return storage_needs(form, model, size)
 
 
 def _beside_time(source: Source, fields: Mapping[str, Node]) -> Mapping[str, Node]:
