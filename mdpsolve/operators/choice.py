@@ -9,12 +9,12 @@ from mdpsolve.operators.stored import StoredOperator
 def operator_of(
     model: Model, comm: Communicator = SERIAL, in_stages: bool = False
 ) -> BellmanOperator:
-    """One of several ranks passes its share of the model. A staged one has either kind."""
+    """One of several ranks passes its share of the model, or the whole if it is `in_stages`."""
     model.require_equal_steps("this", "solve, evaluate or simulate the model")
     if in_stages:
         from mdpsolve.operators.staged import StagedOperator
 
-        return StagedOperator(model)
+        return StagedOperator(model, comm)
     if model.implicit:
         from mdpsolve.operators.stepwise import StepwiseOperator
 

@@ -26,6 +26,10 @@ _MARK = "mdpsolve_checkpoint"
 _MIN_SECONDS, _MAX_SECONDS = 0.5, 300.0
 
 
+class OtherJob(InputError):
+    """A checkpoint is sound, but not of this job."""
+
+
 class Checkpoint:
     """`found` holds the arrays of the last save: none, if the file is yet to be made."""
 
@@ -63,7 +67,7 @@ class Checkpoint:
                     if str(archive["job"]) != self._job:
                         cause = "the checkpoint is of a different model or question"
                         fix = "name another file, or delete this one to start again"
-                        raise InputError(cause, fix, self.path)
+                        raise OtherJob(cause, fix, self.path)
                     return {key: archive[key] for key in archive if key not in (_MARK, "job")}
             except InputError:
                 raise
@@ -90,9 +94,7 @@ class FileCheckpointer:
         self._file: Checkpoint | None = None
         self._arrays: dict[str, Any] = {}
         if shares := self._comm.gather(checksums_of(model)):
-            # The steps of a horizon break ties in a way that a relative bound does not allow for.
-            job = "solve", identity(model, shares), bool(model.horizon and relative)
-            self._file = Checkpoint(path, job)
+            self._file = Checkpoint(path, _solve_job(model, shares, relative))
             self._arrays = self._file.found
             if self._arrays:
                 logging.getLogger("mdpsolve").info("resuming from %s", self._file.path)
@@ -129,6 +131,22 @@ class FileCheckpointer:
             self._arrays[f"{self._number}.{name}"] = np.asarray(kept)
         if file:
             file.save(self._arrays)
+
+
+def _solve_job(model: Model, shares: Sequence[Sequence[Checksum]], relative: bool) -> object:
+    # The steps of a horizon break ties in a way that a relative bound does not allow for.
+    return "solve", identity(model, shares), bool(model.horizon and relative)
+
+
+def may_be_of_matrix(path: FilePath, model: Model, relative: bool) -> bool:
+    """Whether a checkpoint is not of this staged model, and so is at best of its matrix."""
+    if not model.implicit or model.time:
+        return False
+    try:
+        Checkpoint(path, _solve_job(model, [checksums_of(model)], relative))
+    except OtherJob:
+        return True
+    return False
 
 
 def checksums_of(model: Model) -> list[Checksum]:

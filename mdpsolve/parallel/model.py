@@ -6,10 +6,13 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
-from mdpsolve.formats.loading import Overrides, is_spec, load
+from mdpsolve.formats.loading import Overrides, is_spec, load, load_program
 from mdpsolve.model.model import Model
+from mdpsolve.model.transitions import Storage
 from mdpsolve.parallel.sources import CannotPartition, RowSource, SpecSource
 from mdpsolve.spec.reader import open_spec
+from mdpsolve.support.errors import TooLarge
+from mdpsolve.support.files import FilePath
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -22,6 +25,8 @@ class DistributedModel(Model):
 
     source: RowSource
     with_q: bool = False
+    # For a staged spec: loads it as a matrix for the ranks to hold.
+    as_matrix: Callable[[], Model] | None = None
 
 
 def distributed(model: Model, with_q: bool) -> DistributedModel:
@@ -34,14 +39,12 @@ def load_distributed(path: str, params: Mapping[str, Any] | None = None, **optio
     """As `load`, but without the rows if the ranks can get those for themselves."""
     overrides = Overrides(*map(options.get, Overrides._fields))
     whole = partial(load, path, params=params, **options)
-    if any(options[key] for key in options.keys() - Overrides._fields):
+    if any(options[key] for key in options.keys() - {*Overrides._fields, "storage"}):
         return whole()
+    storage = Storage.of(options.get("storage"))
     if is_spec(path):
-        draft = open_spec(path, params or {}, overrides != Overrides())
-        if draft.form.is_timed or draft.form.is_implicit or not draft.form.builds_in_parts:
-            return draft.model().posed(*overrides)
-        return _of_source(SpecSource(draft, overrides))
-    if params or not path.lower().endswith(".npz"):
+        return _of_spec(load_program(path), params or {}, overrides, storage)
+    if params or storage is Storage.STAGED or not path.lower().endswith(".npz"):
         return whole()
     from mdpsolve.parallel.archive import ArchiveSource
 
@@ -49,6 +52,26 @@ def load_distributed(path: str, params: Mapping[str, Any] | None = None, **optio
         return _of_source(ArchiveSource(path, overrides))
     except CannotPartition as error:
         return read_whole(whole, error)
+
+
+def _of_spec(
+    program: FilePath, params: Mapping[str, Any], overrides: Overrides, storage: Storage
+) -> Model:
+    draft = open_spec(program, params, overrides != Overrides())
+    draft.prepare(storage, *overrides)
+    form, as_matrix = draft.form, partial(_of_spec, program, params, overrides, Storage.MATRIX)
+    try:
+        implicit = form.is_implicit
+    except TooLarge:
+        if storage is not Storage.AUTO or form.time:
+            raise
+        # Every rank would hold all the stages, but only its own part of the matrix.
+        return as_matrix()
+    if implicit:
+        return replace(_of_source(RowSource(draft.model().posed(*overrides))), as_matrix=as_matrix)
+    if form.is_timed or storage is Storage.STAGED or not form.builds_in_parts:
+        return draft.model().posed(*overrides)
+    return _of_source(SpecSource(draft, overrides))
 
 
 def read_whole(read: Callable[[], Model], why: CannotPartition) -> Model:

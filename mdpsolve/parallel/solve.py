@@ -17,12 +17,12 @@ from mdpsolve.model.question import Question
 from mdpsolve.model.solution import Solution, Status
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.operators.choice import operator_of
-from mdpsolve.parallel.checkpoint import FileCheckpointer
+from mdpsolve.parallel.checkpoint import FileCheckpointer, may_be_of_matrix
 from mdpsolve.parallel.communicator import MpiCommunicator
 from mdpsolve.parallel.model import DistributedModel, distributed, read_whole
 from mdpsolve.parallel.ranks import Ranks
 from mdpsolve.parallel.sources import CannotPartition, RowBuilder, RowSource, without_transitions
-from mdpsolve.solvers.mdp import solve_mdp
+from mdpsolve.solvers.mdp import solve_mdp, solves_in_stages
 from mdpsolve.solvers.methods.table import method_named
 from mdpsolve.solvers.run import Limits
 from mdpsolve.support.errors import InputError
@@ -81,8 +81,13 @@ def solve_distributed(
 
     `serial_option` names an option that was given and that cannot be spread.
     """
+    as_matrix = None if serial_option else model.as_matrix
+    if checkpoint and as_matrix and may_be_of_matrix(checkpoint, model, False):
+        model = distributed(as_matrix(), model.with_q)
     if not (obstacle := _obstacle(model, method) or serial_option):
         try:
+            if model.implicit:
+                return _shared(ranks, model.source.whole(), method, limits, checkpoint)
             return _spread(ranks, model, method, limits, checkpoint)
         except CannotPartition as error:
             whole = distributed(read_whole(model.source.whole, error), model.with_q)
@@ -99,13 +104,31 @@ def _obstacle(model: Model, method: str) -> str | None:
     """What keeps this solve to one rank, as it needs the whole graph."""
     if model.observations is not None:
         return "a model with observations"
-    if model.implicit:
-        return "a model with 'time'" if model.time else "a model without stored rows"
     if model.timing:
         return "a model in continuous time"
-    if model.question.criterion.needs_graph:
+    if solves_in_stages(model, method):
+        return None
+    if model.time:
+        return "the matrix of a model with 'time'"
+    if model.question.criterion.needs_graph and not solves_in_stages(model, "auto"):
         return f"{model.criterion} reward"
-    return "the method linear" if method_named(method, model.criterion).name == "linear" else None
+    name = method_named(method, model.criterion).name
+    return f"the method {name}" if name == "linear" or model.implicit else None
+
+
+def _shared(
+    ranks: Ranks, model: Model, method: str, limits: Limits, checkpoint: FilePath | None
+) -> Solution:
+    from mdpsolve.parallel.staged import solve_shared
+
+    assert model.implicit
+    solution = solve_shared(ranks, model, method, limits, checkpoint)
+    if solution is None:
+        raise _NeedsWholeGraph("work in stages on machines that differ")
+    stalled = solution.status == Status.NOT_CONVERGED and not solution.stop.cut_short
+    if stalled and not model.implicit.why_not_stored:
+        raise _NeedsWholeGraph("a sharper answer, which needs the matrix,")
+    return solution
 
 
 def _spread(

@@ -59,6 +59,15 @@ class Loader:
         own = {name: number(name, each) for name, each in setting.items() if name not in shaping}
         return replace(model, params={**model.params, **own}) if own else model
 
+    def as_matrix(self, setting: Mapping[str, Any]) -> Model:
+        """As `load`, with the rows stored. It leaves out the actions that no state has."""
+        if isinstance(self._path, Model):
+            return self.load(setting).stored()
+        options = {**self._options, "storage": "matrix"}
+        twin = Loader(self.program or self._path, options, (), self._read)
+        twin._outside = self._outside
+        return twin.load(setting)
+
     def alike(self, one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
         """Whether two settings differ only in names that the rules alone use."""
         return _same(self._shaping(one), self._shaping(other))

@@ -78,11 +78,13 @@ def solve(
         return solve_pomdp(model, method, limits).or_raise(strict)
     checkpointer: Checkpointer | None = None
     if checkpoint is not None:
-        from mdpsolve.parallel.checkpoint import FileCheckpointer
+        from mdpsolve.parallel.checkpoint import FileCheckpointer, may_be_of_matrix
 
         if sweeps is not None:
             cause = "sweeps are counted from zero, and take no checkpoint"
             raise InputError(cause, "drop one of them")
+        if model.implicit and not model.implicit.why_not_stored:
+            model = model.stored() if may_be_of_matrix(checkpoint, model, relative) else model
         checkpointer = FileCheckpointer(checkpoint, model, relative)
     found = solve_mdp(
         model, method, limits, sweeps=sweeps, initial=initial, checkpointer=checkpointer

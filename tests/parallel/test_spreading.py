@@ -228,4 +228,4 @@ def test_one_rank_is_a_plain_run(plain, folder):
 def test_a_model_with_time_is_solved_on_one_rank():
     code, output, errors = finished(2, *MDPSOLVE, "solve", SPECS / "battery.yaml")
     assert code == 0 and "Start value  440" in output
-    assert "a model with 'time' cannot be spread" in errors
+    assert "the matrix of a model with 'time' cannot be spread" in errors
