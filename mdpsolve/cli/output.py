@@ -76,7 +76,9 @@ class Output(NamedTuple):
     def emit(self, report: Report) -> None:
         if self.format == "table":
             screen = self._screen()
-            pieces: Iterable[str] = (f"{line}\n" for line in screen.lines(report.blocks(screen)))
+            with working("reporting"):
+                blocks = list(report.blocks(screen))
+            pieces: Iterable[str] = (f"{line}\n" for line in screen.lines(blocks))
         else:
             pieces = json_pieces(report) if self.format == "json" else csv_pieces(report)
         if self.file:
@@ -84,7 +86,9 @@ class Output(NamedTuple):
                 file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)
         else:
             try:
-                self._print(pieces)
+                # A bar would spoil text on the terminal, or a pager's.
+                with working("writing", bar=os.path.isfile("/dev/stdout")):
+                    self._print(pieces)
             except BrokenPipeError:
                 self._draw(report)  # `| head` cuts the text short, not the plot
                 raise
@@ -97,8 +101,9 @@ class Output(NamedTuple):
         if self.plot:
             from mdpsolve.report.plots import save_plot
 
-            picture = next(each for each in report.blocks(Page()) if isinstance(each, Picture))
-            save_plot(picture.draw, self.plot)
+            with working("drawing"):
+                picture = next(each for each in report.blocks(Page()) if isinstance(each, Picture))
+                save_plot(picture.draw, self.plot)
 
     def _print(self, pieces: Iterable[str]) -> None:
         # Data is always UTF-8, so that it reads back; a table suits the terminal.

@@ -135,7 +135,7 @@ class Policy:
             lists, pairs = self.support.take(states)
             reached = np.append(0.0, np.cumsum(self.mixture[pairs]))
             at = np.searchsorted(reached, reached[lists.first_pair[:-1]] + marks, "right")
-            return lists.action.take(np.minimum(at, lists.first_pair[1:]) - 1)
+            return np.asarray(lists.action[np.minimum(at, lists.first_pair[1:]) - 1])
         for some, lists in listed_in_chunks(self.transitions, states, step):
             offsets = (marks[some] * np.diff(lists.first_pair)).astype(np.int64)
             actions[some] = lists.action[lists.first_pair[:-1] + offsets]

@@ -19,6 +19,8 @@ from mdpsolve.support.activity import doing
 
 # The version of results as JSON, which are also policy files.
 SCHEMA = 1
+# Under a wide bound nearly every pair ties, and a staged model may have too many to list.
+_MAX_ROUGH_PAIRS = 5e6
 
 
 class Status(StrEnum):
@@ -143,6 +145,12 @@ class Solution(Result):
         """The states that may have several optimal actions. In others, only the chosen one is."""
         with doing("looking for ties"):
             return self._source.may_tie()
+
+    @property
+    def ties_are_worth_listing(self) -> bool:
+        rough = self.status == Status.NOT_CONVERGED or self.stop is Stop.INTERRUPTED
+        staged = self.storage is Storage.STAGED
+        return not (rough and staged and self.model.size.pairs > _MAX_ROUGH_PAIRS)
 
     def tied_actions(self, states: Integers) -> ActionLists:
         """The actions of these states that may be optimal, the chosen ones included."""

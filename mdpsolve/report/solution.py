@@ -16,7 +16,7 @@ from mdpsolve.report.blocks import BREAK, MAX_ROWS, Blocks, DataTable, Facts, He
 from mdpsolve.report.captions import is_average
 from mdpsolve.report.numbers import ESTIMATE, Precision, are_uneven
 from mdpsolve.report.plots import Canvas
-from mdpsolve.report.states import Listing, chunk_size
+from mdpsolve.report.states import Listing
 from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, chunks
 
@@ -71,7 +71,8 @@ class SolutionReport:
     @property
     def shows_ties(self) -> bool:
         """Whether they mean much."""
-        return self.marks_best and self.solution.status != Status.NOT_CONVERGED and not self.step
+        known = self.solution.status != Status.NOT_CONVERGED and not self.step
+        return self.marks_best and known and self.solution.ties_are_worth_listing
 
     def marked(self, states: Integers) -> ActionLists:
         """The actions that tables show in these states: the chosen ones, and any ties."""
@@ -256,7 +257,8 @@ class SolutionReport:
 
     def policy_fields(self) -> dict[str, Any]:
         policy = self.listing.actions(self.solution.policy)
-        return {"policy": policy, "ties": self.listing.ties(self.solution)}
+        ties = self.listing.ties(self.solution) if self.solution.ties_are_worth_listing else None
+        return {"policy": policy, "ties": ties}
 
     def sheet(self) -> Iterator[Columns]:
         solution, listing = self.solution, self.listing
@@ -266,7 +268,7 @@ class SolutionReport:
         if later and self.model.time:
             later = [f"step {name}" for name in self.model.time.steps[1:]]
         by_action = self.q + solution.chosen.is_random
-        size = chunk_size(len(later) + by_action * len(self.model.actions))
+        size = listing.chunk_size(len(later) + by_action * len(self.model.actions))
         for states in chunks(self.states, size):
             columns = listing.key_columns(states)
             if solution.gains is not None:
@@ -282,6 +284,8 @@ class SolutionReport:
 
     def policy_columns(self, states: Integers) -> dict[str, Any]:
         actions = self.solution.policy[states]
+        if not self.solution.ties_are_worth_listing:
+            return self.listing.action_columns(actions)
         ties = self.listing.other_actions(self.solution.tied_actions(states), actions)
         return {**self.listing.action_columns(actions), "ties": list(map(", ".join, ties))}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpsolve.model.model import Model
 from mdpsolve.model.solution import Solution
-from mdpsolve.model.transitions import ActionLists
+from mdpsolve.model.transitions import ActionLists, Storage
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.report.writers import CHUNK, ByState, json_members, json_numbers, json_strings
 from mdpsolve.support.names import Names, by_family, family_heading
@@ -63,7 +63,13 @@ class Listing(NamedTuple):
 
     def _by_pair(self, wanted: Mask, encode: Callable[[Integers], list[str]]) -> ByState:
         states = self.states[wanted[self.states]]
-        return ByState(self.model.states, states, encode, chunk_size(self.model.most_actions))
+        return ByState(self.model.states, states, encode, self.chunk_size(self.model.most_actions))
+
+    def chunk_size(self, width: int) -> int:
+        """How many states to write at a time, given this many cells for each."""
+        # In stages, asking for any Q-values may cost as much as a backup.
+        cells = (32 if self.model.storage is Storage.STAGED else 4) * CHUNK
+        return min(max(cells // max(width, 1), 1), CHUNK)
 
     def stated(self, states: Integers, lists: ActionLists) -> Mask:
         """Which of these states' pairs are the user's own."""
@@ -119,11 +125,6 @@ class Listing(NamedTuple):
         kept = self.stated(states, lists)
         cells[lists.action[kept], lists.pair_state()[kept]] = numbers[kept] + 0.0
         return {prefix + name: cells[at] for at, name in enumerate(self.model.actions)}
-
-
-def chunk_size(width: int) -> int:
-    """How many states to write at a time, given this many cells for each."""
-    return max(4 * CHUNK // max(width, 4), 1)
 
 
 def brief_names(names: Names, indices: Integers) -> list[str]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from mdpsolve.model.solution import SCHEMA
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.report.blocks import Block, Page
+from mdpsolve.support.activity import doing
 from mdpsolve.support.names import Names
 
 # States written at a time: enough to hide the cost of a NumPy call, in little memory.
@@ -59,7 +60,10 @@ class ByState(NamedTuple):
 
 
 def chunks(items: Integers, size: int) -> Iterator[Integers]:
-    return (items[first : first + size] for first in range(0, len(items), size))
+    with doing() as activity:
+        for first in range(0, len(items), size):
+            activity.done = first / len(items)
+            yield items[first : first + size]
 
 
 def json_numbers(numbers: Floats) -> Iterable[str]:

@@ -13,12 +13,14 @@ from mdpsolve.model.solution import Interrupted, Progress, Solution, Status
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.numerics.jit import is_compiling
 from mdpsolve.parallel.executor import FORKS, Executor, Lost, Processes, Serial
+from mdpsolve.solvers.mdp import solves_in_stages
 from mdpsolve.solvers.methods.table import Task, method_named, methods_for
 from mdpsolve.solvers.pomdp.budget import DEFAULT_SECONDS
 from mdpsolve.solvers.pomdp.solution import BeliefSolution
 from mdpsolve.solvers.run import LimitOptions
 from mdpsolve.studies.results import differences, headline, if_interrupted
 from mdpsolve.studies.solve import solve
+from mdpsolve.support.errors import option
 
 # Unless told otherwise, a method gets this many times as long as `auto` took, or a few seconds.
 _PATIENCE = 10
@@ -27,6 +29,8 @@ _MIN_SECONDS = 3.0
 _GRACE_SECONDS = 2.0
 # A history is drawn on a log scale, where iterations under 2% apart look the same.
 _HISTORY_STEP = 1.02
+# The most transitions that a staged model builds for a method that was not asked for by name.
+_MAX_UNASKED_ENTRIES = 2e7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,6 +114,8 @@ def compare(
             on_method(method)
             if best is None:
                 _run(model, method, tol, options, runs)
+            elif why := _why_left_out(model, method, bool(methods)):
+                runs.append(MethodRun(method, notes=(why,)))
             elif method == "linear":
                 runs.append(_run_linear(model, tol, options, limit))
             else:
@@ -119,6 +125,18 @@ def compare(
                 if compiled != is_compiling():
                     runs.clear()  # times from before the kernels were compiled are not comparable
     return judged()
+
+
+def _why_left_out(model: Model, method: str, asked: bool) -> str | None:
+    """If `auto` needs the matrix too, it has been seen to fit."""
+    if not solves_in_stages(model, "auto") or solves_in_stages(model, method):
+        return None
+    assert model.implicit
+    if model.implicit.why_not_stored:
+        return "it needs the whole matrix, which does not fit"
+    if not asked and model.size.entries > _MAX_UNASKED_ENTRIES:
+        return f"it needs the whole matrix; {option('methods', flag='--method')} asks for it"
+    return None
 
 
 def _run(
@@ -182,9 +200,10 @@ def _judged(runs: list[MethodRun], best: Solution, time_limit: float) -> Compari
             answers.append((run.values, run.error_bounds))
         if run.values is not None and run.policy is not None:
             distance = float(np.abs(differences(run.values, best.proven)).max())
-            others = np.flatnonzero(run.policy != best.policy)
-            tied = best.tied_actions(others).find(np.arange(len(others)), run.policy[others])
-            suboptimal = int(np.count_nonzero(tied < 0))
+            others, suboptimal = np.flatnonzero(run.policy != best.policy), 0
+            if best.ties_are_worth_listing:
+                tied = best.tied_actions(others).find(np.arange(len(others)), run.policy[others])
+                suboptimal = int(np.count_nonzero(tied < 0))
             run = replace(run, distance=distance, suboptimal_states=suboptimal)
         judged.append(run)
     agree = all(

@@ -80,7 +80,7 @@ def sweep(
         # How the model is held has no bearing on the answers.
         question.pop("storage", None)
         question |= {"rules": list(rules), "files": _digests(inputs, _unfiled(path, loader, axes))}
-        store = PointStore(checkpoint, model, settings, question)
+        store = _store(checkpoint, loader, model, settings, question)
         points |= store.found
     first = [] if 0 in points else solver(settings[:1])
     left = [position for position in range(1, len(settings)) if position not in points]
@@ -108,6 +108,24 @@ def sweep(
                     store.add(position, point)
             on_progress(len(points), len(settings))
     return finish()
+
+
+def _store(
+    path: FilePath,
+    loader: Loader,
+    model: Model,
+    settings: list[dict[str, Any]],
+    question: Mapping[str, Any],
+) -> PointStore:
+    """A checkpoint that is not of a staged first point may be of its matrix."""
+    from mdpsolve.parallel.checkpoint import OtherJob
+
+    try:
+        return PointStore(path, model, settings, question)
+    except OtherJob:
+        if not model.implicit or model.time or model.implicit.why_not_stored:
+            raise
+    return PointStore(path, loader.as_matrix(settings[0]), settings, question)
 
 
 def _tables_named(path: FilePath | Model, axes: dict[str, list[Any]]) -> list[str]:
@@ -215,7 +233,7 @@ class _PointSolver:
             rule_value,
             rule_loss,
             value_error_bound=bound,
-            ties=_ties(solution),
+            ties=_ties(solution) if solution.ties_are_worth_listing else None,
             steps=model.time.steps if model.time else None,
         )
 

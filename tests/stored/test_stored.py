@@ -52,6 +52,21 @@ def test_a_stored_solve_resumes(run, caplog):
     assert "resuming" in result.stderr + caplog.text
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "solve inventory.yaml --checkpoint inventory.checkpoint",
+        "sweep inventory.yaml --set price=6,8,10 --checkpoint sweep.checkpoint",
+    ],
+)
+def test_checkpoints_resume_where_auto_takes_stages(run, caplog, monkeypatch, command):
+    caplog.set_level("INFO", "mdpsolve")
+    monkeypatch.setattr("mdpsolve.spec.rules.storage._matrix_time", lambda *_: 1e30)
+    assert json.loads(run("solve inventory.yaml").stdout)["storage"] == "staged"
+    result = run(command)
+    assert "resuming" in result.stderr + caplog.text and "1732.8940" in result.stdout
+
+
 @needs_mpi
 def test_a_stored_solve_resumes_on_three_ranks(tmp_path):
     saved = shutil.copy(Path(__file__).with_name("inventory.checkpoint"), tmp_path)

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,8 @@ from mdpsolve.cli.output import Output
 from mdpsolve.cli.progress import working
 from mdpsolve.formats.loading import load
 from mdpsolve.model.model import Model
-from mdpsolve.model.solution import Interrupted
+from mdpsolve.model.solution import Interrupted, Solution, Stop
+from mdpsolve.model.transitions import Storage
 from mdpsolve.parallel.launch import led_ranks
 from mdpsolve.report.captions import trace_line
 from mdpsolve.report.solution import SolutionReport
@@ -67,9 +69,20 @@ def command(
         watch = (lambda progress: tell(trace_line(progress))) if trace else meter.iteration
         try:
             solution = solve(model, on_iteration=watch, strict=False, **run, **job.limits)
+            _find_ties(solution)
         except Interrupted as interruption:
             solution, job.interrupted = interruption.solution, True
     job.finish(report(solution), solution.status)
+
+
+def _find_ties(solution: Solution) -> None:
+    """In stages that takes two more backups, and Ctrl-C must not cost the answer."""
+    if solution.storage is Storage.STAGED and solution.ties_are_worth_listing:
+        try:
+            _ = solution.may_tie
+        except KeyboardInterrupt:
+            notes = (*solution.notes, "interrupted in the search for ties")
+            raise Interrupted(replace(solution, stop=Stop.INTERRUPTED, notes=notes)) from None
 
 
 def _reporter(

@@ -6,6 +6,7 @@ can be reached from every other (Puterman, section 8.5.5).
 
 import numpy as np
 
+from mdpsolve.model.solution import Stop
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Indices
 from mdpsolve.numerics.linear import Goal
 from mdpsolve.operators.base import BellmanOperator
@@ -33,7 +34,11 @@ def shared_gain(problem: Problem) -> tuple[Answer, Floats]:
     bias, choice = state.values, state.choice
     del state
     if not problem.run.stop.cut_short:
-        bias -= _long_run_mean(operator, choice, bias, problem.run.auxiliary())
+        try:
+            bias -= _long_run_mean(operator, choice, bias, problem.run.auxiliary())
+        except KeyboardInterrupt:
+            # The gain and the policy stand, and the bias is only off by a constant.
+            problem.run.end(Stop.INTERRUPTED)
     return Answer(np.full(count, gain), choice, np.full(1, error)), bias
 
 
