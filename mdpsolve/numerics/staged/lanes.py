@@ -143,7 +143,7 @@ def _compute(op: int, n: int, pool: Floats, d: int, a: int, b: int, c: int) -> N
     elif op == Op.DIVIDE:
         for k in range(n):
             x, y = pool[a + k], pool[b + k]
-            pool[d + k] = _unless_overflow(x / y, x, y)
+            pool[d + k] = _unless_overflow(np.divide(x, y), x, y)
     elif op == Op.MIN:
         for k in range(n):
             x, y = pool[a + k], pool[b + k]
@@ -249,7 +249,9 @@ def _one_at_a_time(op: int, x: float, y: float) -> float:
         return float(np.sin(x))
     if op == Op.COS:
         return float(np.cos(x))
-    return y if y != y else _unless_overflow(x**y if op == Op.POWER else x % y, x, y)
+    return (
+        y if y != y else _unless_overflow(np.power(x, y) if op == Op.POWER else np.mod(x, y), x, y)
+    )
 
 
 @kernel

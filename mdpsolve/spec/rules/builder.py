@@ -1,5 +1,6 @@
 """The rows of any of a rule spec's states at any step, built a bounded block at a time."""
 
+import math
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from operator import itemgetter
@@ -14,7 +15,7 @@ from mdpsolve.spec.memory import ensure_fits, fitting
 from mdpsolve.spec.nodes import Node
 from mdpsolve.spec.ruled_out import without_ruled_out
 from mdpsolve.spec.rules.clock import Clock, Terminals
-from mdpsolve.spec.rules.domains import Combinations
+from mdpsolve.spec.rules.domains import Combinations, Domain
 from mdpsolve.spec.rules.dynamics import Dynamics, entry_counts
 from mdpsolve.spec.rules.graph import FormulaGraph, Term
 from mdpsolve.spec.rules.mean import Mean
@@ -30,7 +31,7 @@ MAX_SUMMED = 1e11
 # A block's working arrays stay within some megabytes for each thread.
 _BLOCK_ENTRIES = 1 << 19
 # Enough for a rough size, at a small part of the cost of building.
-_SAMPLED_STATES = 64
+_SAMPLED_STATES, _MAX_SAMPLED_CANDIDATES = 64, 2_000_000
 _SAMPLED_PAIRS, _FEW_PAIRS, _MANY_ENTRIES = 128, 8, 2000
 # Multiples of the golden ratio spread evenly, in step with no variable's stride.
 _GOLDEN = 0.6180339887498949
@@ -95,6 +96,10 @@ class BlockBuilder(Form):
         """From a sample, so that rows that are too many `to_store` are refused at once."""
         if not len(acting):
             return PerState()
+        # Listing even one state's candidates can take long.
+        fixed = [each.size for each in self.choices.stated.values() if isinstance(each, Domain)]
+        if math.prod(fixed) > _MAX_SAMPLED_CANDIDATES:
+            self._limit_testing(math.prod(fixed) * len(acting))
         fractions = np.arange(1, _SAMPLED_PAIRS + 1) * _GOLDEN % 1
         count = min(_SAMPLED_STATES, len(acting), max(1, 32 * BLOCK // len(self.actions)))
         sampled = np.sort(acting[(fractions[:count] * len(acting)).astype(int)])
@@ -118,10 +123,13 @@ class BlockBuilder(Form):
             return size
         tested, pair_total, entry_total = (each * len(acting) for each in size)
         ensure_fits(len(acting), pair_total, entry_total, self.source.file, self.line, self.solving)
+        self._limit_testing(tested)
+        return size
+
+    def _limit_testing(self, tested: float) -> None:
         if tested > MAX_CANDIDATES:
             cause = f"there are about {tested:.3g} actions for 'allowed' to test"
             raise TooLarge(cause, "bound the decisions' ranges", self.source.file, self.choice_line)
-        return size
 
     @property
     def may_bar(self) -> bool:

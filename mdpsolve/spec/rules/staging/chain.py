@@ -46,6 +46,7 @@ def outlined(
     step: StepFormulas, restricted: Sequence[str], time: Quantities | None, backups: int
 ) -> Outline:
     """`restricted` are the variables that `where` uses. About `backups` will be taken."""
+    expect_work(np.inf)
     clock = None if time else clock_of(step, restricted)
     turns, period = backwards(clock[1]) if clock else ([0], 0)
     context = step.variable_axis([clock[0]]) if clock else time
@@ -63,7 +64,6 @@ class StageChain:
         self, outline: Outline, terminals: Terminals, check: Callable[[StagePlan], None]
     ) -> None:
         """Each plan is put to the `check` before anything large is built for it."""
-        expect_work(np.inf)
         self._terminals, self._check = terminals, check
         self.codes_are_actions = outline.step.codes_are_actions
         self._outline, self._step, self.period = outline, outline.step, outline.period

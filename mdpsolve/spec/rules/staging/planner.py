@@ -31,6 +31,8 @@ _MODEST_BYTES = 5e8
 MIN_COMPUTED = 20_000
 # The share of a computed stage's work that is left once its ceilings are known.
 _PRUNED = 0.3
+# Even a sample of a table would be slow with more options than this in a row.
+_MAX_TABLED_OPTIONS = 1 << 18
 # No computed stage takes fewer nanoseconds for an outcome.
 _LEAST_LANE = 0.8
 
@@ -96,6 +98,8 @@ class Planner:
                     reached = levels.setdefault(self._level(move.after), [])
                     _offer(reached, self._extended(plan, move))
             levels.pop(level, None)
+        if not finished:
+            raise self._step.too_large("a decision has too many values for its formulas")
         return min(finished, key=lambda plan: plan.cost)
 
     def _with_merges(self, beam: list[StagePlan]) -> Iterator[StagePlan]:
@@ -199,6 +203,9 @@ class Planner:
         return known
 
     def _ways(self, outlook: Outlook, known: Support, may_compute: bool) -> Iterator[Move]:
+        if cells_of(each for each in outlook.cut.undecided if each in known) > _MAX_TABLED_OPTIONS:
+            yield from self._computed(outlook, known, None) if may_compute else ()
+            return
         yield (tabled := self._tabled(outlook, known))
         sample = tabled.sample
         assert sample

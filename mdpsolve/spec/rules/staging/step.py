@@ -11,6 +11,9 @@ from mdpsolve.spec.rules.graph import FormulaGraph, Kinds, Ref
 from mdpsolve.spec.rules.space import Choices
 from mdpsolve.spec.rules.staging.cuts import Quantities
 from mdpsolve.spec.rules.staging.operations import Builder, Nearest, Placing, Split, ValueAt
+from mdpsolve.support.errors import TooLarge
+
+MAX_OPTIONS = 20_000_000
 
 
 class Decision(NamedTuple):
@@ -36,6 +39,7 @@ class StepFormulas:
     ) -> None:
         self.graph, self.states, self.actions = graph, choices.states, choices.actions
         build = self.build = Builder(graph)
+        self._place = choices.file, choices.line
         self.decisions: list[Decision] = []
         self._numbered: dict[Ref, Ref] = {}
         conditions = [term.ref for term in choices.conditions]
@@ -58,6 +62,9 @@ class StepFormulas:
     def codes_are_actions(self) -> bool:
         return not self._numbered
 
+    def too_large(self, why: str) -> TooLarge:
+        return TooLarge(f"the model is too large: {why}", "use smaller decisions", *self._place)
+
     def _decide(self, name: str, choices: Choices) -> list[Ref]:
         """Add a decision, and give the conditions that its domain sets."""
         build, stated, domain = self.build, choices.stated[name], self.actions.domains[name]
@@ -73,6 +80,8 @@ class StepFormulas:
             picked = build("pick", number, *(term.ref for term in stated))
             nearest = build("nearest", picked, data=Nearest(domain))
             count, value = len(stated), build("value at", nearest, data=ValueAt(domain))
+        if count > MAX_OPTIONS:
+            raise self.too_large(f"{name} has {count:,} values; the limit is {MAX_OPTIONS:,}")
         if value == given:
             options = Quantities({given: domain.values(np.arange(count))})
         else:

@@ -79,7 +79,9 @@ class Lister:
         self._width = self._row_width()
         # A sample, until the whole has been listed.
         self.known: Tabulation
-        if (count := max(8, int(_SAMPLE / self._width))) >= self._listed:
+        if (
+            count := max(8 if self._width <= _SAMPLE else 2, int(_SAMPLE / self._width))
+        ) >= self._listed:
             self.list_whole()
         else:
             self.known = self._joined([self._block(self._some(count))])
@@ -108,7 +110,7 @@ class Lister:
         """About the outcomes of a row."""
         if self._options is not None:
             return cells_of(self._options)
-        some = self._some(16)
+        some = self._some(8)
         return max(sheet.work for sheet in self._sheets(some)) or 1
 
     def _known(self, rows: Integers) -> dict[Ref, Floats]:
