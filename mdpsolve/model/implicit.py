@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from mdpsolve.model.timing import Timing
 from mdpsolve.model.transitions import Stored, Transitions
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.support.errors import InputError, TooLarge
 from mdpsolve.support.names import Names
 
 if TYPE_CHECKING:
+    from mdpsolve.model.process import TimedDraws
     from mdpsolve.numerics.staged.engine import Staging
 
 
@@ -49,6 +51,7 @@ class StepRows(NamedTuple):
     rounding: float
     # Whether every step has these same pairs and successors, if not the same rewards.
     lasting: bool = False
+    timing: Timing | None = None
 
 
 class Implicit(Transitions, Protocol):
@@ -92,3 +95,30 @@ class Implicit(Transitions, Protocol):
 
     def fingerprint(self) -> str:
         """Text that differs between processes that may differ."""
+
+
+class Reduction(NamedTuple):
+    """Ordinary transitions with a timed process's values under `discount`, or else its gains.
+
+    Each of their steps takes one `tick`. Their bias, times that, is the timed process's.
+    """
+
+    transitions: Implicit
+    discount: float
+    tick: float
+    rounding: float
+
+
+class TimedImplicit(Implicit, Protocol):
+    """In continuous time."""
+
+    def reduction(self, discount: float) -> Reduction:
+        """For this discount, or for average reward if it is 1."""
+
+    def built(self, states: Integers, step: int, actions: Integers | None = None) -> StepRows:
+        """As `rows_of`, with their rounding and their timing."""
+
+    def draw_timed(
+        self, states: Integers, actions: Integers, generator: np.random.Generator
+    ) -> TimedDraws:
+        """A step for each state and its allowed action, which is not ruled out."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from mdpsolve.support.errors import InputError, TooLarge
 from mdpsolve.support.names import Names
 
 if TYPE_CHECKING:
-    from mdpsolve.model.implicit import Implicit, StepRows, Timeline
+    from mdpsolve.model.implicit import Implicit, StepRows, TimedImplicit, Timeline
 
 
 class Outcomes(NamedTuple):
@@ -98,7 +98,7 @@ class Process:
     # Builds the unmerged outcomes, where a reward depends on the outcome. Only sampling needs them.
     # With durations, they are the rows' own entries.
     unmerged: Callable[[], Outcomes] | None = None
-    # Only a process in continuous time has one.
+    # Only a process in continuous time has one. If that is implicit, its arrays are empty.
     timing: Timing | None = None
     # A process that changes from step to step has one, and is implicit.
     time: Timeline | None = None
@@ -107,6 +107,23 @@ class Process:
     def implicit(self) -> Implicit | None:
         """Its transitions, if they are not stored."""
         return None if isinstance(self.transitions, Stored) else self.transitions
+
+    @property
+    def timed_implicit(self) -> TimedImplicit:
+        assert self.timing and self.implicit
+        return cast("TimedImplicit", self.implicit)
+
+    def timed_pair(self, state: int, action: int) -> tuple[Rows, Timing]:
+        """The row of an allowed pair in continuous time, and its timing."""
+        given = np.array([state]), 0, np.array([action])
+        if isinstance(stored := self.transitions, Stored):
+            pair = int(stored.lists.find(*given[::2])[0])
+            timing = self.timing and self.timing.of_pair(stored.rows, pair)
+            stored = stored.rows_of(*given)
+        else:
+            stored, _, _, timing = self.timed_implicit.built(*given)
+        assert timing
+        return stored.rows, timing
 
     @property
     def rows(self) -> Rows:
@@ -160,9 +177,9 @@ class Process:
     def of_step(self, step: int, built: StepRows | None = None) -> Self:
         """The stored process of one step of an implicit one. Its rows may be `built` already."""
         assert self.implicit
-        stored, rounding, _ = built or self.implicit.stepper(np.arange(len(self.states)))(step)
+        stored, rounding, _, timing = built or self.implicit.stepper(np.arange(len(self.states)))(step)
         ends = self.terminal_value_at(step)
-        return replace(self, transitions=stored, rounding=rounding, terminal_value=ends, time=None)
+        return replace(self, transitions=stored, rounding=rounding, terminal_value=ends, time=None, timing=timing)
 
     def terminal_value_at(self, step: int) -> Floats:
         return self.implicit.terminal_value_at(step) if self.implicit else self.terminal_value

@@ -81,6 +81,12 @@ def steps_of(rows: Rows, timing: Timing, discount: float, rounding: float) -> St
     return Steps(weighted.with_rewards(reward, errors), leak, duration, rounding)
 
 
+def endless_q(rate: Floats, gain: Floats, error: Floats, bias: Floats) -> Floats:
+    """Under average reward, the Q-values of waiting for ever at these reward rates."""
+    level = np.abs(rate - gain) <= error + 4 * ROUNDOFF * np.abs(gain)
+    return np.where(level, bias, np.copysign(np.inf, rate - gain))
+
+
 class Untimed(NamedTuple):
     """An ordinary model, whose first states and pairs are those of a timed one; and a policy."""
 
@@ -160,16 +166,21 @@ def _steps(model: Model) -> Steps:
     return steps_of(model.rows, model.timing, model.discount, model.rounding)
 
 
-def _uniformised(steps: Untimed, scale: Floats, reward_scale: Floats) -> Untimed:
-    model, policy, rows = steps.model, steps.policy, steps.model.rows
-    moving = np.repeat(scale / model.discount, np.diff(rows.first_entry))
+def uniform_rows(rows: Rows, scale: Floats, reward_scale: Floats, discount: float) -> Rows:
+    """The rows of `Steps`, with each pair's weights scaled and the rest put on staying."""
+    moving = np.repeat(scale / discount, np.diff(rows.first_entry))
     moving *= rows.probability
     np.maximum(moving, _MIN_WEIGHT, out=moving)
     with np.errstate(all="ignore"):
         reward, error = reward_scale * rows.reward, reward_scale * rows.reward_errors()
     _check_finite(reward[rows.reward > -np.inf])
     scaled = rows._replace(probability=moving).with_rewards(reward, error)
-    scaled = _with_entries(scaled, rows.pair_state(), (1 - scale) / model.discount)
+    return _with_entries(scaled, rows.pair_state(), (1 - scale) / discount)
+
+
+def _uniformised(steps: Untimed, scale: Floats, reward_scale: Floats) -> Untimed:
+    model, policy, rows = steps.model, steps.policy, steps.model.rows
+    scaled = uniform_rows(rows, scale, reward_scale, model.discount)
     # The chance of staying is right only to within the errors of the others, but a backup measures
     # values from the state's own, or else counts their whole range: hence the third share.
     rounding = 3 * model.rounding

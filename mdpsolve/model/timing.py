@@ -73,3 +73,9 @@ class Timing(NamedTuple):
 def entry_sums(rows: Rows, numbers: Floats) -> Floats:
     """For each pair, the sum of its entries' numbers."""
     return np.add.reduceat(numbers, rows.first_entry[:-1].astype(np.int64))
+
+
+def waits(rates: Floats, generator: np.random.Generator) -> Floats:
+    """An exponential time at each of these rates; infinite at a rate of 0."""
+    times = np.full(len(rates), np.inf)
+    return np.divide(generator.standard_exponential(len(rates)), rates, out=times, where=rates > 0)

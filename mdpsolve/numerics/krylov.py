@@ -67,6 +67,18 @@ class _Vectors(NamedTuple):
     down: Floats
 
 
+class Search(NamedTuple):
+    """BiCGSTAB's vectors. The residual is measured times the `pivot`, unless that is empty."""
+
+    solution: Floats
+    residual: Floats
+    shadow: Floats
+    direction: Floats
+    image: Floats
+    second_image: Floats
+    pivot: Floats
+
+
 def iterate(
     block: Block,
     size: int,
@@ -81,8 +93,7 @@ def iterate(
     Scales the block's weights, so the block cannot be used again.
     """
     vectors = _Vectors._make([*np.zeros((10, size)), *np.zeros((2, size + ghosts))])
-    pivot, excess, before, after, solution, residual, shadow, direction = vectors[:8]
-    image, second_image, up, down = vectors[8:]
+    pivot, excess, before, after, *_, up, down = vectors
     lower, upper = (*block[:3], before, excess, up, down), (*block[3:6], after, up)
     (scale,) = comm.max(float(np.abs(block.rhs[:size]).max()))
     if scale == 0:
@@ -97,9 +108,32 @@ def iterate(
     # The rows of a transposed system have no sums worth keeping.
     compensation = _COMPENSATION if block.leak[:size].min() >= 0 else 0.0
     (product,) = comm.sum(_precondition(block, vectors, scale, compensation))
-    best, least, largest, idle, goal = np.zeros(size), np.inf, np.inf, 0, goal / scale
-    steps = 0
-    while least > goal and abs(product) < np.inf and idle < _IDLE_ROUNDS:
+    search = Search(*vectors[4:10], pivot)
+    limits = goal / scale, max_steps, _IDLE_ROUNDS, expired
+    best, least, steps = bicgstab(apply, search, product, *limits, comm)
+    _sweep_up(*upper, best)
+    comm.exchange(up)
+    with np.errstate(over="ignore"):
+        return up * scale, least * scale, steps
+
+
+def bicgstab(
+    apply: Callable[[Floats, Floats, Floats], tuple[float, ...]],
+    search: Search,
+    product: float,
+    goal: float,
+    max_steps: float,
+    idle_rounds: int,
+    expired: Callable[[], bool],
+    comm: Communicator = SERIAL,
+) -> tuple[Floats, float, int]:
+    """The best solution found, an estimate of its residual, and the steps taken.
+
+    `product` is that of the first residual and the shadow. `apply` is as in `iterate`.
+    """
+    solution, residual, shadow, direction, image, second_image, pivot = search
+    best, least, largest, idle, steps = np.zeros(len(solution)), np.inf, np.inf, 0, 0
+    while least > goal and abs(product) < np.inf and idle < idle_rounds:
         if steps >= max_steps or expired():
             break
         for _ in range(_STEPS_A_ROUND):
@@ -117,10 +151,7 @@ def iterate(
         idle = 0 if largest < 0.9 * least else idle + 1
         if largest < least and abs(product) < np.inf:
             best[:], least = solution, largest
-    _sweep_up(*upper, best)
-    comm.exchange(up)
-    with np.errstate(over="ignore"):
-        return up * scale, least * scale, steps
+    return best, least, steps
 
 
 def _ratio(top: float, bottom: float) -> float:
@@ -250,7 +281,8 @@ def _move(
     for row in range(unsigned(len(residual))):
         solution[row] += stride * direction[row] + damping * residual[row]
         residual[row] = left = residual[row] - damping * image[row]
-        product, largest = product + shadow[row] * left, max(largest, abs(left) * pivot[row])
+        product += shadow[row] * left
+        largest = max(largest, abs(left) * pivot[row] if len(pivot) else abs(left))
     return product, largest
 
 

@@ -1,53 +1,78 @@
-"""Solving a linear system that is known only by its products with vectors."""
+"""Solving (1 + damping - W) x = rhs, for a chain's weights W that are known only by their products.
+
+Where all rows of W have one sum, the constant vector is an eigenvector, and its eigenvalue is by
+far the smallest. Measuring each vector from its first entry before W is applied moves that one to
+about 1, and no other (Wielandt's deflation). The solution then lacks only a constant.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import Floats
+from mdpsolve.numerics.arrays import NOTHING, Floats
+from mdpsolve.numerics.jit import kernel, unsigned
+from mdpsolve.numerics.krylov import Search, bicgstab
 from mdpsolve.numerics.linear import FINEST_REDUCTION, Goal, Solved
 
-# The steps between two looks at the true residual, and the looks in a row that may show no gain.
-_STEPS, _PATIENCE = 10, 30
+# With no preconditioner, a residual must cross the chain before it falls.
+_IDLE_ROUNDS = 50
 
 
-class _Stop(Exception):
-    pass
+def solve_by_products(
+    carry: Callable[[Floats, float, Floats], object],
+    row_sum: float | None,
+    damping: float,
+    rhs: Floats,
+    goal: Goal,
+) -> Solved:
+    """`carry` writes W (vector - origin) into its last argument."""
+    size, work = float(np.abs(rhs).max()), 0
+    leak = 0.0 if row_sum is None else 1 - row_sum + damping
 
-
-def solve_by_products(product: Callable[[Floats], Floats], rhs: Floats, goal: Goal) -> Solved:
-    """By BiCGSTAB, which holds few vectors. It is erratic, so the best iterate seen is kept."""
-    from scipy.sparse.linalg import LinearOperator, bicgstab
-
-    size = float(np.abs(rhs).max())
-    wanted, scaled = max(goal.reduction, FINEST_REDUCTION), rhs / (size or 1.0)
-    best, least, work, steps, idle = np.zeros(len(rhs)), float(size > 0), 0, 0, 0
-
-    def counted(vector: Floats) -> Floats:
+    def apply(vector: Floats, result: Floats, against: Floats) -> tuple[float, float]:
         nonlocal work
         work += 1
-        return product(np.ascontiguousarray(vector))
+        carry(vector, float(vector[0]) if leak else 0.0, result)
+        return _subtract_from(1 + damping, vector, result, against)
 
-    def judge(solution: Floats) -> None:
-        nonlocal best, least, idle
-        residual, idle = float(np.abs(counted(solution) - scaled).max()), idle + 1
+    wanted, best, least = max(goal.reduction, FINEST_REDUCTION) * size, np.zeros(len(rhs)), size
+    left = rhs.copy()
+    # It starts afresh after a breakdown, or if the residual that it carries has drifted.
+    while least > wanted and work < goal.max_work and not goal.expired():
+        search = _search_from(np.divide(left, least, out=left))
+        product = float(np.einsum("i,i", search.shadow, left))
+        limits = wanted / least, (goal.max_work - work) / 2, _IDLE_ROUNDS, goal.expired
+        found = bicgstab(apply, search, product, *limits)[0]
+        del search
+        with np.errstate(over="ignore", invalid="ignore"):
+            found *= least
+            found += best
+            apply(found, left, left)
+            before, residual = least, float(np.abs(np.subtract(rhs, left, out=left)).max())
         if residual < least:
-            best, least, idle = solution.copy(), residual, 0
+            best, least = found, residual
+        if not residual < before / 2:
+            break
+    if leak and row_sum:
+        best += row_sum * best[0] / leak
+    return Solved(best, least <= wanted, least, work)
 
-    def after_step(solution: Floats) -> None:
-        nonlocal steps
-        steps += 1
-        if not steps % _STEPS:
-            judge(solution)
-        if least <= wanted or work >= goal.max_work or idle >= _PATIENCE or goal.expired():
-            raise _Stop
 
-    system = LinearOperator((len(rhs), len(rhs)), counted, dtype=np.float64)
-    try:
-        # It starts afresh after a breakdown, or if the residual that it carries has drifted.
-        while least > wanted and not idle:
-            with np.errstate(all="ignore"):
-                judge(bicgstab(system, scaled, best, rtol=0, atol=wanted, callback=after_step)[0])
-    except _Stop:
-        pass
-    return Solved(best * size, least <= wanted, least * size, work)
+def _search_from(residual: Floats) -> Search:
+    """A shadow with no pattern, since a chain's own structure may be orthogonal to any other."""
+    solution, image, second_image = np.zeros((3, len(residual)))
+    shadow = np.random.default_rng(0).random(len(residual))
+    shadow += residual
+    return Search(solution, residual, shadow, residual.copy(), image, second_image, NOTHING)
+
+
+@kernel
+def _subtract_from(
+    diagonal: float, vector: Floats, result: Floats, against: Floats
+) -> tuple[float, float]:
+    """Returns the result's products with `against` and with itself."""
+    product = square = 0.0
+    for row in range(unsigned(len(vector))):
+        result[row] = total = diagonal * vector[row] - result[row]
+        product, square = product + total * against[row], square + total * total
+    return product, square

@@ -264,12 +264,8 @@ class StagedOperator(BellmanOperator):
             return StoredOperator.solve_policy(*self._stored_policy(choice), damping, rhs, goal)
         sweep = self.policy_sweep(choice)
 
-        def product(vector: Floats) -> Floats:
-            moved = np.empty(len(vector))
-            sweep(vector, 0.0, moved, NOTHING)
-            return np.subtract((1 + damping) * vector, moved, out=moved)
-
-        return solve_by_products(product, rhs, goal)
+        row_sum = None if self.has_terminals else self.discount
+        return solve_by_products(lambda *given: sweep(*given, NOTHING), row_sum, damping, rhs, goal)
 
     def with_discount(self, discount: float) -> Self:
         twin = copy(self)

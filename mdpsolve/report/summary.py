@@ -15,6 +15,7 @@ from mdpsolve.report.text import counted, listed
 from mdpsolve.report.writers import Columns, columns_of
 from mdpsolve.spec.memory import gigabytes
 from mdpsolve.studies.check import Choice, Summary, timing_of
+from mdpsolve.studies.survey import Survey
 from mdpsolve.support.errors import InputError
 
 # The outcomes shown of each action, so that several actions fit on a screen.
@@ -128,19 +129,17 @@ def _span(numbers: Floats) -> str:
     return " to ".join(dict.fromkeys(ESTIMATE.texts([numbers.min() + 0.0, numbers.max() + 0.0])))
 
 
-def _timing_facts(model: Model) -> dict[str, str]:
-    if not (timing := model.timing) or not (alive := model.rows.reward > -np.inf).any():
+def _timing_facts(model: Model, found: Survey) -> dict[str, str]:
+    if not (timing := model.timing) or not found.time_range:
         return {}
-    if not timing.exponential:
-        alive = np.repeat(alive, np.diff(model.rows.first_entry))
-    times = _span(timing.rate_or_duration[alive])
+    times = _span(np.array(found.time_range))
     facts = (
         {"Rates": f"{times} events per unit of time"}
         if timing.exponential
         else {"Durations": times}
     )
-    if timing.reward_rate.any():
-        paid = _span(model.sign * timing.reward_rate[alive])
+    if found.reward_rate_range and any(found.reward_rate_range):
+        paid = _span(np.array(found.reward_rate_range))
         facts[f"{captions.reward_word(model).title()} rates"] = f"{paid} per unit of time"
     return facts
 
@@ -183,7 +182,7 @@ def _facts(summary: Summary) -> dict[str, str]:
         ends = _span(np.array(summary.reward_range))
         each = "an event" if _time_word(model) == "rate" else "a step"
         facts[f"{captions.reward_word(model).title()}s"] = f"{ends} {each}, on average"
-    facts |= _timing_facts(model)
+    facts |= _timing_facts(model, found)
     if model.start is not None:
         facts["Start"] = _some_of(model, model.start > 0).removeprefix("1: ")
     labels = (f"{name} ({mask.sum():,})" for name, mask in model.labels.items())

@@ -28,7 +28,7 @@ from mdpsolve.solvers.run import Checkpointer, LimitOptions, Limits
 from mdpsolve.solvers.ties import lookahead
 from mdpsolve.solvers.tolerance import Answer, Tolerance, largest_finite, natural_scale
 from mdpsolve.support.activity import doing
-from mdpsolve.support.errors import InputError, blaming, option, whole_number
+from mdpsolve.support.errors import InputError, NeedsMatrix, blaming, option, whole_number
 
 # The sweeps that a solve without a horizon is expected to take, in deciding whether to compile.
 _USUAL_SWEEPS = 20
@@ -51,23 +51,23 @@ def solve_mdp(
     passes its share of the model, and gets its share of the answer.
     """
     criterion = _checked(model, policy).question.criterion
-    if model.timing:
-        from mdpsolve.solvers.criteria.timed import TimedSolve
-
+    if sweeps is not None:
         with blaming(model.file):
-            if sweeps is not None:
-                model.require_equal_steps(option("sweeps"), f"use {option('max_iterations')}")
-            guess = None if initial is None else model.sign * _guess(model, initial)
-            return TimedSolve(solve_mdp, model, method, limits, checkpointer).answer(policy, guess)
+            model.require_equal_steps(option("sweeps"), f"use {option('max_iterations')}")
     entry = method_named(method, criterion.name, Task.EVALUATE if policy else Task.SOLVE)
-    attempt = partial(_solve, model, entry, limits, policy, sweeps, initial, comm, checkpointer)
+    solve = _solve_timed if model.timing else _solve
+    attempt = partial(solve, model, entry, limits, policy, sweeps, initial, comm, checkpointer)
     if not (model.implicit and model.implicit.is_staged):
         return attempt(in_stages=False)
     if need := _need_for_matrix(model, entry, limits, policy, sweeps):
         model.require_room(need)
         return attempt(in_stages=False)
-    build_stages(model, limits.threads)
-    solution = attempt(in_stages=True)
+    try:
+        build_stages(model, limits.threads)
+        solution = attempt(in_stages=True)
+    except NeedsMatrix as found:
+        model.require_room(found.what)
+        return attempt(in_stages=False)
     # With the matrix, each state can have a bound of its own, and a gain of its own.
     if solution.status is Status.NOT_CONVERGED and not solution.stop.cut_short:
         if not model.implicit.why_not_stored:
@@ -81,7 +81,8 @@ def build_stages(model: Model, threads: int | None) -> None:
     """Like the building of a matrix, this is no part of a solve's time."""
     assert model.implicit
     with limit_threads(threads), blaming(model.file), doing("building the stages"):
-        model.implicit.staging()
+        timed = model.timing and model.timed_implicit.reduction(model.discount)
+        (timed.transitions if timed else model.implicit).staging()
 
 
 def solves_in_stages(model: Model, method: str) -> bool:
@@ -110,6 +111,34 @@ def _need_for_matrix(
     ):
         return f"{option('sweeps')}, where actions are ruled out,"
     return option("relative") if limits.relative else None
+
+
+def _solve_timed(
+    model: Model,
+    entry: MethodEntry,
+    limits: Limits,
+    policy: Policy | None,
+    sweeps: int | None,
+    initial: ArrayLike | None,
+    comm: Communicator,
+    checkpointer: Checkpointer | None,
+    in_stages: bool,
+) -> Solution:
+    from mdpsolve.solvers.criteria.timed import TimedSolve
+
+    def solve(given: Model, policy: Policy | None, guess: Floats | None) -> Solution:
+        if in_stages:
+            return _solve(given, entry, limits, policy, sweeps, guess, comm, checkpointer, True)
+        return TimedSolve(solve_mdp, given, entry.name, limits, checkpointer).answer(policy, guess)
+
+    with blaming(model.file):
+        guess = None if initial is None else model.sign * _guess(model, initial)
+        if not model.implicit:
+            return solve(model, policy, guess)
+        from mdpsolve.solvers import staged_timed
+
+        way = staged_timed.in_stages if in_stages else staged_timed.with_matrix
+        return way(solve, model, policy, guess)
 
 
 def _solve(

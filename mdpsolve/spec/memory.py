@@ -26,6 +26,7 @@ class Solving(NamedTuple):
     undiscounted: bool = False
     horizon: int = 0
     needs_matrix: bool = False
+    discount: float = 1.0
 
     def bytes_for(self, states: float, pairs: float, entries: float) -> float:
         a_state, a_pair, an_entry = _UNDISCOUNTED_BYTES if self.undiscounted else _BYTES

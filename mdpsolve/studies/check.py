@@ -104,26 +104,14 @@ def choices_in(model: Model, state: int, step: int = 0, action: int | None = Non
     return choices
 
 
-def pair_of(model: Model, state: int, choice: Choice) -> int:
-    """Its row in a stored model."""
-    action = model.actions.index(choice.action)
-    return int(held(model.transitions).lists.find(np.array([state]), np.array([action]))[0])
-
-
 def timing_of(model: Model, state: int, choice: Choice) -> ChoiceTiming:
-    assert model.timing
-    pair = pair_of(model, state, choice)
-    timing, rows, probabilities = (
-        model.timing.of_pair(model.rows, pair),
-        model.rows,
-        choice.probabilities,
-    )
+    row, timing = model.timed_pair(state, model.actions.index(choice.action))
+    probabilities = choice.probabilities
     if timing.exponential:
         rates = probabilities * timing.rate_or_duration
         return ChoiceTiming(rates, model.sign * float(timing.reward_rate[0]) + 0.0)
-    entries = rows.entries_of(pair)
-    spent = rows.probability[entries] * timing.rate_or_duration
-    position = np.unique(rows.successor[entries], return_inverse=True)[1]
+    spent = row.probability * timing.rate_or_duration
+    position = np.unique(row.successor, return_inverse=True)[1]
     paid = np.average(timing.reward_rate, weights=spent if spent.any() else None)
     return ChoiceTiming(
         np.bincount(position, spent) / probabilities, model.sign * float(paid) + 0.0

@@ -12,6 +12,7 @@ import numpy as np
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
 from mdpsolve.model.process import TimedDraws
+from mdpsolve.model.timing import waits
 from mdpsolve.numerics.arrays import NOTHING, Floats, Integers, Mask, owners, pointers
 from mdpsolve.numerics.sampling import Sampler
 
@@ -157,10 +158,13 @@ class ImplicitRunner(EpisodeRunner):
 class TimedRunner(EpisodeRunner):
     """In continuous time, where each episode has a clock of its own."""
 
-    def __init__(self, model: Model, policy: Policy, generator: np.random.Generator) -> None:
-        super().__init__(model, policy, generator, None)
+    def _prepare(self, follow: Chooser | None) -> None:
+        super()._prepare(follow)
+        model, policy = self.model, self._policy
         assert model.timing
-        self._timing, self._force = model.timing, -log(model.discount)
+        self._timing = model.timing
+        if model.implicit:
+            return
         # A state that only loops may still earn its reward rate.
         earning = self._timing.reward_rate != 0
         if not self._timing.exponential:
@@ -171,32 +175,29 @@ class TimedRunner(EpisodeRunner):
         self, states: Integers, warm_up: int, steps: int, report: Callable[[float], None]
     ) -> Episodes:
         """An episode also ends once what follows is negligible, or nothing more can happen."""
-        model, count, force = self.model, len(states), self._force
+        model, count, force = self.model, len(states), -log(self.model.discount)
         averaging = model.question.criterion.is_per_step
         found = Episodes(
             np.zeros(count), np.zeros(count, int), np.full(count, CUT_SHORT), np.zeros(count)
         )
         totals, lengths, endings, clock = found
         lead = self.generator.integers(warm_up // 2, warm_up + 1, count)
-        alive, stops, step = np.arange(count), self._stops | self._dead, 0
+        alive, step = np.arange(count), 0
         while len(alive):
             if not step % 256:
                 report(count - len(alive) * max(1 - step / (steps + warm_up), 0))
             weight = np.exp(-force * clock[alive])
-            stopped = stops[states]
-            ended, last = alive[stopped], states[stopped].astype(np.int64)
-            totals[ended] += weight[stopped] * model.terminal_value[last]
-            endings[ended] = np.where(self._terminal[last], last, IDLE)
-            totals[doomed := ended[self._dead[last]]], endings[doomed] = -inf, DEAD_END
+            stopped, how = self._stopping(states, 0) or (np.zeros(len(alive), np.bool_), alive[:0])
+            ended = alive[stopped]
+            totals[ended] += weight[stopped] * model.terminal_value[states[stopped]]
+            endings[ended], totals[ended[how == DEAD_END]] = how, -inf
             # A mean over time needs some time.
             more = (lengths[alive] < steps) | (averaging & (clock[alive] == 0))
             going = ~stopped & more & (weight > NEGLIGIBLE)
             alive, states, weight = alive[going], states[going], weight[going]
             if not len(alive):
                 break
-            states, once, time, rate = self._timed_step(
-                self._by_policy(alive, states, 0, self.generator)
-            )
+            states, once, time, rate = self._timed_step(alive, states)
             if (endless := time == inf).any():
                 ended, paid = alive[endless], rate[endless]
                 if averaging:
@@ -221,15 +222,26 @@ class TimedRunner(EpisodeRunner):
             np.divide(totals, clock, out=totals, where=endings == CUT_SHORT)
         return found
 
-    def _timed_step(self, pairs: Integers) -> TimedDraws:
+    def _timed_step(self, episodes: Integers, states: Integers) -> TimedDraws:
         timing, generator = self._timing, self.generator
+        pairs = self._by_policy(episodes, states, 0, generator)
         if timing.exponential:
-            rate = timing.rate_or_duration[pairs]
-            time = np.full(len(pairs), inf)
-            np.divide(generator.standard_exponential(len(pairs)), rate, out=time, where=rate > 0)
+            time = waits(timing.rate_or_duration[pairs], generator)
             return TimedDraws(*self._step(pairs, generator), time, timing.reward_rate[pairs])
         if self.model.rules:
             return self.model.rules.draw_timed(pairs, generator)
         entries = self._sampler.draw(pairs, generator)
         paid = self._outcomes.reward, timing.rate_or_duration, timing.reward_rate
         return TimedDraws(self._outcomes.successor[entries], *(each[entries] for each in paid))
+
+
+class ImplicitTimedRunner(TimedRunner, ImplicitRunner):
+    def _timed_step(self, episodes: Integers, states: Integers) -> TimedDraws:
+        actions = self._policy.drawn(states, 0, self.generator)
+        return self.model.timed_implicit.draw_timed(states, actions, self.generator)
+
+
+def runner_for(model: Model) -> type[EpisodeRunner]:
+    if model.timing:
+        return ImplicitTimedRunner if model.implicit else TimedRunner
+    return ImplicitRunner if model.implicit else EpisodeRunner

@@ -10,7 +10,7 @@ import numpy as np
 from mdpsolve.model.model import Model, observed_model
 from mdpsolve.model.solution import Interrupted, Solution
 from mdpsolve.numerics.arrays import as_floats
-from mdpsolve.studies.check import Choice, choices_in, pair_of
+from mdpsolve.studies.check import Choice, choices_in
 from mdpsolve.studies.solve import SolveOptions, solve
 from mdpsolve.support.errors import InputError, Unfinished, option
 
@@ -94,9 +94,7 @@ def plan(
         successor, likelihood = _likeliest(choice, solution, seen)
         reward, discount = choice.reward, model.discount
         if model.timing:
-            reward, discount, duration = _timed_step(
-                model, pair_of(model, state, choice), successor
-            )
+            reward, discount, duration = _timed_step(model, state, action, successor)
             durations.append(duration)
         route.append(PlanStep(state, choice.action, reward, successor, likelihood))
         total += weight * reward
@@ -114,13 +112,11 @@ def plan(
     return Plan(solution, first, route, ending, probability, total, timed)
 
 
-def _timed_step(model: Model, pair: int, successor: int) -> tuple[float, float, float]:
+def _timed_step(model: Model, state: int, action: int, successor: int) -> tuple[float, float, float]:
     """All that a pair's step earns; and its mean discount and duration, if it ends there."""
     from mdpsolve.model.reduction import steps_of
 
-    assert model.timing
-    timing = model.timing.of_pair(model.rows, pair)
-    row = model.rows.take(np.array([0, 1], np.uint32), np.array([pair]))
+    row, timing = model.timed_pair(state, action)
     step = steps_of(row, timing, model.discount, model.rounding)
     reward, there = model.sign * float(step.rows.reward[0]) + 0.0, row.successor == successor
     if timing.endless(row)[0]:

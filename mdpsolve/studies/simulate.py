@@ -17,13 +17,7 @@ from mdpsolve.numerics.arrays import Floats, Integers, as_floats
 from mdpsolve.policies.stated import PolicyLike, as_policy, is_optimal
 from mdpsolve.solvers.mdp import policy_values
 from mdpsolve.studies.criteria import design_for
-from mdpsolve.studies.episodes import (
-    NEGLIGIBLE,
-    EpisodeRunner,
-    Episodes,
-    ImplicitRunner,
-    TimedRunner,
-)
+from mdpsolve.studies.episodes import NEGLIGIBLE, Episodes, runner_for
 from mdpsolve.studies.results import headline, student_t
 from mdpsolve.studies.solve import MethodOptions, SolveOptions, solve
 from mdpsolve.support.errors import Unfinished, check_keywords, whole_number
@@ -142,12 +136,7 @@ def simulate(
         solution = policy_values(model, acting, **options)
     warm_up = steps // 5 if design.per_step else 0
     generator = np.random.default_rng(seed)
-    if model.timing:
-        runner: EpisodeRunner = TimedRunner(model, acting, generator)
-    else:
-        runner = (ImplicitRunner if model.implicit else EpisodeRunner)(
-            model, acting, generator, follow
-        )
+    runner = runner_for(model)(model, acting, generator, follow)
     starts = generator.choice(len(initial), episodes, p=initial)
     parts: list[Episodes] = []
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mdpsolve.model.model import Model
 from mdpsolve.model.process import held
+from mdpsolve.model.timing import Timing
 from mdpsolve.model.transitions import Storage, StorageNeeds, Stored
 from mdpsolve.numerics.arrays import Integers, Mask
 from mdpsolve.numerics.communicator import Size
@@ -33,21 +34,32 @@ class Survey(NamedTuple):
     # Whether every state's formulas were worked out, by its rows or by a backup.
     complete: bool = True
     needs: StorageNeeds | None = None
+    # In continuous time, the least and the most rate or duration; and likewise the reward rate.
+    time_range: tuple[float, float] | None = None
+    reward_rate_range: tuple[float, float] | None = None
 
 
 def survey(model: Model) -> Survey:
     count, steps = len(model.states), len(model.time.steps) if model.time else 1
-    dead, totals, ends = np.zeros(count, bool), np.zeros(2), list[float]()
+    dead, totals = np.zeros(count, bool), np.zeros(2)
+    ends: list[list[float]] = [[], [], []]
 
-    def visit(states: Integers, stored: Stored) -> None:
+    def visit(states: Integers, stored: Stored, timing: Timing | None) -> None:
         totals[:] += stored.size[1:]
         dead[states] |= stored.dead_ends(np.arange(len(states)), 0)
-        if len(paid := stored.rows.reward[stored.rows.reward > -np.inf]):
-            ends.extend(model.sign * float(end) + 0.0 for end in (paid.min(), paid.max()))
+        if not (alive := stored.rows.reward > -np.inf).any():
+            return
+        found = [(model.sign, stored.rows.reward[alive])]
+        if timing:
+            if not timing.exponential:
+                alive = np.repeat(alive, np.diff(stored.rows.first_entry))
+            found += [(1, timing.rate_or_duration[alive]), (model.sign, timing.reward_rate[alive])]
+        for own, (sign, numbers) in zip(ends, found, strict=False):
+            own.extend(sign * float(end) + 0.0 for end in (numbers.min(), numbers.max()))
 
     visited, in_stages = np.arange(count), model.storage is Storage.STAGED
     if not model.implicit:
-        visit(visited, held(model.transitions))
+        visit(visited, held(model.transitions), model.timing)
     else:
         width = max(model.size.entries / count, 1)
         budget = _MAX_STAGED_ENTRIES if in_stages and steps == 1 else _MAX_ENTRIES
@@ -57,7 +69,8 @@ def survey(model: Model) -> Survey:
         for first in range(0, len(visited), size):
             build = model.implicit.stepper(states := visited[first : first + size])
             for step in range(steps):
-                visit(states, build(step).stored)
+                built = build(step)
+                visit(states, built.stored, built.timing)
     pairs, transitions = (round(each * (count / len(visited))) for each in totals.tolist())
     if not (complete := len(visited) == count) and steps == 1:
         # That estimate lists the actions of more states.
@@ -67,8 +80,8 @@ def survey(model: Model) -> Survey:
     if needs and not complete and in_stages and not model.timing:
         complete = needs.building_seconds + steps * needs.backup_seconds <= _MAX_SECONDS
         dead = _backed_up(model, steps) if complete else dead
-    paid = (min(ends), max(ends)) if ends else None
-    return Survey(pairs, transitions, paid, dead, len(visited), complete, needs)
+    paid, times, rates = ((min(own), max(own)) if own else None for own in ends)
+    return Survey(pairs, transitions, paid, dead, len(visited), complete, needs, times, rates)
 
 
 def _backed_up(model: Model, steps: int) -> Mask:

@@ -56,6 +56,14 @@ class TooLarge(InputError):
     """A model that would take too much memory or time in this form. Another may still serve."""
 
 
+class NeedsMatrix(TooLarge):
+    """`what` a model has, that stages cannot solve."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} needs the whole matrix", "make the model small enough to store")
+        self.what = what
+
+
 class Unfinished(KeyboardInterrupt):
     """Ctrl-C during a study. `result` is what it would have returned, as far as it had got."""
 

@@ -62,10 +62,10 @@ def agree(found, known, slack):
     assert np.all(abs(found[finite] - known[finite]) <= np.broadcast_to(slack, len(known))[finite])
 
 
-def compare(spec, monkeypatch, method="auto"):
+def compare(spec, monkeypatch, method="auto", tol=1e-8):
     """Gives the staged model, or None if its states have different gains."""
     stored, staged = (mdpsolve.load(spec, storage=each) for each in ("matrix", "staged"))
-    known = mdpsolve.solve(stored, tol=1e-9)
+    known = mdpsolve.solve(stored, tol=tol / 10)
     if (
         known.gains is not None
         and np.ptp(known.gains[np.isfinite(known.gains)] if np.isfinite(known.gains).any() else [0])
@@ -75,10 +75,10 @@ def compare(spec, monkeypatch, method="auto"):
         return None
     with monkeypatch.context() as patch:
         patch.setattr("mdpsolve.operators.stepwise.StepwiseOperator", None)
-        found = mdpsolve.solve(staged, method, tol=1e-8)
+        found = mdpsolve.solve(staged, method, tol=tol)
         everything = np.arange(len(stored.states))
         ours, may_tie = found.pair_table(everything), found.may_tie
-        earned = mdp.policy_values(staged, found.chosen, tol=1e-8)
+        earned = mdp.policy_values(staged, found.chosen, tol=tol)
     agree(found.proven, known.proven, found.error_bounds + known.error_bounds)
     agree(
         earned.proven,

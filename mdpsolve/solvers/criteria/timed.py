@@ -194,10 +194,8 @@ class _TimedLookahead:
             q = operator.action_values(values, np.zeros(len(values)))[0]
             q -= gains * reduction.embedded(model).duration
             if endless.any():
-                level = np.abs(rate - gains) <= by_pair(errors) + 4 * ROUNDOFF * np.abs(gains)
-                q[endless] = np.where(level, by_pair(values), np.copysign(inf, rate - gains))[
-                    endless
-                ]
+                waiting = reduction.endless_q(rate, gains, by_pair(errors), by_pair(values))
+                q[endless] = waiting[endless]
             return PairValues(model.sign * q + 0.0, self.ranking()[: len(q)])
         more = (0, operator.size.states - len(values))
         later = Answer(np.pad(values, more), choice, np.pad(errors, more))

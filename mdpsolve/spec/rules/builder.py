@@ -134,18 +134,18 @@ class BlockBuilder(Form):
     @property
     def may_bar(self) -> bool:
         """Whether a reward may rule an action out."""
-        return any(self.graph[term.ref].may_be_infinite for term in self._payoffs())
+        return any(self.graph[term.ref].may_be_infinite for term in self.payoffs())
 
     def possible(self, pairs: Pairs) -> Mask:
         """The pairs that no reward rules out."""
         possible = np.ones(len(pairs.state), bool)
-        for term in self._payoffs():
+        for term in self.payoffs():
             if self.graph[term.ref].may_be_infinite:
                 mean = Mean(self.graph, term.ref)(pairs.known, len(possible))
                 possible &= mean.value != self.barring
         return possible
 
-    def _payoffs(self) -> list[Term]:
+    def payoffs(self) -> list[Term]:
         return [self.dynamics.reward]
 
     def _mean_width(self, pairs: Pairs) -> float:
@@ -163,7 +163,7 @@ class BlockBuilder(Form):
         if not (count := len(block.state)):
             return
         moving = [summation for each in self._moves() for _, summation in each.groups]
-        paying = [each for term in self._payoffs() for each in Mean(self.graph, term.ref).random]
+        paying = [each for term in self.payoffs() for each in Mean(self.graph, term.ref).random]
         for each in moving + paying:
             total = each.work(block.known, count) / count * pairs * len(acting)
             if total > MAX_SUMMED:

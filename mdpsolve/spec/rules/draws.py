@@ -84,7 +84,7 @@ def complement(probabilities: Floats) -> Floats:
     return np.where(small & short, (1e15 - digits.sum(axis=0)) / 1e15, left)
 
 
-def _undefined_where(unsound: Mask, values: Floats, probability: Floats) -> Probabilities:
+def undefined_where(unsound: Mask, values: Floats, probability: Floats) -> Probabilities:
     if unsound.any():
         values = np.where(unsound, np.nan, values)
         probability = np.where(unsound, np.arange(len(probability))[:, None] == 0, probability)
@@ -106,7 +106,7 @@ class Categorical(Distribution):
         sound = probability.min(axis=0) >= -REST_TOLERANCE
         total = np.maximum(probability, 0, out=probability).sum(axis=0)
         sound &= is_one(total)
-        return _undefined_where(~sound, self.values, probability / total)
+        return undefined_where(~sound, self.values, probability / total)
 
     def fault(self, *arguments: float) -> tuple[str, str]:
         if min(arguments) < -REST_TOLERANCE:
@@ -183,7 +183,7 @@ class Family(Distribution):
         numbers = np.arange(int(np.max(high - low)) + 1.0)[:, None] + low + np.zeros(len(sound))
         values, probability = self.fill(numbers, *mended)
         probability = probability * (probability > MIN_CHANCE)
-        values, probability = _undefined_where(~sound, values, probability)
+        values, probability = undefined_where(~sound, values, probability)
         used = probability.any(axis=1)
         return values[used].take(column, axis=1), probability[used].take(column, axis=1)
 

@@ -21,7 +21,7 @@ from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.members import Member
 from mdpsolve.spec.rules.queries import CompiledRules
 from mdpsolve.spec.rules.scope import Scope
-from mdpsolve.spec.rules.space import BLOCK
+from mdpsolve.spec.rules.space import BLOCK, Pairs
 from mdpsolve.spec.rules.summation import Summation
 from mdpsolve.support.errors import InputError
 
@@ -97,18 +97,26 @@ class EventRules(CompiledRules):
     def draw(self, pairs: Integers, generator: np.random.Generator) -> tuple[Integers, Floats]:
         successor, reward = np.empty(len(pairs), np.int64), np.zeros(len(pairs))
         for first in range(0, len(pairs), BLOCK):
-            block = self._pairs(pairs[first : first + BLOCK])
-            count, graph = len(block.state), self.dynamics.graph
-            rates = [Mean(graph, event.rate.ref)(block.known, count).value for event in self.events]
-            chosen = _pick(np.array(rates), generator)
-            successor[first : first + count] = block.state
-            for number in np.flatnonzero(np.bincount(chosen)[: len(self.events)]).tolist():
-                at, event = np.flatnonzero(chosen == number), self.events[number]
-                known = block.changed(itemgetter(at)).known
-                known |= _draws_of_rate(event, known, len(at), generator)
-                drawn = event.dynamics.sample(known, len(at), generator)
-                successor[first + at], reward[first + at] = drawn
+            some = slice(first, first + BLOCK)
+            drawn = draw_events(self.events, self._pairs(pairs[some]), generator)
+            successor[some], reward[some], _ = drawn
         return successor, self.sign * reward + 0.0
+
+
+def draw_events(
+    events: Sequence[Event], pairs: Pairs, generator: np.random.Generator
+) -> tuple[Integers, Floats, Floats]:
+    """Where each pair's next event leads, and what it pays as stated; and the total rate."""
+    count, graph = len(pairs.state), events[0].dynamics.graph
+    rates = np.array([Mean(graph, event.rate.ref)(pairs.known, count).value for event in events])
+    successor, reward = pairs.state.astype(np.int64), np.zeros(count)
+    chosen = _pick(rates, generator)
+    for number in np.flatnonzero(np.bincount(chosen)[: len(events)]).tolist():
+        at, event = np.flatnonzero(chosen == number), events[number]
+        known = pairs.changed(itemgetter(at)).known
+        known |= _draws_of_rate(event, known, len(at), generator)
+        successor[at], reward[at] = event.dynamics.sample(known, len(at), generator)
+    return successor, reward, rates.sum(axis=0)
 
 
 def _pick(weights: Floats, generator: np.random.Generator) -> Integers:

@@ -18,6 +18,7 @@ from mdpsolve.numerics.communicator import Size
 from mdpsolve.spec.form import Part
 from mdpsolve.spec.rules.builder import BlockBuilder, PerState, Wanted
 from mdpsolve.spec.rules.domains import Domain
+from mdpsolve.spec.rules.dynamics import PairEntries
 from mdpsolve.spec.rules.mean import Mean
 from mdpsolve.spec.rules.space import BLOCK, Pairs
 from mdpsolve.spec.rules.summation import MAX_OUTCOMES
@@ -74,8 +75,8 @@ class ImplicitRules:
 
     @property
     def pays(self) -> bool:
-        step = self.form.graph[self.form.dynamics.reward.ref]
-        return step.operation != "constant" or bool(step.data)
+        steps = (self.form.graph[term.ref] for term in self.form.payoffs())
+        return any(step.operation != "constant" or step.data for step in steps)
 
     @property
     def may_rule_out(self) -> bool:
@@ -139,12 +140,15 @@ class ImplicitRules:
             if len(at) and form.may_bar:
                 at = at[form.possible(form.choices.taking(states[at], actions[at], moment))]
             if len(at) and fatal is not None:
-                pairs = form.choices.taking(states[at], actions[at], moment)
-                entries = form.dynamics.rows(pairs, form.dynamics.factors(pairs), form.actions)
+                entries = self._entries(form.choices.taking(states[at], actions[at], moment))
                 starts = np.cumsum(entries.counts) - entries.counts
                 at = at[~np.logical_or.reduceat(fatal[entries.successor], starts)]
             fine[at] = True
         return fine
+
+    def _entries(self, pairs: Pairs) -> PairEntries:
+        dynamics = self.form.dynamics
+        return dynamics.rows(pairs, dynamics.factors(pairs), self.form.actions)
 
     def allows(self, states: Integers, actions: Integers, step: int) -> Mask:
         fine = self._surely_allowed(states, actions, step)
@@ -166,11 +170,13 @@ class ImplicitRules:
         return dead
 
     def rows_of(self, states: Integers, step: int, actions: Integers | None = None) -> Stored:
-        return _step_rows(self.form.rows_of(Wanted(states, step, actions), self._each)).stored
+        return self.built(states, step, actions).stored
+
+    def built(self, states: Integers, step: int, actions: Integers | None = None) -> StepRows:
+        return _step_rows(self.form.rows_of(Wanted(states, step, actions), self._each))
 
     def rows_taking(self, actions: Integers, step: int) -> StepRows:
-        wanted = Wanted(np.arange(len(actions)), step, actions)
-        return _step_rows(self.form.rows_of(wanted, self._each))
+        return self.built(np.arange(len(actions)), step, actions)
 
     def stepper(self, states: Integers) -> Callable[[int], StepRows]:
         return _Stepper(self, states)
@@ -234,7 +240,7 @@ class _Stepper:
         return [pairs.changed(itemgetter(slice(first, first + 2 * BLOCK))) for first in firsts]
 
     def _with_rewards(self, kept: StepRows, step: int) -> StepRows:
-        form, (stored, rounding, _) = self._form, kept
+        form, (stored, rounding, *_) = self._form, kept
         dynamics, moment, done = form.dynamics, form.clock.at(step), 0
         reward, error = np.zeros((2, stored.rows.pair_count))
         for pairs in self._blocks:
@@ -251,4 +257,4 @@ class _Stepper:
 
 
 def _step_rows(part: Part) -> StepRows:
-    return StepRows(Stored(part.rows, part.pair_action), part.rounding)
+    return StepRows(Stored(part.rows, part.pair_action), part.rounding, timing=part.timing)

@@ -154,7 +154,7 @@ class Choices:
                 cause = f"the model is too large: the decisions have {count:,} combinations or more"
                 raise InputError(cause, f"keep them under {MAX_COMBINATIONS:,}", file, line)
 
-    def _contexts(self, terms: list[Term]) -> Iterator[Pairs]:
+    def contexts(self, terms: list[Term]) -> Iterator[Pairs]:
         """All that these formulas can see: the states and, if they use any, earlier decisions."""
         givens = {self.graph[ref].data for term in terms for ref in self.graph[term.ref].givens}
         decided = not givens.isdisjoint(self.actions.domains)
@@ -173,13 +173,13 @@ class Choices:
 
     def _widest(self, domain: Bounds | Options) -> tuple[Domain, int]:
         if isinstance(domain, Options):
-            contexts = self._contexts(domain)
+            contexts = self.contexts(domain)
             found = [sorted_distinct(self._options(domain, pairs)) for pairs in contexts]
             points = sorted_distinct(np.concatenate(found))
             apart = np.diff(points, prepend=-np.inf) > 1e-12 * abs(points).max(initial=0)
             return Points(points[apart]) if len(points) else Range(0, 0), len(domain)
         least, most, span = np.inf, -np.inf, 0.0
-        for pairs in self._contexts(list(domain)):
+        for pairs in self.contexts(list(domain)):
             low, high = self._bounds(domain, pairs)
             least = min(least, low[low <= high].min(initial=np.inf))
             most = max(most, high[low <= high].max(initial=-np.inf))

@@ -10,6 +10,7 @@ from mdpsolve.support.errors import TooLarge
 
 if TYPE_CHECKING:
     from mdpsolve.spec.rules.implicit import ImplicitRules
+    from mdpsolve.spec.rules.staging.transitions import StagedRules
 
 # Nanoseconds on one core. For the matrix: to build it, by candidate and by entry; to build a step
 # at all; and for an entry in a backup, of which a stored solve needs fewer.
@@ -26,7 +27,7 @@ def unstored(form: BlockBuilder) -> ImplicitRules | None:
 
         as_matrix = ImplicitRules(form)
     forced = form.storage is Storage.STAGED
-    if form.storage is Storage.MATRIX or (form.is_timed and not forced):
+    if form.storage is Storage.MATRIX:
         return as_matrix
     storable = None if forced else form.storable
     matrix_time = _matrix_time(form, storable) if isinstance(storable, PerState) else float("inf")
@@ -34,9 +35,7 @@ def unstored(form: BlockBuilder) -> ImplicitRules | None:
         form.solving.needs_matrix and isinstance(storable, PerState)
     ):
         return as_matrix
-    from mdpsolve.spec.rules.staging.transitions import StagedRules
-
-    staged = StagedRules(form)
+    staged = _staged(form)
     try:
         staged.check()
     except TooLarge:
@@ -46,6 +45,16 @@ def unstored(form: BlockBuilder) -> ImplicitRules | None:
     needs = staged.needs
     staged_time = _START_OF_STAGES + needs.set_up + needs.run * staged.backups
     return staged if staged_time < matrix_time else as_matrix
+
+
+def _staged(form: BlockBuilder) -> StagedRules:
+    if form.is_timed:
+        from mdpsolve.spec.rules.staging.timed import TimedStagedRules
+
+        return TimedStagedRules(form)
+    from mdpsolve.spec.rules.staging.transitions import StagedRules
+
+    return StagedRules(form)
 
 
 def _matrix_time(form: BlockBuilder, each: PerState) -> float:

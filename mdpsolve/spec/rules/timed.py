@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpsolve.model.process import Means, TimedDraws
-from mdpsolve.model.timing import Timing
+from mdpsolve.model.timing import Timing, waits
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Integers, Mask, denoised, ranges
 from mdpsolve.spec.form import Part, RowBlock
 from mdpsolve.spec.memory import ensure_fits
 from mdpsolve.spec.nodes import Node
-from mdpsolve.spec.rules.builder import Wanted
+from mdpsolve.spec.rules.builder import PerState, Wanted
 from mdpsolve.spec.rules.draws import MIN_CHANCE
 from mdpsolve.spec.rules.dynamics import Dynamics, PairEntries, entry_counts
-from mdpsolve.spec.rules.events import RATE, EventRules, read_events
+from mdpsolve.spec.rules.events import RATE, EventRules, draw_events, read_events
 from mdpsolve.spec.rules.form import RuleForm
 from mdpsolve.spec.rules.graph import Term
 from mdpsolve.spec.rules.mean import Mean
@@ -56,7 +56,7 @@ class _Steps(NamedTuple):
     timing: Timing
 
 
-class _TimedForm(RuleForm):
+class TimedForm(RuleForm):
     is_timed = True
     exponential: bool
 
@@ -66,16 +66,23 @@ class _TimedForm(RuleForm):
         self.reward_rate = self._optional("reward_rate", None) or self.zero
 
     @abstractmethod
-    def _steps(self, pairs: Pairs, errors: list[float]) -> _Steps:
+    def steps(self, pairs: Pairs, errors: list[float]) -> _Steps:
         """For pairs that are not ruled out, with rewards as the spec states them."""
 
     @abstractmethod
     def _rules(self, shared: dict[str, Any]) -> CompiledRules:
         """The model's rules, from the fields of the plain ones."""
 
-    def part(self, first: int, stop: int) -> Part:
+    @abstractmethod
+    def draw_timed(self, pairs: Pairs, generator: np.random.Generator) -> TimedDraws:
+        """A step for each of these pairs, which are not ruled out."""
+
+    def estimate(self, acting: Integers, step: int = 0, to_store: bool = True) -> PerState:
         self.solving = TimedSolving(*self.solving)
-        return super().part(first, stop)
+        return super().estimate(acting, step, to_store)
+
+    def built(self) -> dict[str, Any]:
+        return {"timing": Timing(self.exponential, NOTHING, NOTHING, NOTHING)} | super().built()
 
     def _block(self, wanted: Wanted, mean: Mean, errors: list[float]) -> RowBlock:
         pairs, pair_counts = self.pairs_of(wanted)
@@ -86,7 +93,7 @@ class _TimedForm(RuleForm):
         # A pair that is ruled out need not lead anywhere, or take any time.
         if count and (possible := self.possible(pairs)).any():
             some = pairs if possible.all() else pairs.changed(itemgetter(possible))
-            entries, paid, noise[possible], timing = self._steps(some, errors)
+            entries, paid, noise[possible], timing = self.steps(some, errors)
             counts[possible], reward[possible] = entries.counts, sign * paid + 0.0
             block = block._replace(successor=entries.successor, probability=entries.probability)
         if self.exponential:
@@ -137,7 +144,7 @@ class _TimedForm(RuleForm):
         return whole | {"rules": self._rules(shared)}
 
 
-class EventForm(_TimedForm):
+class EventForm(TimedForm):
     """`events` has the rules. Under `dynamics` nothing moves."""
 
     exponential = True
@@ -169,7 +176,7 @@ class EventForm(_TimedForm):
         self.barring = -source.sign * np.inf
         self._watch_signs([event.rate for event in self.events])
 
-    def _payoffs(self) -> list[Term]:
+    def payoffs(self) -> list[Term]:
         return [self.reward_rate, *(event.flow for event in self.events)]
 
     def _moves(self) -> list[Dynamics]:
@@ -182,7 +189,7 @@ class EventForm(_TimedForm):
                 width += entry_counts(event.dynamics.factors(pairs.changed(itemgetter(on)))).sum()
         return max(float(width) / len(pairs.state), 1.0)
 
-    def _steps(self, pairs: Pairs, errors: list[float]) -> _Steps:
+    def steps(self, pairs: Pairs, errors: list[float]) -> _Steps:
         count = len(pairs.state)
         paid, size, noise = np.zeros((3, count))
         counts, parts, error = np.zeros(count, np.int64), [], 0.0
@@ -230,11 +237,16 @@ class EventForm(_TimedForm):
         entries = PairEntries(counts, successor, probability, {})
         return _Steps(entries, paid / total, (noise + cancelled) / total, timing)
 
+    def draw_timed(self, pairs: Pairs, generator: np.random.Generator) -> TimedDraws:
+        successor, reward, total = draw_events(self.events, pairs, generator)
+        earning, sign = self._means(self.dynamics, self.reward_rate, pairs).value, self.source.sign
+        return TimedDraws(successor, sign * reward, waits(total, generator), sign * earning)
+
     def _rules(self, shared: dict[str, Any]) -> CompiledRules:
         return EventRules(**shared, events=self.events)
 
 
-class DurationForm(_TimedForm):
+class DurationForm(TimedForm):
     exponential = False
 
     def __init__(self, source: Source, fields: Mapping[str, Node]) -> None:
@@ -249,13 +261,13 @@ class DurationForm(_TimedForm):
         self.dynamics = replace(self.dynamics, tags=tags)
         self._watch_signs([self.duration])
 
-    def _payoffs(self) -> list[Term]:
+    def payoffs(self) -> list[Term]:
         return [self.dynamics.reward, self.reward_rate]
 
-    def _steps(self, pairs: Pairs, errors: list[float]) -> _Steps:
+    def steps(self, pairs: Pairs, errors: list[float]) -> _Steps:
         dynamics = self.dynamics
         duration = self._times(dynamics, self.duration, "duration", pairs)
-        reward, earning = (self._means(dynamics, term, pairs) for term in self._payoffs())
+        reward, earning = (self._means(dynamics, term, pairs) for term in self.payoffs())
         entries, error = self._entries(dynamics, pairs)
         errors += [error, reward.rounding, earning.rounding]
         by_pair = duration.value, earning.value, earning.noise * (_REWARD_RATE not in entries.tags)
@@ -273,8 +285,29 @@ class DurationForm(_TimedForm):
             raise self.duration.origin.error(*timeless(place))
         return super().whole(part, used)
 
+    def draw_timed(self, pairs: Pairs, generator: np.random.Generator) -> TimedDraws:
+        given = self.dynamics, self.duration, self.reward_rate, self.source.sign
+        return _draw_steps(*given, pairs, generator)
+
     def _rules(self, shared: dict[str, Any]) -> CompiledRules:
         return _DurationRules(**shared, duration=self.duration, reward_rate=self.reward_rate)
+
+
+def _draw_steps(
+    dynamics: Dynamics,
+    duration: Term,
+    reward_rate: Term,
+    sign: int,
+    pairs: Pairs,
+    generator: np.random.Generator,
+) -> TimedDraws:
+    count, roots = len(pairs.state), [duration.ref, reward_rate.ref]
+    draws = sorted({draw for ref in roots for draw in dynamics.graph[ref].draws})
+    time, rate, *values = dynamics.sampled(roots + draws, pairs.known, count, generator)
+    known = pairs.known | dict(zip(draws, values, strict=True))
+    successor, reward = dynamics.sample(known, count, generator)
+    time, rate = np.broadcast_to(time, count), np.broadcast_to(rate, count)
+    return TimedDraws(successor, sign * reward, time, sign * rate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -283,14 +316,8 @@ class _DurationRules(CompiledRules):
     reward_rate: Term
 
     def draw_timed(self, pairs: Integers, generator: np.random.Generator) -> TimedDraws:
-        dynamics, count, known = self.dynamics, len(pairs), self._pairs(pairs).known
-        roots = [self.duration.ref, self.reward_rate.ref]
-        draws = sorted({draw for ref in roots for draw in dynamics.graph[ref].draws})
-        duration, rate, *values = dynamics.sampled(roots + draws, known, count, generator)
-        known |= dict(zip(draws, values, strict=True))
-        successor, reward = dynamics.sample(known, count, generator)
-        duration, rate = np.broadcast_to(duration, count), np.broadcast_to(rate, count)
-        return TimedDraws(successor, self.sign * reward, duration, self.sign * rate)
+        given = self.dynamics, self.duration, self.reward_rate, self.sign
+        return _draw_steps(*given, self._pairs(pairs), generator)
 
     def mean(self, formula: str) -> Means:
         graph, term = self.dynamics.graph, self._term(formula)

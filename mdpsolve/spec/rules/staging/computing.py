@@ -19,7 +19,7 @@ from mdpsolve.spec.rules.draws import Categorical
 from mdpsolve.spec.rules.graph import Lookup, Ref
 from mdpsolve.spec.rules.staging.cuts import Outlook, Quantities, Support, cells_of, over
 from mdpsolve.spec.rules.staging.lowering import Lowering
-from mdpsolve.spec.rules.staging.operations import Builder, Placing, Split
+from mdpsolve.spec.rules.staging.operations import Builder, Placing, Race, Split
 from mdpsolve.spec.rules.staging.step import StepFormulas
 from mdpsolve.spec.source import REST_TOLERANCE
 
@@ -180,12 +180,26 @@ class Computation:
                 raise Unsuitable
             self._rounding += 8 * ROUNDOFF
             return root
-        draw = min(step.draws)
+        # A race goes first, as each of its moves has only its own draws.
+        ready = (each for each in step.draws if len(self._graph[each].draws) == 1)
+        draw = min([each for each in ready if isinstance(self._graph[each].data, Race)] or step.draws)
         values, weights, total, sound = self._outcomes(draw)
         branches = [self._expected(*build.substituted([root], {draw: each})) for each in values]
         mean = build.total([build("weigh", *each) for each in zip(weights, branches, strict=True)])
         mean = mean if total is None else build("*", mean, build("/", 1, total))
-        return build("if", build("==", build("barrier", sound), 0), mean, np.inf)
+        unsound: Ref | float = np.inf
+        if build.number_of(sound) != 1 and not self._always_counts(draw, root):
+            unsound = self._expected(*build.substituted([root], {draw: build.constant(np.nan)}))
+        return build("if", build("==", build("barrier", sound), 0), mean, unsound)
+
+    def _always_counts(self, draw: Ref, root: Ref) -> bool:
+        """Whether the root needs the draw, whichever branches are taken."""
+        needing = {draw}
+        for ref in self._graph.below([root]):
+            needs = [each in needing for each in self._graph[ref].inputs]
+            if needs[0] or all(needs[1:]) if self._graph[ref].operation == "if" else any(needs):
+                needing.add(ref)
+        return root in needing
 
     def _outcomes(self, draw: Ref) -> tuple[list[Ref], list[Ref], Ref | None, Ref]:
         """A draw's values, their weights, any sum to divide those by, and whether all is sound."""
@@ -195,6 +209,10 @@ class Computation:
             position, other, share = (build("position", *step.inputs, data=each) for each in parts)
             return [position, other], [build("-", 1, share), share], None, build(">=", share, 0)
         values, weights = list(map(build.constant, step.data.values.ravel())), list(step.inputs)
+        if isinstance(step.data, Race):
+            taken = build.total(weights)
+            left = build("max", build("-", 1, taken), 0)
+            return values, [*weights, left], None, build(">=", taken, 0)
         if len(weights) < len(values):
             left = build("complement", build.total(weights))
             weights.append(build("*", left, build(">", left, REST_TOLERANCE)))

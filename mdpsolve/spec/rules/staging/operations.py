@@ -10,7 +10,7 @@ import numpy as np
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.spec.formula import Origin
 from mdpsolve.spec.rules.domains import Domain, Points
-from mdpsolve.spec.rules.draws import Distribution, Probabilities
+from mdpsolve.spec.rules.draws import Categorical, Distribution, Probabilities, undefined_where
 from mdpsolve.spec.rules.graph import FormulaGraph, Kinds, Ref
 
 # Faults are explained from the spec's own formulas, so these steps need no place in it.
@@ -64,6 +64,18 @@ class Split(Distribution):
 
     def fault(self, *arguments: float) -> tuple[str, str]:
         raise AssertionError("a value outside the grid is a fault of `next`")
+
+
+class Race(Categorical):
+    """Which of some moves is made, or else one more: none. Their chances add up to 1 at most."""
+
+    def __init__(self, moves: int) -> None:
+        super().__init__(np.arange(moves + 1.0).tolist())
+
+    def table(self, *arguments: Floats) -> Probabilities:
+        chances = np.stack(arguments)
+        left = np.maximum(1 - chances.sum(axis=0), 0)
+        return undefined_where(np.isnan(left), self.values, np.vstack([chances, left]))
 
 
 def _barrier(condition: Floats) -> Floats:

@@ -36,7 +36,10 @@ class StepFormulas:
         following: Mapping[str, Ref],
         reward: Ref,
         sign: float,
+        factors: Sequence[Ref] = (),
     ) -> None:
+        """`factors` of the reward go inside its brackets, whatever they depend on."""
+        self._factors = factors
         self.graph, self.states, self.actions = graph, choices.states, choices.actions
         build = self.build = Builder(graph)
         self._place = choices.file, choices.line
@@ -122,7 +125,8 @@ class StepFormulas:
 
     def _is_factor(self, ref: Ref) -> bool:
         step = self.graph[ref]
-        return len(step.givens) <= 1 and not step.draws and not step.may_be_infinite
+        simple = len(step.givens) <= 1 and not step.draws and not step.may_be_infinite
+        return simple or ref in self._factors
 
     def _position(self, ref: Ref, domain: Domain) -> Ref:
         if isinstance(domain, Points) and not self._is_on(domain, ref):

@@ -19,17 +19,20 @@ _USUAL_BACKUPS = 60
 class StagedRules(ImplicitRules):
     is_staged = True
 
-    @cached_property
-    def _outline(self) -> Outline:
-        form, clock, dynamics = self.form, self.form.clock, self.form.dynamics
+    def _formulas(self) -> StepFormulas:
+        form, dynamics = self.form, self.form.dynamics
         following = {name: term.ref for name, term in dynamics.next.items()}
         # Planning adds steps of its own, which the spec's graph has no use for.
         graph = form.graph.copied()
-        step = StepFormulas(graph, form.choices, following, dynamics.reward.ref, form.source.sign)
+        return StepFormulas(graph, form.choices, following, dynamics.reward.ref, form.source.sign)
+
+    @cached_property
+    def _outline(self) -> Outline:
+        form, clock, step = self.form, self.form.clock, self._formulas()
         time = None
         if clock.domain:
             time = Quantities(
-                {graph.given(clock.name): clock.domain.values(np.arange(clock.steps))}
+                {step.graph.given(clock.name): clock.domain.values(np.arange(clock.steps))}
             )
         return outlined(step, form.restricted, time, self.backups)
 
