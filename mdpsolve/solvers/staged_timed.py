@@ -70,7 +70,7 @@ class _TimedSource:
         carried = solution.error_bounds.take(rows.successor).clip(max=1e300)
         carried = np.where(np.isinf(q), 0.0, entry_sums(rows, rows.probability * carried))
         if solution.gains is None:
-            rank = q
+            rank = q = np.where(timing.endless(rows), rows.reward, q)
             bounds = error = error + carried * (1 + rounding)
         else:
             # Actions rank by what they gain in a unit of time, as in the reduction.

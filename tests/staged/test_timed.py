@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import mdpsolve
 from mdpsolve.cli.main import program
+from mdpsolve.numerics.staged import tiling
 from mdpsolve.spec.rules.builder import BlockBuilder
 from mdpsolve.spec.rules.staging import costs, uniformised
 from mdpsolve.support.errors import InputError, TooLarge
@@ -70,6 +71,8 @@ def test_staged_and_stored_answers_agree(style, make, monkeypatch):
     in_style(monkeypatch, style)
     monkeypatch.setattr("mdpsolve.solvers.mdp._solve_timed", only_staged_if_shared())
     monkeypatch.setattr(costs, "MAX_NANOSECONDS", np.inf)
+    # Cuts are larger here, and sweeps more, so the smallest tiles would take minutes.
+    monkeypatch.setattr(tiling, "TILE_CELLS", 100 * tiling.TILE_CELLS)
     if style == "tiled":
         monkeypatch.setattr(uniformised, "_MAX_JOINT_CASES", 1)
     compared = 0
