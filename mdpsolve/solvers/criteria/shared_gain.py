@@ -19,9 +19,9 @@ from mdpsolve.solvers.tolerance import DEFAULT, Answer, Tolerance
 
 # Bounds that this many backups in a row leave as they are belong to different gains.
 _PATIENCE = 30
-# Sweeps find the mean of the relative values, if each ten of them gain a digit. Else a solve does,
-# which looks so far ahead that the mean is right to a millionth if the chain mixes in 1,000 steps.
-_SWEEPS_A_DIGIT, _DAMPING, _MAX_WORK = 10, 1e-9, 2000
+# Sweeps find the mean of the relative values, if each ten of them gain a digit. Else solves do,
+# until this share of their range is left. Each gains six digits if the chain mixes in 1,000 steps.
+_SWEEPS_A_DIGIT, _FLAT, _DAMPING, _MAX_SOLVES, _MAX_WORK = 10, 1e-7, 1e-9, 3, 2000
 
 
 def shared_gain(problem: Problem) -> tuple[Answer, Floats]:
@@ -67,7 +67,11 @@ def _long_run_mean(
         spans.append(high - low)
         if high - low <= DEFAULT * spans[0] or run.expired():
             return (low + high) / 2
-    middle = (low + high) / 2
-    goal = Goal(DEFAULT / 1000, _MAX_WORK, run.expired)
-    solved = operator.solve_policy(choice, _DAMPING, vector - middle, goal)
-    return middle + _DAMPING * solved.solution
+    for _ in range(_MAX_SOLVES):
+        middle, span = float(vector.min() + vector.max()) / 2, float(np.ptp(vector))
+        if span <= _FLAT * spans[0] or run.expired():
+            break
+        goal = Goal(_FLAT * spans[0] / span / 10, _MAX_WORK, run.expired)
+        solved = operator.solve_policy(choice, _DAMPING, vector - middle, goal)
+        vector = middle + _DAMPING * solved.solution
+    return vector
