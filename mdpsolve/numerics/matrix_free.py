@@ -1,7 +1,7 @@
 """Solving (1 + damping - W) x = rhs, for a chain's weights W that are known only by their products.
 
 Where all rows of W have one sum, the constant vector is an eigenvector, and its eigenvalue is by
-far the smallest. Measuring each vector from its first entry before W is applied moves that one to
+far the smallest. Measuring each vector from its mean before W is applied moves that one to
 about 1, and no other (Wielandt's deflation). The solution then lacks only a constant.
 """
 
@@ -32,7 +32,7 @@ def solve_by_products(
     def apply(vector: Floats, result: Floats, against: Floats) -> tuple[float, float]:
         nonlocal work
         work += 1
-        carry(vector, float(vector[0]) if leak else 0.0, result)
+        carry(vector, float(vector.mean()) if leak else 0.0, result)
         return _subtract_from(1 + damping, vector, result, against)
 
     wanted, best, least = max(goal.reduction, FINEST_REDUCTION) * size, np.zeros(len(rhs)), size
@@ -54,7 +54,7 @@ def solve_by_products(
         if not residual < before / 2:
             break
     if leak and row_sum:
-        best += row_sum * best[0] / leak
+        best += row_sum * best.mean() / leak
     return Solved(best, least <= wanted, least, work)
 
 

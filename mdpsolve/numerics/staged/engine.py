@@ -146,9 +146,11 @@ class Engine:
         if route.stage:
             cuts = [route.stage.before, self._staging.cuts[-1]]
             schedule = TileSchedule([route.stage], cuts, self._source)
+            in_order = np.array_equal(route.cell, np.arange(cells(cuts[0], {}), dtype=np.uint32))
 
             def values_at(starts: ByAxis) -> Floats:
-                return schedule.run(starts, Preference()).values.take(route.cell)
+                found = schedule.run(starts, Preference()).values
+                return found[: len(route.cell)] if in_order else found.take(route.cell)
         else:
             values_at = Probe(self._draws(paid), route.cell).values
 

@@ -114,7 +114,9 @@ class InexactNewton(Method):
                 self._last = self._best = residual
                 return True
         # A solve's error is held to a share of the best norm, or it could feed the next one's.
-        loosest = _LOOSEST_SOLVE * self._best / residual
+        # Without a matrix, its sweeps are all that it costs, and so it may stop as early as those.
+        loosest = _LOOSEST_SOLVE if state.operator.has_pairs else _LOOSEST_SWEEPS
+        loosest *= self._best / residual
         loosest = loosest if state.self_correcting else 0.0
         useful = self._solver.solve(state, check, best, run, min(max(forcing, enough), loosest))
         size = state.operator.size

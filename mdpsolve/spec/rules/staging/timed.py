@@ -19,8 +19,8 @@ from mdpsolve.spec.rules.staging.uniformised import Uniformised
 from mdpsolve.spec.rules.timed import TimedForm
 from mdpsolve.support.errors import NeedsMatrix
 
-# A tick is short, so a solve takes about this many backups and sweeps.
-_USUAL_BACKUPS = 400
+# A solve takes about as long as this many backups, most of it in sweeps of a policy.
+_USUAL_BACKUPS = 100
 
 
 class _TimedRules(StagedRules):

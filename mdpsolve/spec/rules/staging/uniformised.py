@@ -85,6 +85,10 @@ class Uniformised:
             if build.number_of(event.rate.ref) == 0:
                 continue
             rate = self._checked(event.rate.ref, ">=")
+            # A rate that is sound in every case need not be checked at every backup.
+            faulty = self._over_draws(build("barrier", build("==", rate, rate)), greatest=True)
+            if not any(each.any() for each in self._values([faulty])):
+                rate = event.rate.ref
             rates.append(greatest := self._over_draws(rate, greatest=True))
             move = {name: term.ref for name, term in event.dynamics.next.items()}
             if graph[rate].draws:
