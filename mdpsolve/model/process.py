@@ -177,9 +177,18 @@ class Process:
     def of_step(self, step: int, built: StepRows | None = None) -> Self:
         """The stored process of one step of an implicit one. Its rows may be `built` already."""
         assert self.implicit
-        stored, rounding, _, timing = built or self.implicit.stepper(np.arange(len(self.states)))(step)
+        stored, rounding, _, timing = built or self.implicit.stepper(np.arange(len(self.states)))(
+            step
+        )
         ends = self.terminal_value_at(step)
-        return replace(self, transitions=stored, rounding=rounding, terminal_value=ends, time=None, timing=timing)
+        return replace(
+            self,
+            transitions=stored,
+            rounding=rounding,
+            terminal_value=ends,
+            time=None,
+            timing=timing,
+        )
 
     def terminal_value_at(self, step: int) -> Floats:
         return self.implicit.terminal_value_at(step) if self.implicit else self.terminal_value

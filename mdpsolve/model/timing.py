@@ -78,4 +78,5 @@ def entry_sums(rows: Rows, numbers: Floats) -> Floats:
 def waits(rates: Floats, generator: np.random.Generator) -> Floats:
     """An exponential time at each of these rates; infinite at a rate of 0."""
     times = np.full(len(rates), np.inf)
-    return np.divide(generator.standard_exponential(len(rates)), rates, out=times, where=rates > 0)
+    np.divide(generator.standard_exponential(len(rates)), rates, out=times, where=rates > 0)
+    return times

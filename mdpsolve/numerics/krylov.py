@@ -57,12 +57,9 @@ class _Vectors(NamedTuple):
     # would otherwise wait for each to pass through memory.
     before: Floats
     after: Floats
-    solution: Floats
     residual: Floats
     shadow: Floats
     direction: Floats
-    image: Floats
-    second_image: Floats
     up: Floats
     down: Floats
 
@@ -78,6 +75,11 @@ class Search(NamedTuple):
     second_image: Floats
     pivot: Floats
 
+    @classmethod
+    def of(cls, residual: Floats, shadow: Floats, direction: Floats, pivot: Floats) -> "Search":
+        solution, image, second_image = np.zeros((3, len(residual)))
+        return cls(solution, residual, shadow, direction, image, second_image, pivot)
+
 
 def iterate(
     block: Block,
@@ -92,7 +94,7 @@ def iterate(
 
     Scales the block's weights, so the block cannot be used again.
     """
-    vectors = _Vectors._make([*np.zeros((10, size)), *np.zeros((2, size + ghosts))])
+    vectors = _Vectors._make([*np.zeros((7, size)), *np.zeros((2, size + ghosts))])
     pivot, excess, before, after, *_, up, down = vectors
     lower, upper = (*block[:3], before, excess, up, down), (*block[3:6], after, up)
     (scale,) = comm.max(float(np.abs(block.rhs[:size]).max()))
@@ -108,7 +110,7 @@ def iterate(
     # The rows of a transposed system have no sums worth keeping.
     compensation = _COMPENSATION if block.leak[:size].min() >= 0 else 0.0
     (product,) = comm.sum(_precondition(block, vectors, scale, compensation))
-    search = Search(*vectors[4:10], pivot)
+    search = Search.of(*vectors[4:7], pivot)
     limits = goal / scale, max_steps, _IDLE_ROUNDS, expired
     best, least, steps = bicgstab(apply, search, product, *limits, comm)
     _sweep_up(*upper, best)
@@ -180,7 +182,7 @@ def split_share(chain: Chain, discount: float, block: Block) -> None:
 def _precondition(block: Block, vectors: _Vectors, scale: float, compensation: float) -> float:
     """Find the pivots, divide the rows by them, and set up the first residual."""
     first_lower, lower_column, lower_weight, first_upper, _, upper_weight, _, _ = block
-    pivot, excess, before, after, _, residual, shadow, direction, _, _, onward, down = vectors
+    pivot, excess, before, after, residual, shadow, direction, onward, down = vectors
     product, lower, upper = 0.0, 0, 0
     for row in range(len(pivot)):
         below, above, filled, carried = 0.0, 0.0, 0.0, block.rhs[row] / scale

@@ -19,20 +19,20 @@ _IDLE_ROUNDS = 50
 
 
 def solve_by_products(
-    carry: Callable[[Floats, float, Floats], object],
+    carry: Callable[[Floats, float, Floats, Floats], object],
     row_sum: float | None,
     damping: float,
     rhs: Floats,
     goal: Goal,
 ) -> Solved:
-    """`carry` writes W (vector - origin) into its last argument."""
+    """`carry` is a policy's sweep: from a vector and an origin, it writes W (vector - origin)."""
     size, work = float(np.abs(rhs).max()), 0
     leak = 0.0 if row_sum is None else 1 - row_sum + damping
 
     def apply(vector: Floats, result: Floats, against: Floats) -> tuple[float, float]:
         nonlocal work
         work += 1
-        carry(vector, float(vector.mean()) if leak else 0.0, result)
+        carry(vector, float(vector.mean()) if leak else 0.0, result, NOTHING)
         return _subtract_from(1 + damping, vector, result, against)
 
     wanted, best, least = max(goal.reduction, FINEST_REDUCTION) * size, np.zeros(len(rhs)), size
@@ -60,10 +60,9 @@ def solve_by_products(
 
 def _search_from(residual: Floats) -> Search:
     """A shadow with no pattern, since a chain's own structure may be orthogonal to any other."""
-    solution, image, second_image = np.zeros((3, len(residual)))
     shadow = np.random.default_rng(0).random(len(residual))
     shadow += residual
-    return Search(solution, residual, shadow, residual.copy(), image, second_image, NOTHING)
+    return Search.of(residual, shadow, residual.copy(), NOTHING)
 
 
 @kernel

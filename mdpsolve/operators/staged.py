@@ -263,9 +263,8 @@ class StagedOperator(BellmanOperator):
         if self._policy_entries <= _MAX_POLICY_ENTRIES:
             return StoredOperator.solve_policy(*self._stored_policy(choice), damping, rhs, goal)
         sweep = self.policy_sweep(choice)
-
         row_sum = None if self.has_terminals else self.discount
-        return solve_by_products(lambda *given: sweep(*given, NOTHING), row_sum, damping, rhs, goal)
+        return solve_by_products(sweep, row_sum, damping, rhs, goal)
 
     def with_discount(self, discount: float) -> Self:
         twin = copy(self)

@@ -57,7 +57,9 @@ class Draft(NamedTuple):
         """Say how it is to be held, and what `Model.posed` will be given. Both bear on its room."""
         with blaming(self.form.source.file):
             asked = self.shared["question"].posed(*posing).criterion
-        self.form.solving = Solving(asked.needs_graph, asked.horizon or 0, asked.needs_matrix, asked.discount)
+        self.form.solving = Solving(
+            asked.needs_graph, asked.horizon or 0, asked.needs_matrix, asked.discount
+        )
         self.form.storage = storage
 
     def model(self, part: Part | None = None, used: Mask | None = None) -> Model:

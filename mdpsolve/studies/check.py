@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 import numpy as np
 
 from mdpsolve.model.model import Model
-from mdpsolve.model.process import held
 from mdpsolve.numerics.arrays import Floats, Integers
 from mdpsolve.studies.survey import Survey, survey
 from mdpsolve.support.errors import blaming

@@ -112,7 +112,9 @@ def plan(
     return Plan(solution, first, route, ending, probability, total, timed)
 
 
-def _timed_step(model: Model, state: int, action: int, successor: int) -> tuple[float, float, float]:
+def _timed_step(
+    model: Model, state: int, action: int, successor: int
+) -> tuple[float, float, float]:
     """All that a pair's step earns; and its mean discount and duration, if it ends there."""
     from mdpsolve.model.reduction import steps_of
 

@@ -9,7 +9,11 @@ def with_duration(seed, criterion):
     lean, drawn = maker.count(*maker.decided), pick(*maker.drawn, "wait")
     spec.setdefault("random", {})["wait"] = pick("poisson(1.5)", f"binomial(2, 1 / (2 + {lean}))")
     spec["duration"] = pick(
-        "2.5", f"0.5 + {lean} / 3", f"0.2 + {drawn}", f"wait * (1 + {lean})", f"0.1 + {lean} * {drawn}"
+        "2.5",
+        f"0.5 + {lean} / 3",
+        f"0.2 + {drawn}",
+        f"wait * (1 + {lean})",
+        f"0.1 + {lean} * {drawn}",
     )
     rate = "reward_rate" if "reward" in spec else "cost_rate"
     spec[rate] = pick("0", f"{maker.count()} / 2", f"1 - {drawn}", f"{lean} * wait")

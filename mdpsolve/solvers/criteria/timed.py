@@ -22,7 +22,7 @@ from mdpsolve.model.policy import Policy
 from mdpsolve.model.question import Objective
 from mdpsolve.model.reduction import Untimed
 from mdpsolve.model.solution import Progress, Solution, Status, Stop
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Mask, as_floats, as_indices
+from mdpsolve.numerics.arrays import Floats, Mask, as_floats, as_indices
 from mdpsolve.numerics.recurrence import Recurrence
 from mdpsolve.numerics.stationary import Effort
 from mdpsolve.operators.choice import operator_of

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 # Nanoseconds on one core. For the matrix: to build it, by candidate and by entry; to build a step
 # at all; and for an entry in a backup, of which a stored solve needs fewer.
 _CANDIDATE, _ENTRY, _STEP, _STORED_BACKUP, _STORED_BACKUPS = 30, 25, 4e5, 1.0, 10
+# In continuous time rows are built an event at a time and then reduced, and chains mix slowly.
+_TIMED = 5
 # Planning and loading kernels take about this long, so a matrix that is quicker needs no rival.
 _START_OF_STAGES = 8e8
 
@@ -61,4 +63,5 @@ def _matrix_time(form: BlockBuilder, each: PerState) -> float:
     candidates, _, entries = (len(form.states) * count for count in each)
     building = _STEP + _CANDIDATE * candidates + _ENTRY * entries
     backups = form.solving.horizon or _STORED_BACKUPS
-    return building * form.clock.steps + _STORED_BACKUP * entries * backups
+    total = building * form.clock.steps + _STORED_BACKUP * entries * backups
+    return total * (_TIMED if form.is_timed else 1)

@@ -182,7 +182,9 @@ class Computation:
             return root
         # A race goes first, as each of its moves has only its own draws.
         ready = (each for each in step.draws if len(self._graph[each].draws) == 1)
-        draw = min([each for each in ready if isinstance(self._graph[each].data, Race)] or step.draws)
+        draw = min(
+            [each for each in ready if isinstance(self._graph[each].data, Race)] or step.draws
+        )
         values, weights, total, sound = self._outcomes(draw)
         branches = [self._expected(*build.substituted([root], {draw: each})) for each in values]
         mean = build.total([build("weigh", *each) for each in zip(weights, branches, strict=True)])

@@ -197,7 +197,7 @@ class Lister:
         table = StageTable(pointers(counts), column, reward)
         table = table._replace(**{"probability" if self._options is None else "code": weight})
         # Real values must be sorted to be told apart, and each block's combinations are held.
-        real, held = sum(bool((each % 1 > 0).any()) for each in values), scale * firsts[-1]
+        real, held = sum(bool((np.floor(each) < each).any()) for each in values), scale * firsts[-1]
         time = outcomes * (_NANOSECONDS_AN_OUTCOME + _NANOSECONDS_A_SORT * real)
         time += _NANOSECONDS_A_SORT * held * len(values) / 2
         memory = _BYTES_AN_ENTRY * entries + held * (16 * len(values) + 40)

@@ -167,7 +167,8 @@ class Uniformised:
                 yield Term(self._build("!=", self._over_draws(ref), self._form.barring), origin)
 
     def _race(self, chances: Sequence[Ref]) -> Ref:
-        return self._build("draw", *(chances or [0.0]), data=Race(max(len(chances), 1)))
+        chances = chances or [self._build.constant(0)]
+        return self._build("draw", *chances, data=Race(len(chances)))
 
     def _following(self, race: Ref, moves: Sequence[Mapping[str, Ref]]) -> dict[str, Ref]:
         build = self._build
