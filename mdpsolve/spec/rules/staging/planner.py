@@ -222,7 +222,8 @@ class Planner:
         if (key := (known, bool(cut.undecided), *terms, None, *live)) not in self._listers:
             awaited, choosing = outlook.awaited_by(live, known), options if cut.undecided else None
             self._listers[key] = Lister(outlook.graph, rows, choosing, terms, awaited)
-        lister = self._listers[key]
+        # It may have been made for a cut that has these axes in another order.
+        rows = tuple((lister := self._listers[key]).rows)
         # Beside a large cut, listing a small table costs nothing, and a wrong guess much.
         cheap = lister.known.nanoseconds <= min(_TO_VERIFY_A_CELL * cut.cells, _MAX_TO_VERIFY / 8)
         if cheap and not lister.known.is_exact and all(axis.is_exact for axis in rows):

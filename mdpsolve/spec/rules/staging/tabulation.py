@@ -70,7 +70,7 @@ class Lister:
         live: Mapping[Ref, Support],
     ) -> None:
         """`live` has the quantities to keep, with the decisions and draws that each meets next."""
-        self._rows, self._options, self._live = rows, options, live
+        self.rows, self._options, self._live = rows, options, live
         known = [ref for axis in (*rows, *(options or ())) for ref in axis.values]
         self._graph = graph.starting_from(known, [*terms, *live])
         self._roots = [Builder(self._graph).worth(terms), *live]
@@ -115,7 +115,7 @@ class Lister:
 
     def _known(self, rows: Integers) -> dict[Ref, Floats]:
         known: dict[Ref, Floats] = {}
-        for axis in reversed(self._rows):
+        for axis in reversed(self.rows):
             rows, position = np.divmod(rows, axis.listed)
             known |= {ref: values.take(position) for ref, values in axis.values.items()}
         return known
@@ -172,8 +172,8 @@ class Lister:
         counts, reward = (np.concatenate([b[field] for b in blocks]) for field in (0, 4))
         values = [np.concatenate(each) for each in zip(*(b.values for b in blocks), strict=True)]
         firsts = pointers(np.array([len(b.values[0]) if values else 1 for b in blocks]))
-        scale = cells_of(self._rows) / len(counts)
-        is_exact = scale == 1 and all(axis.is_exact for axis in self._rows)
+        scale = cells_of(self.rows) / len(counts)
+        is_exact = scale == 1 and all(axis.is_exact for axis in self.rows)
         rounding, peak = max(b.rounding for b in blocks), max(b.peak for b in blocks)
         outcomes, entries = scale * sum(b.outcomes for b in blocks), scale * counts.sum()
         met = None
@@ -186,7 +186,7 @@ class Lister:
             firsts[-1],
             met,
             entries,
-            cells_of(self._rows),
+            cells_of(self.rows),
         )
         column, weight = (np.empty(counts.sum(), each.dtype) for each in (code, blocks[0].weight))
         ends = pointers(np.array([len(b.column) for b in blocks]))
