@@ -55,8 +55,24 @@ def solve_mdp(
         with blaming(model.file):
             model.require_equal_steps(option("sweeps"), f"use {option('max_iterations')}")
     entry = method_named(method, criterion.name, Task.EVALUATE if policy else Task.SOLVE)
-    solve = _solve_timed if model.timing else _solve
-    attempt = partial(solve, model, entry, limits, policy, sweeps, initial, comm, checkpointer)
+
+    def solve(
+        model: Model, policy: Policy | None, initial: ArrayLike | None, in_stages: bool
+    ) -> Solution:
+        if not model.timing:
+            given = policy, sweeps, initial, comm, checkpointer, in_stages
+            return _solve(model, entry, limits, *given)
+        from mdpsolve.solvers import staged_timed
+        from mdpsolve.solvers.criteria.timed import TimedSolve
+
+        with blaming(model.file):
+            guess = None if initial is None else model.sign * _guess(model, initial)
+            if model.implicit:
+                way = staged_timed.in_stages if in_stages else staged_timed.with_matrix
+                return way(partial(solve, in_stages=in_stages), model, policy, guess)
+            return TimedSolve(solve_mdp, model, method, limits, checkpointer).answer(policy, guess)
+
+    attempt = partial(solve, model, policy, initial)
     if not (model.implicit and model.implicit.is_staged):
         return attempt(in_stages=False)
     if need := _need_for_matrix(model, entry, limits, policy, sweeps):
@@ -111,34 +127,6 @@ def _need_for_matrix(
     ):
         return f"{option('sweeps')}, where actions are ruled out,"
     return option("relative") if limits.relative else None
-
-
-def _solve_timed(
-    model: Model,
-    entry: MethodEntry,
-    limits: Limits,
-    policy: Policy | None,
-    sweeps: int | None,
-    initial: ArrayLike | None,
-    comm: Communicator,
-    checkpointer: Checkpointer | None,
-    in_stages: bool,
-) -> Solution:
-    from mdpsolve.solvers.criteria.timed import TimedSolve
-
-    def solve(given: Model, policy: Policy | None, guess: Floats | None) -> Solution:
-        if in_stages:
-            return _solve(given, entry, limits, policy, sweeps, guess, comm, checkpointer, True)
-        return TimedSolve(solve_mdp, given, entry.name, limits, checkpointer).answer(policy, guess)
-
-    with blaming(model.file):
-        guess = None if initial is None else model.sign * _guess(model, initial)
-        if not model.implicit:
-            return solve(model, policy, guess)
-        from mdpsolve.solvers import staged_timed
-
-        way = staged_timed.in_stages if in_stages else staged_timed.with_matrix
-        return way(solve, model, policy, guess)
 
 
 def _solve(

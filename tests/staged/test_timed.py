@@ -10,6 +10,7 @@ from click.testing import CliRunner
 import mdpsolve
 from mdpsolve.cli.main import program
 from mdpsolve.numerics.staged import tiling
+from mdpsolve.solvers.staged_timed import with_matrix
 from mdpsolve.spec.rules.builder import BlockBuilder
 from mdpsolve.spec.rules.staging import costs, uniformised
 from mdpsolve.support.errors import InputError, TooLarge
@@ -69,11 +70,12 @@ def both(spec, **options):
 @pytest.mark.parametrize("style", STYLES)
 def test_staged_and_stored_answers_agree(style, make, monkeypatch):
     in_style(monkeypatch, style)
-    monkeypatch.setattr("mdpsolve.solvers.mdp._solve_timed", only_staged_if_shared())
+    monkeypatch.setattr("mdpsolve.solvers.staged_timed.with_matrix", only_if_gains_differ)
     monkeypatch.setattr(costs, "MAX_NANOSECONDS", np.inf)
     # Cuts are larger here, and sweeps more, so the smallest tiles would take minutes.
     monkeypatch.setattr(tiling, "TILE_CELLS", 100 * tiling.TILE_CELLS)
     if style == "tiled":
+        monkeypatch.setattr("mdpsolve.operators.staged._MAX_POLICY_ENTRIES", 0)
         monkeypatch.setattr(uniformised, "_MAX_JOINT_CASES", 1)
     compared = 0
     for seed in range(COUNT // 2):
@@ -87,17 +89,11 @@ def test_staged_and_stored_answers_agree(style, make, monkeypatch):
     assert compared > 0.7 * COUNT
 
 
-def only_staged_if_shared():
-    """The matrix may stand in for stages only where states have different gains."""
-    solve = mdpsolve.solvers.mdp._solve_timed
-
-    def checked(model, *given, in_stages):
-        found = solve(model, *given, in_stages=in_stages)
-        if model.implicit and not in_stages:
-            assert np.ptp(found.gains) > 1e-9
-        return found
-
-    return checked
+def only_if_gains_differ(*given):
+    """The matrix must not stand in for stages that have gone wrong."""
+    found = with_matrix(*given)
+    assert np.ptp(found.gains) > 1e-9
+    return found
 
 
 def test_a_queue_has_the_gain_of_its_best_threshold(no_room):
@@ -152,11 +148,14 @@ def test_check_and_saved_policies_are_as_with_the_matrix(spec, tmp_path, no_room
 
 
 @pytest.mark.parametrize("question", QUESTIONS)
-def test_a_network_of_queues(question):
+@pytest.mark.parametrize("policy_entries", [0, np.inf], ids=["products", "rows"])
+def test_a_network_of_queues(question, policy_entries, monkeypatch):
+    monkeypatch.setattr("mdpsolve.operators.staged._MAX_POLICY_ENTRIES", policy_entries)
     params = {"stations": 5, "entries": 2, "room": 4}
     known, found = map(mdpsolve.solve, both(QUEUES, params=params, **question))
     agree(found.proven, known.proven, found.error_bounds + known.error_bounds)
     agree(found.values, known.values, 1e-3)
+    assert found.storage == "staged"
 
 
 INSTANT = TOUR | {"duration": "0 if to == at + 1 else 1 + delay"}

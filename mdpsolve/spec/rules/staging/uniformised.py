@@ -164,7 +164,17 @@ class Uniformised:
         """A pair that one payoff rules out need have no other, nor take any time."""
         for ref, origin in self._form.payoffs():
             if self._graph[ref].may_be_infinite:
-                yield Term(self._build("!=", self._over_draws(ref), self._form.barring), origin)
+                mean = self._over_draws(self._infinite_terms(ref))
+                yield Term(self._build("!=", mean, self._form.barring), origin)
+
+    def _infinite_terms(self, ref: Ref) -> Ref:
+        """A sum without the terms that are always finite, so that it ties fewer axes together."""
+        step = self._graph[ref]
+        if not step.may_be_infinite:
+            return self._build.constant(0)
+        if step.operation not in ("+", "-", "negative"):
+            return ref
+        return self._build(step.operation, *map(self._infinite_terms, step.inputs))
 
     def _race(self, chances: Sequence[Ref]) -> Ref:
         chances = chances or [self._build.constant(0)]
