@@ -93,7 +93,9 @@ def compare(spec, monkeypatch, method="auto", tol=1e-8):
         agree(ours.q, theirs.q, ours.error_bounds + theirs.error_bounds)
         assert named(staged, ours, ours.tied) == named(stored, theirs, theirs.tied)
     elif not (may_tie.any() or known.may_tie.any()):
-        agree(found.values, known.values, 1e-4)
+        # A bias is centred to a millionth of its range.
+        size = abs(known.values).max(initial=0, where=np.isfinite(known.values))
+        agree(found.values, known.values, max(1e-4, 1e-6 * size))
     return staged
 
 

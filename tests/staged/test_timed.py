@@ -70,7 +70,7 @@ def both(spec, **options):
 @pytest.mark.parametrize("style", STYLES)
 def test_staged_and_stored_answers_agree(style, make, monkeypatch):
     in_style(monkeypatch, style)
-    monkeypatch.setattr("mdpsolve.solvers.staged_timed.with_matrix", only_if_gains_differ)
+    monkeypatch.setattr("mdpsolve.solvers.staged_timed.with_matrix", only_where_needed)
     monkeypatch.setattr(costs, "MAX_NANOSECONDS", np.inf)
     # Cuts are larger here, and sweeps more, so the smallest tiles would take minutes.
     monkeypatch.setattr(tiling, "TILE_CELLS", 100 * tiling.TILE_CELLS)
@@ -82,17 +82,18 @@ def test_staged_and_stored_answers_agree(style, make, monkeypatch):
         for criterion in ("discounted", "average"):
             spec = make(seed + 1000 * list(STYLES).index(style), criterion)
             try:
-                compared += compare(spec, monkeypatch, tol=2e-7) is not None
+                compared += compare(spec, monkeypatch, tol=1e-7) is not None
             except Exception as error:
                 error.add_note(f"seed {seed}, {criterion}: {spec}")
                 raise
     assert compared > 0.7 * COUNT
 
 
-def only_if_gains_differ(*given):
+def only_where_needed(*given):
     """The matrix must not stand in for stages that have gone wrong."""
     found = with_matrix(*given)
-    assert np.ptp(found.gains) > 1e-9
+    # The rounding of so large a bias is too much for one bound on all states.
+    assert np.ptp(found.gains) > 1e-9 or np.ptp(found.values) > 1e6
     return found
 
 

@@ -20,8 +20,8 @@ from mdpsolve.solvers.tolerance import DEFAULT, Answer, Tolerance
 # Bounds that this many backups in a row leave as they are belong to different gains.
 _PATIENCE = 30
 # Sweeps find the mean of the relative values, if each ten of them gain a digit. Else solves do,
-# until this share of their range is left. Each gains six digits if the chain mixes in 1,000 steps.
-_SWEEPS_A_DIGIT, _FLAT, _DAMPING, _MAX_SOLVES, _MAX_WORK = 10, 1e-7, 1e-9, 3, 2000
+# each of which gains six digits if the chain mixes in 1,000 steps.
+_SWEEPS_A_DIGIT, _DAMPING, _MAX_SOLVES, _MAX_WORK = 10, 1e-9, 3, 2000
 
 
 def shared_gain(problem: Problem) -> tuple[Answer, Floats]:
@@ -69,9 +69,9 @@ def _long_run_mean(
             return (low + high) / 2
     for _ in range(_MAX_SOLVES):
         middle, span = float(vector.min() + vector.max()) / 2, float(np.ptp(vector))
-        if span <= _FLAT * spans[0] or run.expired():
+        if span <= DEFAULT * spans[0] or run.expired():
             break
-        goal = Goal(_FLAT * spans[0] / span / 10, _MAX_WORK, run.expired)
+        goal = Goal(DEFAULT * spans[0] / span / 10, _MAX_WORK, run.expired)
         solved = operator.solve_policy(choice, _DAMPING, vector - middle, goal)
         vector = middle + _DAMPING * solved.solution
     return vector
