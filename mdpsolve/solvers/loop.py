@@ -60,7 +60,7 @@ def iterate(state: Iterate, method: Method, rule: StoppingRule, run: Run) -> Che
             check = rule.check(state)
             run.count(check.bound, state.backup.largest_residual, state.backup.switched)
             reached = Stop.REACHED if check.residual <= check.target else None
-            if stop := reached or run.limit_met() or stagnation.verdict(check):
+            if stop := reached or run.limit_met() or stagnation.verdict(check, best):
                 run.end(stop)
                 break
             if method.can_regress:
@@ -73,7 +73,8 @@ def iterate(state: Iterate, method: Method, rule: StoppingRule, run: Run) -> Che
         run.end(Stop.INTERRUPTED)
         state.operator.restart()
         check = rule.check(state)
-    if best.residual < check.residual and run.stop not in (Stop.REACHED, Stop.STALLED):
+    refinable = run.stop is Stop.STALLED and state.operator.has_pairs
+    if best.residual < check.residual and run.stop is not Stop.REACHED and not refinable:
         state.values[:] = best.values
         check = rule.check(state)
     return check
@@ -90,14 +91,21 @@ class _Stagnation:
         patient = method.patient and min(run.max_iterations, run.time_limit) < math.inf
         self._window = math.inf if patient else _FIRST_WINDOW + state.operator.diameter
 
-    def verdict(self, check: Check) -> Stop | None:
+    def verdict(self, check: Check, best: Incumbent) -> Stop | None:
         state = self._state
         self._idle += 1
         self._least = min(self._least, check.residual)
         if check.residual < self._halved_to / 2:
             self._halved_to, self._idle, self.futile = check.residual, 0, 0
         patience = _PATIENCE_WHILE_SWITCHING if state.backup.switched else _PATIENCE
-        if check.residual <= check.floor and (self._idle >= patience or not check.residual):
+        # A step that overshoots raises the floor. Without pairs, no refinement would mend that.
+        overshot = not state.operator.has_pairs and 2 * best.residual < check.floor < math.inf
+        overshot = overshot and 2 * best.residual < check.residual
+        if (
+            check.residual <= check.floor
+            and not overshot
+            and (self._idle >= patience or not check.residual)
+        ):
             return Stop.STALLED
         # A rule with no floor has no use for the residual, and only counts the steps.
         if self.futile >= _MAX_FUTILE_STEPS and check.floor >= 0:

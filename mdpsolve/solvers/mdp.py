@@ -279,7 +279,9 @@ def _is_accurate(model: Model, problem: Problem, found: Found) -> bool:
     if tolerance.tol is not None or tolerance.relative or run.comm is not SERIAL:
         return False
     if not problem.operator.has_pairs:
-        return False
+        # A gain of 0 is measured against the bias, which is what it is worked out from.
+        scale = min(largest_finite(found.later.values), 1.0) * (not largest_finite(sizes))
+        return tolerance.error_ratio(answer, np.maximum(sizes, scale)) <= 1
     # A value that is 0, for all that its bound can tell, has the size of the terms that cancel.
     cancelled = (sizes == 0) & np.isfinite(answer.errors)
     if tolerance.error_ratio(answer, np.where(cancelled, np.inf, sizes)) > 1:

@@ -2,13 +2,14 @@
 
 from fractions import Fraction
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 from pytest import approx
 from scipy import stats
 
-from mdpsolve import InputError, loads, solve
+from mdpsolve import InputError, load, loads, solve
 from mdpsolve.model.solution import Status
 from mdpsolve.spec import memory
 from mdpsolve.spec.rules.staging import costs
@@ -143,6 +144,18 @@ def test_a_fault_names_its_state_action_and_draw(lines, words):
     assert [word for word in words if word not in str(caught.value)] == []
 
 
+def test_a_gain_of_nothing_needs_no_matrix():
+    text = "criterion: average\nvariables: {x: 0..9}\nrandom: {d: bernoulli(0.3)}\n"
+    solution = solve(staged(text + "next: {x: 'max(x - d, 0)'}\ncost: x"))
+    assert solution.storage == "staged"
+    assert solution.gain == approx(0, abs=1e-9)
+
+
+def test_auto_counts_the_outcomes_that_merge_into_few_transitions():
+    path = Path(__file__).parents[2] / "benchmarks/large/wards.yaml"
+    assert load(path, params={"count": 3, "beds": 8}).storage == "staged"
+
+
 def test_a_fault_in_what_is_ruled_out_does_not_count():
     text = """
     variables: {x: 0..9}
@@ -185,5 +198,5 @@ def test_states_with_different_gains_end_with_a_true_bound_if_the_matrix_does_no
     monkeypatch.setattr(costs, "limit", lambda: 2e8)
     solution = solve(loads(text, criterion="average", params={"count": 6}), strict=False)
     assert solution.status is Status.NOT_CONVERGED
-    assert 0.5 <= solution.error_bound < np.inf
+    assert solution.error_bound == approx(0.5, abs=0.01)
     assert "does not fit" in solution.notes[-1]

@@ -26,7 +26,7 @@ from mdpsolve.numerics.staged.stage import (
 from mdpsolve.numerics.staged.table_kernels import (
     SPAN,
     StageTable,
-    Walk,
+    TableWalk,
     average,
     choose,
     gather,
@@ -87,7 +87,7 @@ class TableStage(Stage):
         return _TablePass(self, walk)
 
 
-def _walk(stage: TableStage, frame: Frame) -> Walk:
+def _walk(stage: TableStage, frame: Frame) -> TableWalk:
     outer = {axis: n for axis, n in frame.extents.items() if axis not in stage.rows and n > 1}
     rows = {axis: n for axis, n in frame.extents.items() if axis in stage.rows}
     run, place = 1, offsets(whole(stage.columns), frame.source)
@@ -96,7 +96,7 @@ def _walk(stage: TableStage, frame: Frame) -> Walk:
         if too_long or not frame.target[axis] == frame.source[axis] == run:
             break
         run *= outer.pop(axis)
-    return Walk(
+    return TableWalk(
         offsets(outer, frame.target),
         offsets(outer, frame.source),
         offsets(rows, packed(whole(stage.rows))),
@@ -113,7 +113,7 @@ def _in_line(table: StageTable, place: Offsets) -> bool:
 
 
 class _TablePass:
-    def __init__(self, stage: TableStage, walk: Walk) -> None:
+    def __init__(self, stage: TableStage, walk: TableWalk) -> None:
         self._stage, self._walk, self._row_strides = stage, walk, packed(whole(stage.rows))
         self.jobs = len(walk.outer_target) * len(walk.row)
 
@@ -128,7 +128,7 @@ class _TablePass:
 class _TransposingPass:
     """Where the carried cells do not lie side by side, blocks are copied so that they do."""
 
-    def __init__(self, stage: TableStage, walk: Walk, threads: int) -> None:
+    def __init__(self, stage: TableStage, walk: TableWalk, threads: int) -> None:
         within = np.arange(walk.run, dtype=np.uint64)
         self._outer = [np.add.outer(each, within).ravel() for each in walk[:2]]
         self._inner = walk.row_target, walk.column_source
@@ -138,7 +138,7 @@ class _TransposingPass:
         self._run = run = SPAN * (max(most // SPAN - 1, 0) | 1)
         zero, lines = within[:1], np.arange(max(rows, columns), dtype=np.uint64) * run
         self._pass = _TablePass(
-            stage, Walk(zero, zero, walk.row, lines[:rows], lines[:columns], run, False)
+            stage, TableWalk(zero, zero, walk.row, lines[:rows], lines[:columns], run, False)
         )
         self._blocks = [
             [

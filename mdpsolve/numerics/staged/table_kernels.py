@@ -24,7 +24,7 @@ class StageTable(NamedTuple):
     code: Indices = np.zeros(0, np.uint32)
 
 
-class Walk(NamedTuple):
+class TableWalk(NamedTuple):
     """A job is one row at one cell of the carried axes that are outside the run."""
 
     outer_target: Offsets
@@ -39,7 +39,13 @@ class Walk(NamedTuple):
 
 @kernel
 def average(
-    first: int, stop: int, table: StageTable, walk: Walk, base: int, target: Floats, source: Floats
+    first: int,
+    stop: int,
+    table: StageTable,
+    walk: TableWalk,
+    base: int,
+    target: Floats,
+    source: Floats,
 ) -> None:
     """target = reward + the sum of probability * source."""
     first_entry, column, reward, probability, _ = table
@@ -105,7 +111,7 @@ def choose(
     first: int,
     stop: int,
     table: StageTable,
-    walk: Walk,
+    walk: TableWalk,
     base: int,
     target: Buffer,
     source: Buffer,

@@ -12,6 +12,7 @@ import math
 from mdpsolve.operators.base import Cycle
 from mdpsolve.solvers.iterate import Check, Iterate
 from mdpsolve.solvers.run import Run
+from mdpsolve.support.activity import doing
 
 # A backup that costs more sweeps of a policy than this is worth sparing.
 _DEAR_BACKUP = 4.0
@@ -33,7 +34,8 @@ class Opening:
             return False
         self._idle += 1
         if cycle:
-            _sweep_cycles(state, cycle, max(check.target / 2, check.floor), run)
+            with doing("sweeping through the cycle"):
+                _sweep_cycles(state, cycle, max(check.target / 2, check.floor), run)
         elif state.backup_work <= _DEAR_BACKUP and self._idle <= _PATIENCE:
             state.values += state.residual
         else:

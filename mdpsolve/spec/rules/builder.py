@@ -72,6 +72,8 @@ class BlockBuilder(Form):
     terminals: Terminals
     choices: Choices
     dynamics: Dynamics
+    # About the outcomes that building sums, by the last estimate of rows to store.
+    summed = 0.0
     # The variables that `where` uses.
     restricted: list[str]
     # What rules an action out, in the spec's own units.
@@ -164,8 +166,10 @@ class BlockBuilder(Form):
             return
         moving = [summation for each in self._moves() for _, summation in each.groups]
         paying = [each for term in self.payoffs() for each in Mean(self.graph, term.ref).random]
+        self.summed = 0.0
         for each in moving + paying:
             total = each.work(block.known, count) / count * pairs * len(acting)
+            self.summed += total
             if total > MAX_SUMMED:
                 cause = f"about {total:.2g} outcomes must be summed; the limit is {MAX_SUMMED:.0g}"
                 fix = "use fewer states, narrower draws, or coarser units"

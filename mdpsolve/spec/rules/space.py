@@ -13,8 +13,8 @@ from mdpsolve.spec.memory import ensure_fits
 from mdpsolve.spec.rules.declared import LARGEST_WHOLE, Bounds, Options, Stated
 from mdpsolve.spec.rules.domains import WHOLE_TOLERANCE, Combinations, Domain, Points, Range
 from mdpsolve.spec.rules.graph import FormulaGraph, Ref, Term, Values
-from mdpsolve.support.errors import InputError
-from mdpsolve.support.names import Names
+from mdpsolve.support.errors import InputError, TooLarge
+from mdpsolve.support.names import Names, first_few
 
 BLOCK = 1 << 15
 MAX_COMBINATIONS = 2**31 - 2
@@ -101,7 +101,13 @@ def list_states(
     states = Combinations(domains)
     count = states.all_count
     if where is None:
-        ensure_fits(min(count, 1e300), 0, 0, file, line)
+        try:
+            ensure_fits(min(count, 1e300), 0, 0, file, line)
+        except TooLarge as error:
+            parts = [f"{name} ({domain.size:,})" for name, domain in domains.items()]
+            cause = f"{error.faults[0].cause}. They are every combination of "
+            fix = "use fewer or smaller variables"
+            raise TooLarge(cause + first_few(parts, len(parts), 12), fix, file, line) from None
         return states
     if count > MAX_COMBINATIONS:
         cause = f"the variables have {min(count, 1e300):.3g} combinations for 'where' to test"
