@@ -154,6 +154,7 @@ def test_a_gain_of_nothing_needs_no_matrix():
 def test_auto_counts_the_outcomes_that_merge_into_few_transitions():
     path = Path(__file__).parents[2] / "benchmarks/large/wards.yaml"
     assert load(path, params={"count": 3, "beds": 8}).storage == "staged"
+    assert load(path.with_stem("platelets"), params={"life": 3}).storage == "staged"
 
 
 def test_a_fault_in_what_is_ruled_out_does_not_count():

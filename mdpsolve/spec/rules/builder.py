@@ -31,6 +31,7 @@ MAX_SUMMED = 1e11
 # A block's working arrays stay within some megabytes for each thread.
 _BLOCK_ENTRIES = 1 << 19
 # Enough for a rough size, at a small part of the cost of building.
+_MANY_DRAWS = 4
 _SAMPLED_STATES, _MAX_SAMPLED_CANDIDATES = 64, 2_000_000
 _SAMPLED_PAIRS, _FEW_PAIRS, _MANY_ENTRIES = 128, 8, 2000
 # Multiples of the golden ratio spread evenly, in step with no variable's stride.
@@ -72,7 +73,7 @@ class BlockBuilder(Form):
     terminals: Terminals
     choices: Choices
     dynamics: Dynamics
-    # About the outcomes that building sums, by the last estimate of rows to store.
+    # About the work of building, in outcomes of one draw, by the last estimate of rows to store.
     summed = 0.0
     # The variables that `where` uses.
     restricted: list[str]
@@ -169,7 +170,8 @@ class BlockBuilder(Form):
         self.summed = 0.0
         for each in moving + paying:
             total = each.work(block.known, count) / count * pairs * len(acting)
-            self.summed += total
+            # Between draws, outcomes are sorted and merged, padded to the widest case's number.
+            self.summed += total * min(len(each.draws), _MANY_DRAWS) ** 2
             if total > MAX_SUMMED:
                 cause = f"about {total:.2g} outcomes must be summed; the limit is {MAX_SUMMED:.0g}"
                 fix = "use fewer states, narrower draws, or coarser units"
