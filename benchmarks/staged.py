@@ -100,7 +100,8 @@ def solve(name, params, tol=1e-6):
     # At a small size `auto` would store the matrix, and leave the stages' kernels uncompiled.
     if name in SMALL:
         ours("solve", name, SMALL[name], "--storage=staged")
-    timed = partial(ours, "solve", name, params, f"--tol={tol}")
+    # The default is 1e-6 too, but gives way to rounding, which 8,760 steps at 5e6 exceed.
+    timed = partial(ours, "solve", name, params, *[f"--tol={tol}"] * (tol != 1e-6))
     # The full size may need kernels that the small one did not.
     return timed() if "compiling kernels" in (first := timed()).messages else first
 
