@@ -37,9 +37,10 @@ class VariableAxis(NamedTuple):
 
     @classmethod
     def of(cls, name: str, column: NDArray[Any]) -> Self:
+        if column.dtype.kind in "iuf":
+            values = sorted_distinct(column)
+            return cls(name, values, values.searchsorted(column))
         values, first, position = np.unique(column, return_index=True, return_inverse=True)
-        if values.dtype.kind in "iuf":
-            return cls(name, values, position)
         order = np.argsort(first)
         return cls(name, values[order], np.argsort(order)[position])
 
@@ -71,20 +72,23 @@ class Slice(NamedTuple):
         """Hold all but the two widest variables at the start's values, or at a middle state's."""
         if model.layout or len(states) < 2:
             return None
-        whole = dict(model.states.columns)
-        columns = {name: column[states] for name, column in whole.items()}
-        free = [name for name, column in columns.items() if (column != column[0]).any()]
-        conditions = []
+        # One column at a time, as all of them can take more memory than the solve did.
+        whole, conditions = model.states.column, []
+        widths = {
+            name: len(sorted_distinct(whole(name)[states])) for name in model.states.variables
+        }
+        free = [name for name, width in widths.items() if width > 1]
         if len(free) > 2:
-            live = np.flatnonzero(~model.terminal[states])
-            anchor = live[len(live) // 2] if len(live) else 0
+            live = states[~model.terminal[states]]
+            anchor = live[len(live) // 2] if len(live) else states[0]
             if model.start is not None and model.start[states].any():
-                anchor = model.start[states].argmax()
-            held = sorted(free, key=lambda name: -len(sorted_distinct(columns[name])))[2:]
-            kept = np.all([columns[name] == columns[name][anchor] for name in held], axis=0)
-            conditions = [f"{name} == {value_text(columns[name][anchor])}" for name in held]
-            free, states = [name for name in free if name not in held], states[kept]
-        axes = [VariableAxis.of(name, whole[name]).around(states) for name in free]
+                anchor = states[model.start[states].argmax()]
+            for name in sorted(free, key=lambda name: -widths[name])[2:]:
+                column = whole(name)
+                conditions.append(f"{name} == {value_text(column[anchor])}")
+                states = states[column[states] == column[anchor]]
+                free.remove(name)
+        axes = [VariableAxis.of(name, whole(name)).around(states) for name in free]
         return cls(states, axes, " and ".join(conditions)) if axes else None
 
     def spread(self, numbers: NDArray[Any], absent: float) -> NDArray[Any]:

@@ -38,6 +38,15 @@ class Names(Sequence[str]):
         return {name: position for position, name in enumerate(self)}
 
     @property
+    def variables(self) -> list[str]:
+        """The names of the `columns`."""
+        return list(self.columns)
+
+    def column(self, name: str) -> NDArray[Any]:
+        """One of the `columns`, without holding the others."""
+        return self.columns[name]
+
+    @property
     def columns(self) -> Mapping[str, NDArray[Any]]:
         """Each variable's value (number or text) at each position, where names are made of some."""
         return {}

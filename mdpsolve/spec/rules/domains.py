@@ -343,5 +343,14 @@ class Combinations(Names):
 
     @cached_property
     def columns(self) -> Mapping[str, NDArray[Any]]:
-        positions = self.positions(np.arange(len(self)))
-        return {name: self.domains[name].column(at) for name, at in positions.items()}
+        return {name: self.column(name) for name in self.domains}
+
+    @property
+    def variables(self) -> list[str]:
+        return list(self.domains)
+
+    def column(self, name: str) -> NDArray[Any]:
+        domain = self.domains[name]
+        if domain.size > len(self):
+            return domain.column(self.positions(np.arange(len(self)))[name])
+        return self.by_position(name, domain.column(np.arange(domain.size)))
