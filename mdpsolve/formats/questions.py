@@ -96,7 +96,7 @@ def _named(model: Model, name: str) -> Mask | None:
 
 def _is_declared(model: Model, name: str) -> bool:
     """Whether a formula may know this word: a rule spec has names of its own."""
-    known = {*model.states.columns, *model.params, "true", "false"}
+    known = {*model.states.variables, *model.params, "true", "false"}
     return name in known or (model.rules is not None and name.isidentifier())
 
 

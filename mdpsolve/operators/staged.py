@@ -198,7 +198,8 @@ class StagedOperator(BellmanOperator):
         return twin, doomed
 
     def restart(self, exhaustive: bool = False) -> None:
-        """Its backups do not rest on one another."""
+        """Its backups do not rest on one another, so this only lets their arrays go."""
+        self.engine.release()
 
     def back_up_in_place(self, values: Floats, gains: Floats, backwards: bool = False) -> None:
         """A phase at a time."""

@@ -41,7 +41,9 @@ def read_policy(model: Model, path: FilePath) -> Policy:
         raise InputError("there is no such policy file", "name a file, uniform or optimal", file)
     with collector_paused():
         if is_table_file(file):
-            return _from_table(model, read_table(file, ["state", "action", *model.states.columns]))
+            return _from_table(
+                model, read_table(file, ["state", "action", *model.states.variables])
+            )
         return _from_document(model, _parse(read_text(file), file), file)
 
 

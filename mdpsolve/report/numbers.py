@@ -132,6 +132,8 @@ def percent_text(share: float) -> str:
 def outsized(values: Floats) -> Mask:
     """The huge numbers: those beyond the first wide gap in size, such as penalties."""
     sizes = np.abs(values)
+    if sizes.max(initial=0.0) / _WIDE_GAP < 1:
+        return np.zeros(sizes.shape, np.bool_)
     steps = sorted_distinct(np.maximum(sizes[(sizes > 0) & (sizes < np.inf)], 1.0))
     beyond = steps[1:][steps[1:] / _WIDE_GAP >= steps[:-1]]
     return np.asarray(sizes >= beyond.min(initial=np.inf))

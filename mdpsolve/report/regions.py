@@ -39,7 +39,8 @@ class VariableAxis(NamedTuple):
     def of(cls, name: str, column: NDArray[Any]) -> Self:
         if column.dtype.kind in "iuf":
             values = sorted_distinct(column)
-            return cls(name, values, values.searchsorted(column))
+            wide = values.astype(np.int64) if values.dtype.kind == "i" else values
+            return cls(name, wide, values.searchsorted(column))
         values, first, position = np.unique(column, return_index=True, return_inverse=True)
         order = np.argsort(first)
         return cls(name, values[order], np.argsort(order)[position])
@@ -72,8 +73,14 @@ class Slice(NamedTuple):
         """Hold all but the two widest variables at the start's values, or at a middle state's."""
         if model.layout or len(states) < 2:
             return None
+
         # One column at a time, as all of them can take more memory than the solve did.
-        whole, conditions = model.states.column, []
+        def whole(name: str) -> NDArray[Any]:
+            column = model.states.column(name)
+            is_short = column.dtype.kind == "i" and -(2**15) <= column.min() <= column.max() < 2**15
+            return column.astype(np.int16) if is_short else column
+
+        conditions = []
         widths = {
             name: len(sorted_distinct(whole(name)[states])) for name in model.states.variables
         }

@@ -115,7 +115,7 @@ class SolutionReport:
         if self.staged:
             name = self.model.step_name
             facts["Values"] = f"at {name(0)}" if self.model.time else "at the first step"
-            if self.step is not None or self.model.layout or len(self.model.states.columns) > 1:
+            if self.step is not None or self.model.layout or len(self.model.states.variables) > 1:
                 facts["Policy"] = f"at {name(self.step or 0)}; --step picks another"
         return facts
 
@@ -151,7 +151,7 @@ class SolutionReport:
                 yield Heading(self.q_heading + source, level=3)
                 yield from self._q_list(page)
             yield BREAK
-        if not layout and self.model.states.columns:
+        if not layout and self.model.states.variables:
             yield from self.regions(page)
             yield BREAK
 
@@ -182,7 +182,7 @@ class SolutionReport:
         cells = {"action": ["none allowed" if d else n for n, d in zip(names, dead, strict=True)]}
         others = listing.other_actions(self.marked(states), self.actions[states])
         cells[self.others_heading] = [listed(each, len(each), 2) if each else "" for each in others]
-        if self.staged and self.step is None and not self.model.states.columns:
+        if self.staged and self.step is None and not self.model.states.variables:
             cells["later steps"] = [self._later(state) for state in states.tolist()]
         return cells
 

@@ -1,6 +1,6 @@
 """Q-values and ties of a staged model, worked out for the states that are asked about."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -64,7 +64,8 @@ class StagedLookahead:
 
     def may_tie(self) -> Mask:
         """A state ties if the earliest and the latest of its nearly best actions differ."""
-        operator, values = self._operator, self.later.values
+        # An operator of its own, whose arrays go once the ties are known.
+        operator, values = replace(self)._operator, self.later.values
         size = max(largest_finite(values), self.magnitude)
         margin = 2 * (self._carried_error + operator.q_error(6 * size, 2 * size))
         result = Buffer(np.zeros(len(values)), np.zeros(len(values), np.uint32))

@@ -122,6 +122,10 @@ class Engine:
         self._land(phase, values, shift)
         return self._whole.run(phase.starts, preference)
 
+    def release(self) -> None:
+        """Free the arrays that only a backup needs, until the next."""
+        self._whole = None
+
     def looking_ahead(self, phase: Phase, states: Integers, actions: Integers) -> LookAhead:
         """To the Q-values of these pairs."""
         return self._along(self._staging.route(phase, states, actions, True), phase, True)

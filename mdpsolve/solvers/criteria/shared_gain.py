@@ -33,6 +33,7 @@ def shared_gain(problem: Problem) -> tuple[Answer, Floats]:
     error = check.bound + 4 * ROUNDOFF * abs(gain)
     bias, choice = state.values, state.choice
     del state
+    operator.restart()
     if not problem.run.stop.cut_short:
         try:
             bias -= _long_run_mean(operator, choice, bias, problem.run.auxiliary())
