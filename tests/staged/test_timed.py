@@ -1,6 +1,8 @@
 """In stages, a spec in continuous time has the answers that its matrix gives."""
 
 import json
+import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +12,12 @@ from click.testing import CliRunner
 import mdpsolve
 from mdpsolve.cli.main import program
 from mdpsolve.numerics.staged import tiling
+from mdpsolve.operators.staged import StagedOperator
 from mdpsolve.solvers.staged_timed import with_matrix
 from mdpsolve.spec.rules.builder import BlockBuilder
 from mdpsolve.spec.rules.staging import costs, uniformised
 from mdpsolve.support.errors import InputError, TooLarge
+from mdpsolve.support.files import collector_paused
 from tests.staged.generated_timed import with_duration, with_events
 from tests.staged.test_generated import COUNT, STYLES, agree, compare, in_style
 
@@ -214,3 +218,18 @@ def test_the_bound_holds_in_any_unit_of_time(rate, no_room):
     force = -np.log(np.longdouble(repr(discount)))
     exact = rate * (1 / force + np.array([-1, 1]) / (force + 2 * rate)) / 2
     assert np.all(abs(found.values - exact) <= found.error_bounds)
+
+
+def test_a_policy_lets_go_of_its_tables_without_the_collector(monkeypatch):
+    """The command seldom collects, and a solve goes through dozens of policies."""
+    monkeypatch.setattr("mdpsolve.operators.staged._MAX_POLICY_ENTRIES", 0)
+    model = mdpsolve.load(QUEUES, params={"room": 3}, storage="staged")
+    plain = replace(model, transitions=model.implicit.reduction(1.0).transitions, timing=None)
+    operator, count, held = StagedOperator(plain), len(model.states), []
+    with collector_paused():
+        tracemalloc.start()
+        for code in range(12):
+            operator.policy_sweep(np.full(count, code, np.uint32))
+            held.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert held[-1] - held[1] < 10 * 8 * count

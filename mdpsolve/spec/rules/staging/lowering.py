@@ -79,6 +79,9 @@ class Lowering:
         for ref in self.computed:
             step = self._graph[ref]
             nodes[ref] = self._lowered(step, *(nodes[each] for each in step.inputs))
+        # The caches are part of a cycle, and would hold the tables until that is collected.
+        self._node.cache_clear()
+        self._placed.cache_clear()
         return [nodes[root] for root in self._roots]
 
     def _new_node(self, op: Op | None, *inputs: Expression | float) -> Expression:
