@@ -37,6 +37,7 @@ SMALL = {
     "two_assets": "cash_points=15 fund_points=15",
     "fishery": "points=8",
     "airline": "seats=5 periods=10",
+    "queues": "stations=3 entries=2 room=4",
 }
 UNTUNED = {
     "perishable": "life=4 lead=3 most=11 waste=10",
