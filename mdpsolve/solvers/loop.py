@@ -39,7 +39,7 @@ class Incumbent:
     """The values with the smallest residual norm so far."""
 
     def __init__(self) -> None:
-        self.values, self.residual = NOTHING, math.inf
+        self.values, self.residual, self.floor = NOTHING, math.inf, math.inf
 
     def offer(self, state: Iterate, check: Check) -> None:
         if check.residual < self.residual:
@@ -49,7 +49,7 @@ class Incumbent:
                 self.values[:] = state.values
             else:
                 self.values = state.values.copy()
-            self.residual = check.residual
+            self.residual, self.floor = check.residual, check.floor
 
 
 def iterate(state: Iterate, method: Method, rule: StoppingRule, run: Run) -> Check:
@@ -100,7 +100,7 @@ class _Stagnation:
         patience = _PATIENCE_WHILE_SWITCHING if state.backup.switched else _PATIENCE
         # A step that overshoots raises the floor. Without pairs, no refinement would mend that.
         overshot = not state.operator.has_pairs and 2 * best.residual < check.floor < math.inf
-        overshot = overshot and 2 * best.residual < check.residual
+        overshot = overshot and 2 * best.residual < check.residual and 2 * best.floor < check.floor
         if (
             check.residual <= check.floor
             and not overshot
