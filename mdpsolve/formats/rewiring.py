@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpsolve.model.model import Model
-from mdpsolve.model.process import Means, Outcomes, Rules, TimedDraws
-from mdpsolve.model.timing import Timing
+from mdpsolve.model.process import Means, Outcomes, Rules
+from mdpsolve.model.timing import TimedDraws, Timing
 from mdpsolve.numerics.arrays import Floats, Integers, Mask, pointers
 from mdpsolve.numerics.rows import Rows
 

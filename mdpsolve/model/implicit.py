@@ -14,7 +14,7 @@ from mdpsolve.support.errors import InputError, TooLarge
 from mdpsolve.support.names import Names
 
 if TYPE_CHECKING:
-    from mdpsolve.model.process import TimedDraws
+    from mdpsolve.model.timing import TimedDraws
     from mdpsolve.numerics.staged.engine import Staging
 
 

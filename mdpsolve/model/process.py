@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from mdpsolve.model.timing import Timing
+from mdpsolve.model.timing import TimedDraws, Timing
 from mdpsolve.model.transitions import Storage, Stored
 from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Integers, Mask, as_floats
 from mdpsolve.numerics.communicator import Size
@@ -37,15 +37,6 @@ class Means(NamedTuple):
     value: Floats
     rounding: float
     noise: Floats
-
-
-class TimedDraws(NamedTuple):
-    """One step of each of some pairs, with costs negated."""
-
-    successor: Integers
-    reward: Floats
-    duration: Floats
-    reward_rate: Floats
 
 
 class Rules(Protocol):

@@ -11,6 +11,15 @@ from mdpsolve.numerics.arrays import Floats, Integers, Mask, owners
 from mdpsolve.numerics.rows import Rows
 
 
+class TimedDraws(NamedTuple):
+    """One step of each of some pairs, with costs negated."""
+
+    successor: Integers
+    reward: Floats
+    duration: Floats
+    reward_rate: Floats
+
+
 class Timing(NamedTuple):
     """The rows say where each step leads, and what it pays once. This says the rest.
 

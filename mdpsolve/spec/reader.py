@@ -216,14 +216,18 @@ def _form(source: Source, key: str, fields: Mapping[str, Node]) -> Form:
         from mdpsolve.spec.grid import Grid
 
         return Grid(source, fields)
-    if key == "variables" and fields.keys() & _CONTINUOUS and "time" not in fields:
-        from mdpsolve.spec.rules.timed import timed_form
-
-        return timed_form(source, fields)
     if key == "variables":
         from mdpsolve.spec.rules.form import RuleForm
+        from mdpsolve.spec.rules.storage import unstored
 
-        return RuleForm(source, fields)
+        if fields.keys() & _CONTINUOUS and "time" not in fields:
+            from mdpsolve.spec.rules.timed import timed_form
+
+            rules = timed_form(source, fields)
+        else:
+            rules = RuleForm(source, fields)
+        rules.unstored = unstored
+        return rules
     from mdpsolve.spec.records import read_records
 
     return _table(source, fields, source.once(key, lambda: read_records(source, fields[key])))

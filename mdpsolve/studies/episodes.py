@@ -11,8 +11,7 @@ import numpy as np
 
 from mdpsolve.model.model import Model
 from mdpsolve.model.policy import Policy
-from mdpsolve.model.process import TimedDraws
-from mdpsolve.model.timing import waits
+from mdpsolve.model.timing import TimedDraws, waits
 from mdpsolve.numerics.arrays import NOTHING, Floats, Integers, Mask, owners, pointers
 from mdpsolve.numerics.sampling import Sampler
 

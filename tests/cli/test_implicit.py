@@ -10,7 +10,7 @@ import pytest
 import mdpsolve
 from mdpsolve.model.transitions import ActionLists, Storage
 from mdpsolve.numerics.arrays import pointers
-from mdpsolve.spec.rules import form
+from mdpsolve.spec.rules import storage
 from mdpsolve.spec.rules.implicit import ImplicitRules
 from mdpsolve.spec.rules.storage import unstored
 
@@ -69,7 +69,7 @@ def either_way(run, monkeypatch):
     def either_way(*arguments, **keywords):
         outputs = []
         for way in (unstored, by_steps):
-            monkeypatch.setattr(form, "unstored", way)
+            monkeypatch.setattr(storage, "unstored", way)
             result = run(*arguments, **keywords)
             outputs.append(TIMES.sub("", result.stdout + result.stderr))
         assert outputs[0] == outputs[1]
@@ -154,7 +154,7 @@ def test_batch_and_plots(either_way, run, monkeypatch):
     pytest.importorskip("matplotlib")
     pictures = set()
     for way in (unstored, by_steps):
-        monkeypatch.setattr(form, "unstored", way)
+        monkeypatch.setattr(storage, "unstored", way)
         run("solve", WALK, "--horizon", "3", "--plot", "plot.svg")
         pictures.add(Path("plot.svg").read_bytes())
     assert len(pictures) == 1
@@ -162,7 +162,7 @@ def test_batch_and_plots(either_way, run, monkeypatch):
 
 def test_rows_are_built_only_on_request(monkeypatch):
     stored = mdpsolve.solve(mdpsolve.loads(STOCK, horizon=3))
-    monkeypatch.setattr(form, "unstored", by_steps)
+    monkeypatch.setattr(storage, "unstored", by_steps)
     solution = mdpsolve.solve(model := mdpsolve.loads(STOCK, horizon=3))
     for owner, name in [
         (model, "rows"),

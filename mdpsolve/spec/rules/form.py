@@ -1,6 +1,6 @@
 """The rules form: reading its keys, and making its model."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,6 @@ from mdpsolve.spec.rules.queries import CompiledRules
 from mdpsolve.spec.rules.scope import Scope
 from mdpsolve.spec.rules.space import Choices, by_state, list_states
 from mdpsolve.spec.rules.start import start_weights
-from mdpsolve.spec.rules.storage import unstored
 from mdpsolve.spec.source import Source
 from mdpsolve.support.names import first_few
 
@@ -29,6 +28,9 @@ if TYPE_CHECKING:
 
 
 class RuleForm(BlockBuilder):
+    # The choice of storage, which knows every kind of rules form, and so is set by the reader.
+    unstored: "Callable[[BlockBuilder], ImplicitRules | None]"
+
     def __init__(self, source: Source, fields: Mapping[str, Node]) -> None:
         self.source, self.fields, self.line = source, fields, fields["variables"].key_line
         scope = self.scope = Scope(source, fields)
@@ -149,7 +151,7 @@ class RuleForm(BlockBuilder):
 
     @cached_property
     def _unstored(self) -> "ImplicitRules | None":
-        return unstored(self)
+        return self.unstored(self)
 
     @property
     def is_implicit(self) -> bool:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mdpsolve.model.model import Model
-from mdpsolve.model.process import Means, TimedDraws
+from mdpsolve.model.process import Means
+from mdpsolve.model.timing import TimedDraws
 from mdpsolve.numerics.arrays import Floats, Indices, Integers
 from mdpsolve.spec import exact
 from mdpsolve.spec.formula import Origin, parse

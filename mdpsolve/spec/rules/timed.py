@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpsolve.model.process import Means, TimedDraws
-from mdpsolve.model.timing import Timing, waits
+from mdpsolve.model.process import Means
+from mdpsolve.model.timing import TimedDraws, Timing, waits
 from mdpsolve.numerics.arrays import NOTHING, ROUNDOFF, Floats, Integers, Mask, denoised, ranges
 from mdpsolve.spec.form import Part, RowBlock
 from mdpsolve.spec.memory import ensure_fits

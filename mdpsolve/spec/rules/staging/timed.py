@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mdpsolve.model.implicit import Reduction, StepRows
-from mdpsolve.model.process import TimedDraws
 from mdpsolve.model.reduction import steps_of, uniform_rows
+from mdpsolve.model.timing import TimedDraws
 from mdpsolve.model.transitions import Stored
 from mdpsolve.numerics.arrays import Integers
 from mdpsolve.spec.rules.dynamics import PairEntries
