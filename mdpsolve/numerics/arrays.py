@@ -75,6 +75,11 @@ def _ranks(code: Integers) -> tuple[NDArray[np.int64], int]:
     return rank.astype(np.int64, copy=False), len(values)
 
 
+def scattered(first: int, stop: int) -> Floats:
+    """Fractions of these multiples of the golden ratio: even, and in step with no stride."""
+    return as_floats(np.arange(first, stop) * 0.6180339887498949 % 1)
+
+
 def ranges(starts: Integers, counts: Integers) -> Integers:
     """start, start + 1, ... for `count` steps, for each start in turn."""
     counts = counts.astype(np.int64, copy=False)

@@ -32,7 +32,7 @@ from mdpsolve.numerics.staged.engine import (
     combined,
     dooming,
 )
-from mdpsolve.numerics.staged.stage import Buffer, Preference
+from mdpsolve.numerics.staged.stage import NO_CODES, Buffer, Preference
 from mdpsolve.operators.base import (
     MAX_VALUE,
     TOO_LARGE,
@@ -47,7 +47,6 @@ from mdpsolve.support.errors import InputError
 # A policy's rows are stored only up to this size. An entry costs a sweep this many nanoseconds,
 # with a share of building it.
 _MAX_POLICY_ENTRIES, _AN_ENTRY = 15e6, 4.0
-_NO_CODES = np.zeros(0, np.uint32)
 
 
 class StagedOperator(BellmanOperator):
@@ -287,7 +286,7 @@ class StagedOperator(BellmanOperator):
             for phase in self.phases:
                 actions[phase.states] = self._actions(phase, choice)
         # Where nothing helps, the first action is taken.
-        hopeless = _NO_CODES if self._hopeless is None else np.flatnonzero(self._hopeless)
+        hopeless = NO_CODES if self._hopeless is None else np.flatnonzero(self._hopeless)
         for some, lists in listed_in_chunks(self._implicit, hopeless, self.step):
             actions[hopeless[some]] = lists.firsts()
         return actions
@@ -312,7 +311,7 @@ class _PolicyOperator(StagedOperator):
     ) -> tuple[Phase, Buffer]:
         found = self.engine.following(phase, self._actions(phase), True)(values, shift)
         cell = np.arange(len(found), dtype=np.uint32)
-        return phase._replace(cell=cell, reward=NOTHING), Buffer(found, _NO_CODES)
+        return phase._replace(cell=cell, reward=NOTHING), Buffer(found, NO_CODES)
 
     def recorded(self, choice: Indices) -> Integers:
         return self._taken

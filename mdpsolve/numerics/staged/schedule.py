@@ -9,6 +9,7 @@ import numpy as np
 from mdpsolve.numerics.arrays import Floats
 from mdpsolve.numerics.communicator import SERIAL, Communicator
 from mdpsolve.numerics.staged.stage import (
+    NO_CODES,
     Buffer,
     ByAxis,
     Frame,
@@ -22,7 +23,6 @@ from mdpsolve.numerics.staged.stage import (
 from mdpsolve.numerics.staged.tiling import Layout, Segment, cells, segments, tile_starts
 from mdpsolve.numerics.threads import share, thread_count
 
-_NO_CODES = np.zeros(0, np.uint32)
 # Work of more nanoseconds than this for each cell of its result is worth sharing among ranks.
 _WORTH_SENDING = 8.0
 
@@ -35,7 +35,7 @@ class _Room:
 
     def __init__(self, copies: int, given: Floats | None = None) -> None:
         self.copies, self.cells, self.coded_cells = copies, 0, 0
-        self._buffers = {} if given is None else {0: Buffer(given, _NO_CODES)}
+        self._buffers = {} if given is None else {0: Buffer(given, NO_CODES)}
 
     def buffer(self, thread: int) -> Buffer:
         thread %= self.copies
@@ -65,7 +65,7 @@ class _Slot:
     def at(self, starts: ByAxis, thread: int) -> Buffer:
         values, codes = self._room.buffer(thread)
         span = slice(offset(starts, self._whole), self.cells)
-        return Buffer(values[span], codes[span] if self._coded else _NO_CODES)
+        return Buffer(values[span], codes[span] if self._coded else NO_CODES)
 
 
 class _Node(NamedTuple):

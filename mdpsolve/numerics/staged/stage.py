@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from mdpsolve.numerics.arrays import Floats, Indices
 
 Offsets = NDArray[np.uint64]
+NO_CODES: Indices = np.zeros(0, np.uint32)
 
 
 class Axis:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from mdpsolve.numerics.arrays import NOTHING, Floats, Indices
 from mdpsolve.numerics.jit import helper, kernel, unsigned
-from mdpsolve.numerics.staged.stage import Buffer, Offsets
+from mdpsolve.numerics.staged.stage import NO_CODES, Buffer, Offsets
 from mdpsolve.numerics.vectors import VECTOR, larger, largest, loaded, plus_scaled, repeated, store
 
 # The cells that `average` sums at once.
@@ -21,7 +21,7 @@ class StageTable(NamedTuple):
     column: Indices
     reward: Floats
     probability: Floats = NOTHING
-    code: Indices = np.zeros(0, np.uint32)
+    code: Indices = NO_CODES
 
 
 class TableWalk(NamedTuple):

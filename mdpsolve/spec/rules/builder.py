@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, sorted_distinct
+from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Integers, Mask, scattered, sorted_distinct
 from mdpsolve.numerics.threads import spread, thread_count
 from mdpsolve.spec.form import Form, Part, RowBlock, joined
 from mdpsolve.spec.memory import ensure_fits, fitting
@@ -34,8 +34,6 @@ _BLOCK_ENTRIES = 1 << 19
 _MANY_DRAWS = 4
 _SAMPLED_STATES, _MAX_SAMPLED_CANDIDATES = 64, 2_000_000
 _SAMPLED_PAIRS, _FEW_PAIRS, _MANY_ENTRIES = 128, 8, 2000
-# Multiples of the golden ratio spread evenly, in step with no variable's stride.
-_GOLDEN = 0.6180339887498949
 
 
 class PerState(NamedTuple):
@@ -103,7 +101,7 @@ class BlockBuilder(Form):
         fixed = [each.size for each in self.choices.stated.values() if isinstance(each, Domain)]
         if math.prod(fixed) > _MAX_SAMPLED_CANDIDATES:
             self._limit_testing(math.prod(fixed) * len(acting))
-        fractions = np.arange(1, _SAMPLED_PAIRS + 1) * _GOLDEN % 1
+        fractions = scattered(1, _SAMPLED_PAIRS + 1)
         count = min(_SAMPLED_STATES, len(acting), max(1, 32 * BLOCK // len(self.actions)))
         sampled = np.sort(acting[(fractions[:count] * len(acting)).astype(int)])
         candidates = self.choices.candidates(sampled, self.clock.at(step))
@@ -181,7 +179,7 @@ class BlockBuilder(Form):
         # A state from each of many equal runs stands for its run, by its number of pairs.
         most = max(32 * BLOCK // len(self.actions), 4 * len(fractions))
         runs = np.linspace(0, len(self.states), min(len(self.states), most, BLOCK // 8) + 1)
-        within = np.arange(1, len(runs)) * _GOLDEN % 1
+        within = scattered(1, len(runs))
         sampled = (runs[:-1] + within * np.diff(runs)).astype(np.int64)
         owners = self.choices.allowed(self.choices.candidates(sampled[~self.terminal[sampled]]))
         before = np.append(0, np.searchsorted(owners.state, sampled, "right"))

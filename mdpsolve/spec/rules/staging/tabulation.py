@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpsolve.numerics.arrays import ROUNDOFF, Floats, Indices, Integers, distinct, pointers
+from mdpsolve.numerics.arrays import (
+    ROUNDOFF,
+    Floats,
+    Indices,
+    Integers,
+    distinct,
+    pointers,
+    scattered,
+)
 from mdpsolve.numerics.jit import kernel
 from mdpsolve.numerics.staged.stage import offsets, whole
 from mdpsolve.numerics.staged.table_kernels import StageTable
@@ -26,7 +34,6 @@ _BYTES_AN_ENTRY = 24
 # Quantities get separate axes if that makes no more than this many times the combinations. Those
 # that different stages need are worth parting even at some cost, for each table is then smaller.
 _WASTE, _WASTE_TO_PART = 1.25, 2.0
-_GOLDEN = 0.6180339887498949
 
 
 class Tabulation(NamedTuple):
@@ -101,10 +108,7 @@ class Lister:
         self.known = self._joined([blocks.pop(first) for first in firsts])
 
     def _some(self, count: int) -> Integers:
-        """Multiples of the golden ratio spread evenly, in step with no axis."""
-        return np.unique(
-            (np.arange(count) * _GOLDEN % 1 * min(self._listed, 2**62)).astype(np.int64)
-        )
+        return np.unique((scattered(0, count) * min(self._listed, 2**62)).astype(np.int64))
 
     def _row_width(self) -> float:
         """About the outcomes of a row."""
